@@ -1,0 +1,1 @@
+"""What every layer shares: errors, array types, progress and atomic writes."""
