@@ -1,0 +1,84 @@
+"""How one column is cut into bins."""
+
+import datetime
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, keys_of, lookup
+from evenveil.tables.schema import EPOCH, TYPES
+
+MAX_BINS = 4_096
+
+
+@dataclass(frozen=True)
+class Bins:
+    """The bins of a column, in order: its intervals, its categories, "other" and "blank".
+
+    The `edges` lie between intervals and belong to the upper one. The two outer intervals are
+    open, so an extreme value counts like any other in its interval. A category column has none.
+    """
+
+    name: str
+    type: str
+    edges: Floats
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        rising = self.edges.ndim == 1 and bool(np.all(np.diff(self.edges) > 0))
+        if not rising or len(self) > MAX_BINS or self.type not in TYPES:
+            raise ValueError("a column's bins are not in order, too many or of no known type")
+
+    @property
+    def intervals(self) -> int:
+        return 0 if self.type == "category" else len(self.edges) + 1
+
+    @property
+    def other(self) -> int:
+        return self.intervals + len(self.categories)
+
+    def __len__(self) -> int:
+        return self.other + 2
+
+    def place(self, cells: Cells) -> Ints:
+        """Return the bin of each cell."""
+        wanted = keys_of(self.categories) if self.categories else []
+        by_word = lookup(cells.words, wanted) + self.intervals
+        by_kind = {DATE: self.other, NUMBER: self.other, BLANK: self.other + 1}
+        table = np.append(by_word, [by_kind[kind] for kind in (-3, -2, -1)]).astype(np.uint16)
+        bins = table[cells.codes]
+        if self.intervals:
+            measured = cells.codes == (DATE if self.type == "date" else NUMBER)
+            found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
+            return np.where(measured, found, bins)
+        for place, key in enumerate(wanted):
+            if key.lstrip("-").replace(".", "", 1).isdecimal():  # a numeric code
+                bins[(cells.codes == NUMBER) & (cells.values == float(key))] = place
+        return bins
+
+    def labels(self) -> list[str]:
+        spans = [self.span(place, place) for place in range(self.intervals)]
+        return [*spans, *self.categories, "(other)", "(blank)"]
+
+    def span(self, first: int, last: int) -> str:
+        """Describe the intervals from `first` to `last` as one."""
+        low = float(self.edges[first - 1]) if first > 0 else None
+        high = float(self.edges[last]) if last < len(self.edges) else None
+        if low is None:
+            below = "before" if self.type == "date" else "under"
+            return "any value" if high is None else f"{below} {self.show(high)}"
+        if high is None:
+            return f"{self.show(low)} or {'later' if self.type == 'date' else 'more'}"
+        if self.type == "whole":
+            low, high = math.ceil(low), math.ceil(high) - 1
+            return self.show(low) if high <= low else f"{self.show(low)} to {self.show(high)}"
+        if low == 0 and high < 1e-20:
+            return "0"
+        return f"{self.show(low)} to under {self.show(high)}"
+
+    def show(self, value: float) -> str:
+        if self.type == "date" and abs(value) < 700_000:
+            return (EPOCH + datetime.timedelta(days=math.floor(value))).isoformat()
+        return "just over 0" if 0 < value < 1e-20 else f"{value + 0.0:.12g}"

@@ -1,0 +1,158 @@
+"""The fixed rules that clean a cell.
+
+What a cell becomes depends on that cell and the `Notation` alone, never on another row or on the
+column's storage type. The privacy of everything above rests on this.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.types import Floats, Ints
+from evenveil.tables.notation import LOOKS_GROUPED, Notation, parse_dates, parse_numbers
+
+BLANK, NUMBER, DATE = -1, -2, -3
+_BLANKS = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"]
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A cleaned column.
+
+    `codes` holds BLANK, NUMBER, DATE or a position in `words`; `values` holds the numbers, and
+    the dates as days since 1970.
+    """
+
+    codes: Ints
+    values: Floats
+    words: pl.Series
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A column read as names: `codes` holds a position in the sorted `names`, or BLANK."""
+
+    codes: Ints
+    names: pl.Series
+
+    def positions(self, wanted: Sequence[str]) -> Ints:
+        """Return each cell's position among the keys `wanted`, or their number if it has none."""
+        return np.append(lookup(self.names, wanted), len(wanted))[self.codes]
+
+
+def lookup(names: pl.Series, wanted: Sequence[str]) -> Ints:
+    """Return the position of each of `names` in `wanted`, or `len(wanted)` if it is absent."""
+    places = {name: place for place, name in reversed(list(enumerate(wanted)))}
+    return names.replace_strict(places, default=len(wanted), return_dtype=pl.Int32).to_numpy()
+
+
+def encode(text: pl.Series) -> Keys:
+    """Number the distinct values of `text`; nulls become BLANK."""
+    names = text.drop_nulls().unique().sort()
+    codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(BLANK)
+    return Keys(codes.to_numpy(), names)
+
+
+def _regroup(raw: Keys, renamed: pl.Series) -> Keys:
+    merged = encode(renamed)
+    return Keys(np.append(merged.codes, BLANK).astype(np.int32)[raw.codes], merged.names)
+
+
+def _fold(text: pl.Series) -> pl.Series:
+    """Drop letter case, stray spaces and a closing full stop. Blanks become null."""
+    folded = (
+        pl.col("text")
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"[\u200b\ufeff]", "")
+        .str.replace_all(r"\s+", " ")
+        .str.strip_chars_start()
+        .str.strip_chars_end(". ")
+    )
+    kept = pl.when(~pl.col("text").is_in(_BLANKS)).then(pl.col("text").replace(_TRUTHS))
+    return pl.DataFrame({"text": text}).select(folded).select(kept).to_series()
+
+
+def _canonical(text: pl.Series) -> pl.Series:
+    """Fold `text` and give equal numbers one spelling. Whole numbers keep every digit."""
+    folded = _fold(text)
+    number = folded.str.replace(r"^([-+]?[0-9]+),([0-9]{1,2})$", "$1.$2")
+    whole = number.str.extract(r"^([-+]?[0-9]+)(?:\.0*)?$").cast(pl.Int128, strict=False)
+    fraction = number.str.extract(r"^([-+]?[0-9]*\.[0-9]+)(?:e0)?$").cast(pl.Float64)
+    return whole.cast(pl.String).fill_null(fraction.cast(pl.String)).fill_null(folded)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        whole = column.cast(pl.Int128, strict=False).set(column != column.floor(), None)
+        return whole.cast(pl.String).fill_null(column.cast(pl.String))
+    return column.cast(pl.String)
+
+
+def keys(column: pl.Series) -> Keys:
+    """Read `column` as categories, labels or groups."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        distinct = column.drop_nulls().unique()
+        places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
+        codes = column.replace_strict(distinct, places, default=BLANK, return_dtype=pl.Int32)
+        raw = Keys(codes.to_numpy(), _as_text(distinct))
+    else:
+        raw = encode(_as_text(column))
+    return _regroup(raw, _canonical(raw.names))
+
+
+def keys_of(values: Sequence[str]) -> list[str]:
+    """Return the key of each value; a blank has the empty key."""
+    return _canonical(pl.Series(values, dtype=pl.String)).fill_null("").to_list()
+
+
+def spellings(column: pl.Series) -> Keys:
+    """Read `column` as it is spelled, less the spaces around each cell."""
+    raw = encode(_as_text(column))
+    trimmed = raw.names.str.strip_chars().str.replace(r"^(-?[0-9]+\.[0-9]+)e0$", "$1")
+    return _regroup(raw, trimmed.set(_fold(raw.names).is_null(), None))
+
+
+def identities(column: pl.Series) -> Keys:
+    """Read `column` as ids: letter case, stray spaces and a final `.0` are ignored."""
+    return encode(_fold(_as_text(column)).str.replace(r"^(-?[0-9]+)\.0+$", "$1"))
+
+
+def clean(column: pl.Series, notation: Notation) -> Cells:
+    """Read every cell of `column` as a blank, a number, a date or a word."""
+    if column.dtype.is_temporal():
+        days = (column.dt.epoch("s") / 86_400).to_numpy()
+        return _only(DATE, days)
+    if column.dtype != pl.String:
+        return _only(NUMBER, column.cast(pl.Float64).to_numpy())
+
+    # Most cells of a numeric column need none of the rules below.
+    plain = column.cast(pl.Float64, strict=False)
+    if notation.decimal == ",":
+        plain = plain.set(column.str.contains(LOOKS_GROUPED).fill_null(False), None)
+    easy = _only(NUMBER, plain.to_numpy(writable=True))
+    hard = plain.is_null() & column.is_not_null()
+    if not hard.any():
+        return easy
+
+    raw = encode(column.filter(hard))
+    folded = _fold(raw.names)
+    numbers, days = parse_numbers(folded, notation), parse_dates(folded, notation)
+    words = encode(folded.set(numbers.is_not_null() | days.is_not_null(), None))
+    kinds = np.select(
+        [numbers.is_not_null().to_numpy(), days.is_not_null().to_numpy()],
+        [NUMBER, DATE],
+        words.codes,
+    )
+    rows = hard.to_numpy()
+    easy.codes[rows] = kinds[raw.codes]
+    easy.values[rows] = numbers.fill_null(days).to_numpy()[raw.codes]
+    return Cells(easy.codes, easy.values, words.names)
+
+
+def _only(kind: int, values: Floats) -> Cells:
+    codes = np.where(np.isnan(values), np.int32(BLANK), np.int32(kind))
+    return Cells(codes, values, pl.Series(dtype=pl.String))

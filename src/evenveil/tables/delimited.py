@@ -1,0 +1,82 @@
+"""The text of a CSV or TSV file: where its header is, and its rows."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from evenveil._base.errors import InputError
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+OVERFLOW = "overflow"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One reading of a line near the top of a file; `end` counts the lines up to its last."""
+
+    fields: list[str]
+    separator: str
+    end: int
+
+
+def readings(lines: Sequence[str], separators: Sequence[str] = SEPARATORS) -> Iterator[Line]:
+    """Split the top `lines` of a file with each separator in turn."""
+    for separator in separators:
+        for start in range(len(lines)):
+            reader = csv.reader(
+                (line + "\n" for line in lines[start : start + 5]),
+                delimiter=separator,
+                skipinitialspace=separator != " ",
+            )
+            try:
+                fields = next(reader)
+            except csv.Error:  # a field too long to be a name
+                continue
+            yield Line([field.strip() for field in fields], separator, start + reader.line_num)
+
+
+def tidy_quotes(text: bytes, separator: str) -> bytes:
+    """Drop quotes that do not enclose a whole field, so that a stray one stays in its own row."""
+    if b'"' not in text:
+        return text
+    edge = re.escape(separator.encode()) + rb"\n"
+    quoted = rb'"(?:[^"]++|"")*+"'
+    sound = re.compile(rb'(?:[^"]*+(?<![^%s])%s(?![^%s]))*+[^"]*+' % (edge, quoted, edge))
+    padded = re.compile(rb"(%s) *+(?![^%s])" % (quoted, edge))
+    parts, place = [], 0
+    while (stop := sound.match(text, place).end()) < len(text):  # type: ignore[union-attr]
+        before = text[place:stop].rstrip(b" ")
+        starts_field = before[-1:] in (separator.encode(), b"\n") or place == len(before) == 0
+        if starts_field and (field := padded.match(text, stop)):
+            parts += [before, field[1]]
+            place = field.end()
+        else:
+            parts.append(text[place:stop])
+            place = stop + 1
+    return b"".join([*parts, text[place:]]) if parts else text
+
+
+def read_rows(body: bytes, separator: str, width: int, origin: str) -> pl.DataFrame:
+    """Read `width` text columns, and in OVERFLOW whatever a row holds just beyond them."""
+    body = tidy_quotes(body, separator)
+    last = body[body.rfind(b"\n") + 1 :]
+    ends_a_longer_row = last.count(b'"') % 2 == 1
+    if last.strip() and not ends_a_longer_row and last.count(separator.encode()) < width - 1:
+        raise InputError(
+            f"{origin} seems to be cut off: its last line is too short and has no line break."
+        )
+    names = [*map(str, range(width)), OVERFLOW]
+    return pl.read_csv(
+        body,
+        has_header=False,
+        separator=separator,
+        schema=dict.fromkeys(names, pl.String),
+        encoding="utf8-lossy",
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+    )

@@ -1,0 +1,64 @@
+"""Draft a schema from the rows, for its owner to review. Nothing here is private."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError
+from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
+from evenveil.tables.files import open_table
+from evenveil.tables.groups import exact_values, in_order
+from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.schema import MAX_CATEGORIES, Column, Schema
+
+_RARE = 5
+
+
+def draft_schema(
+    path: PathLike, header: bool | None, names: Sequence[str], note: Callable[[str], None]
+) -> Schema:
+    """Describe the file at `path`. With `header` None, a first row with numbers is no header."""
+    source = open_table(path)
+    first = pl.Series(source.header.names).cast(pl.Float64, strict=False)
+    if header is None:
+        header = not (source.separator and (names or first.is_finite().any()))
+    if not header:
+        if not source.separator:
+            raise InputError("Only a text file can do without a header. Add one to this file.")
+        names = names or [f"column_{place + 1}" for place in range(source.width)]
+        layout = Schema(tuple(map(Column, names)), header=False, separator=source.separator)
+        source = open_table(path, schema=layout)
+        note("The file was read as having no header, so the schema names its columns in order.")
+    table = source.read(strict=True)
+    notation = exact_notation(table, table.header.names, Notation(), note, Notation())
+    columns = tuple(_describe(column, notation) for column in table.frame)
+    return Schema(columns, header=header, separator=source.separator or ",")
+
+
+def _describe(column: pl.Series, notation: Notation) -> Column:
+    """Leave out rare categories and round ranges outwards, which a reviewer would have to do."""
+    cells = clean(column, notation)
+    filled = np.count_nonzero(cells.codes != BLANK)
+    rare = _RARE if filled >= 20 * _RARE else 0
+
+    def common(part: pl.Series) -> tuple[str, ...]:
+        names = [name for name, rows in exact_values(part).items() if rows >= rare]
+        return in_order(names[:MAX_CATEGORIES])
+
+    for kind in (NUMBER, DATE):
+        values = cells.values[(cells.codes == kind) & (np.abs(cells.values) < 1e29)]
+        if len(values) > filled / 2:
+            values.sort()
+            low, high = values[rare], values[-1 - rare]
+            unit = 10.0 ** math.floor(math.log10(high - low) - 0.5) if high > low else 1.0
+            whole = kind == DATE or bool(np.all(values == np.floor(values)))
+            unit = max(unit, 1.0) if whole else unit
+            low, high = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
+            name = "date" if kind == DATE else "whole" if whole else "number"
+            words = common(column.filter(cells.codes >= 0))
+            return Column(column.name, name, float(f"{low:.12g}"), float(f"{high:.12g}"), words)
+    categories = common(column)
+    return Column(column.name, "category" if categories else "ignore", categories=categories)

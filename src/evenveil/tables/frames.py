@@ -1,0 +1,176 @@
+"""pandas, polars, Arrow, numpy and plain lists as tables, without importing any of them."""
+
+import datetime
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import InputError
+from evenveil.tables.table import Table
+
+
+def column_names(data: Any) -> list[str] | None:
+    """Return the names that `data` gives its columns, if it names them."""
+    if isinstance(data, Mapping):
+        return [str(name) for name in data]
+    names = getattr(data, "column_names", getattr(data, "columns", None))
+    if names is None or not any(isinstance(name, str) for name in names):
+        return None
+    return [str(name) for name in names]
+
+
+def as_table(data: Any, what: str, prefix: str = "x") -> Table:
+    """Read a frame, a dict of columns or a two-dimensional array. `what` names it in errors."""
+    parts = _parts(data, what)
+    if parts is None:
+        raise InputError(
+            f"{what} must be a table with rows and columns, not a 1D array. "
+            "Reshape your data with array.reshape(-1, 1) if it has a single column."
+        )
+    return _table(parts, column_names(data), what, prefix)
+
+
+def as_columns(data: Any, what: str) -> Table:
+    """Read one column or several."""
+    parts = _parts(data, what)
+    if parts is not None:
+        return _table(parts, column_names(data), what, f"{what}_")
+    name = getattr(data, "name", None)
+    return _table([data], [name if isinstance(name, str) and name else what], what, "")
+
+
+def as_column(data: Any, what: str) -> pl.Series:
+    """Read exactly one column."""
+    frame = as_columns(data, what).frame
+    if frame.width != 1:
+        raise InputError(f"{what} must be one column, not {frame.width}.")
+    return frame.to_series()
+
+
+def check_aligned(**inputs: Any) -> None:
+    """Refuse inputs of different lengths, and pandas inputs whose indexes differ."""
+    given = {name: data for name, data in inputs.items() if not isinstance(data, str | None)}
+    lengths = {name: _length(data) for name, data in given.items()}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"{' and '.join(lengths)} must have the same number of rows.")
+    indexes = {name: data.index for name, data in given.items() if hasattr(data, "iloc")}
+    names = list(indexes)
+    for name in names[1:]:
+        if not indexes[name].equals(indexes[names[0]]):
+            raise InputError(
+                f"{names[0]} and {name} have different pandas indexes, so their rows may not "
+                "match. Align them, or pass .to_numpy() to match them by position."
+            )
+
+
+def spell(cell: Any) -> str | None:
+    """Write a Python value as text that is cleaned just as the value itself would be."""
+    if isinstance(cell, str):
+        return str(cell) if cell.isascii() else cell.encode(errors="replace").decode()
+    if cell is None:
+        return None
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating):
+        text = (
+            str(int(cell)) if float(cell).is_integer() and abs(cell) < 1e38 else repr(float(cell))
+        )
+        return f"{text}e0" if "." in text and "e" not in text else text  # never 1.234 for 1234
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, datetime.date):
+        return cell.isoformat()
+    return str(cell) if isinstance(cell, numbers.Number) else spell(str(cell))
+
+
+def spell_label(label: Any) -> str | None:
+    """Write a label that the caller names as a person would."""
+    text = spell(label)
+    return text.removesuffix("e0") if text and isinstance(label, float) else text
+
+
+def holds_text(data: Any) -> bool:
+    """Say whether the container itself, whatever its cells, is one for text."""
+    kind = getattr(data, "dtype", getattr(data, "type", ""))
+    return getattr(kind, "kind", "") == "U" or "str" in str(kind).lower()
+
+
+def plain_column(column: pl.Series) -> pl.Series:
+    """Store `column` as one of the types that cleaning knows."""
+    kind = column.dtype
+    if kind.is_float() or kind.is_decimal():
+        return column.cast(pl.Float64)
+    if kind.is_integer() or kind in (pl.String, pl.Boolean, pl.Date, pl.Datetime):
+        return column
+    if kind == pl.Duration:
+        return column.dt.total_seconds()
+    if kind in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
+        return column.cast(pl.String)
+    return pl.Series(column.name, [spell(cell) for cell in column.to_list()], dtype=pl.String)
+
+
+def _length(data: Any) -> int:
+    if isinstance(data, Mapping):
+        return len(next(iter(data.values()), ()))
+    return len(data) if hasattr(data, "__len__") else len(np.atleast_1d(data))
+
+
+def _array(data: Any) -> Any:
+    # numpy would turn every cell of a list into text because one cell is.
+    return np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+
+
+def _parts(data: Any, what: str) -> list[Any] | None:
+    """Split `data` into its columns; None if it is a single column."""
+    if hasattr(data, "tocsr"):
+        raise InputError(f"{what} is a sparse matrix. Pass a dense table.")
+    if isinstance(data, pl.LazyFrame):
+        raise InputError(f"{what} is a lazy frame. Call .collect() on it first.")
+    if isinstance(data, Mapping):
+        return list(data.values())
+    if isinstance(data, pl.DataFrame):
+        return data.get_columns()
+    if hasattr(data, "column_names"):
+        return list(data.columns)
+    if hasattr(data, "iloc"):
+        return [column for _, column in data.items()] if data.ndim == 2 else None
+    if isinstance(data, pl.Series) or _is_arrow(data):
+        return None
+    array = _array(data)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{what} must be a column or a table with one row for each record.")
+    return list(array.T) if array.ndim == 2 else None
+
+
+def _is_arrow(data: Any) -> bool:
+    return hasattr(data, "to_pylist")
+
+
+def _table(parts: list[Any], names: list[str] | None, what: str, prefix: str) -> Table:
+    names = names or [f"{prefix}{place}" for place in range(len(parts))]
+    columns = [_column(part).alias(name) for part, name in zip(parts, names, strict=True)]
+    if len({len(column) for column in columns}) > 1:
+        raise InputError(f"The columns of {what} must have the same number of rows.")
+    return Table.of(columns, what)
+
+
+def _column(data: Any) -> pl.Series:
+    if isinstance(data, pl.Series):
+        return plain_column(data)
+    if _is_arrow(data):
+        return plain_column(pl.Series(data))
+    if hasattr(data, "factorize") and not isinstance(data.dtype, np.dtype):
+        codes, distinct = data.factorize()  # a blank gets -1, which picks the final None
+        return pl.Series([*map(spell, distinct), None], dtype=pl.String).gather(codes)
+    array = _array(data)
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported.")
+    if array.dtype.kind in "Mm":
+        return plain_column(pl.Series(array.astype(f"{array.dtype.kind}8[ms]")))
+    if array.dtype.kind in "biuf":
+        native = np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
+        return pl.Series(np.ascontiguousarray(array, dtype=native))
+    return pl.Series([spell(cell) for cell in array.tolist()], dtype=pl.String)

@@ -1,0 +1,79 @@
+"""Sensitive columns as groups."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Ints
+from evenveil.tables.cells import keys, keys_of, spellings
+
+MAX_GROUPS = 1_000
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A sensitive column and its groups. One more slot, the last, stands for unknown."""
+
+    column: str
+    groups: tuple[str, ...]
+
+    @property
+    def slots(self) -> int:
+        return len(self.groups) + 1
+
+    def place(self, column: pl.Series) -> Ints:
+        """Return each row's slot."""
+        return keys(column).positions(keys_of(self.groups))
+
+
+def slots_of(attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: int) -> Ints:
+    """Return each row's slot in the flattened intersection of all `attributes`."""
+    slots = np.zeros(rows, dtype=np.int64)
+    for attribute, column in zip(attributes, columns, strict=True):
+        slots = slots * attribute.slots + attribute.place(column)
+    return slots
+
+
+def in_order(names: Sequence[str]) -> tuple[str, ...]:
+    """Sort group names: numbers by value, then words whatever their case."""
+    folded = keys_of(names)
+    values = pl.Series(folded, dtype=pl.String).cast(pl.Float64, strict=False).fill_null(math.inf)
+    return tuple(name for _, _, name in sorted(zip(values, folded, names, strict=True)))
+
+
+def exact_values(column: pl.Series) -> dict[str, int]:
+    """Count the rows of each value, under its commonest spelling, commonest first. Not private."""
+    spelled = spellings(column)
+    counts = np.bincount(spelled.codes + 1, minlength=len(spelled.names) + 1)[1:]
+    frame = pl.DataFrame({"name": spelled.names, "key": keys(spelled.names).codes, "rows": counts})
+    merged = (
+        frame.sort("rows", descending=True, maintain_order=True)
+        .group_by("key", maintain_order=True)
+        .agg(pl.col("name").first(), pl.col("rows").sum())
+        .sort("rows", descending=True, maintain_order=True)
+    )
+    return dict(zip(merged["name"], merged["rows"], strict=True))
+
+
+def exact_attribute(column: pl.Series) -> Attribute:
+    """List every group that occurs in `column`. Not private."""
+    names = list(exact_values(column))
+    if len(names) > MAX_GROUPS:
+        raise InputError(
+            f"The sensitive column {column.name!r} has {len(names):,} different values; the limit "
+            f"is {MAX_GROUPS:,}. Is it an id or a measurement? Cut it into bands first."
+        )
+    return Attribute(column.name, in_order(names))
+
+
+def check_intersections(attributes: Sequence[Attribute], limit: int = MAX_GROUPS) -> None:
+    groups = math.prod(max(len(attribute.groups), 1) for attribute in attributes)
+    if groups > limit or math.prod(attribute.slots for attribute in attributes) > 20 * limit:
+        raise InputError(
+            f"The sensitive columns have {groups:,} intersections; the limit is {limit:,}. "
+            "Use fewer columns or merge some groups."
+        )

@@ -1,0 +1,85 @@
+"""Which values of a label or decision column are positive.
+
+These functions see the values that a column is known to hold: all of them in an exact run, the
+released ones in a private run. So an error from here reveals nothing more in a private run.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base.types import Ints
+from evenveil.tables.cells import BLANK, keys, keys_of
+
+_OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
+_HOW = "with --positive (in Python, pos_label=)"
+
+
+def is_zero_one(values: Collection[str]) -> bool:
+    """Say whether `values` are coded as 0/1, -1/1 or false/true, where 1 is plainly positive."""
+    found = set(keys_of(list(values)))
+    return found <= {"0", "1"} or found <= {"-1", "1"}
+
+
+def check_positive(positive: str | None) -> None:
+    if positive is not None and keys_of([positive]) == [""]:
+        raise InputError(f"The positive label cannot be {positive!r}, which is read as a blank.")
+
+
+def positive_among(values: Collection[str], positive: str | None, column: str) -> str:
+    """Return the positive label as `values` spell it."""
+    if positive is None and not is_zero_one(values):
+        raise InputError(
+            f"{column!r} holds {listing(values, 5)}. Say which of them is positive, {_HOW}."
+        )
+    positive = "1" if positive is None else positive
+    spelled = dict(zip(keys_of(list(values)), values, strict=True)).get(keys_of([positive])[0])
+    if spelled is None and len(values) > 1:
+        raise InputError(
+            f"The positive label {positive!r} was not found in {column!r}, which holds "
+            f"{listing(values, 5)}.{near_match(positive, list(values)[:100])}"
+        )
+    return positive if spelled is None else spelled
+
+
+def negative_among(values: Collection[str], positive: str) -> str:
+    """Return the one other label, or else a name for everything that is not `positive`."""
+    others = [value for value in values if value != positive]
+    if len(others) == 1:
+        return others[0]
+    return f"not {positive}" if others else _OPPOSITES.get(positive, f"not {positive}")
+
+
+def positive_decision(
+    decisions: Collection[str], labels: Collection[str], positive: str, column: str
+) -> str:
+    """Return the value that marks a positive decision: the positive label, or 1."""
+    key, *known = keys_of([positive, f"not {positive}", *labels])
+    found = dict(zip(keys_of(list(decisions)), decisions, strict=True))
+    strange = [value for name, value in found.items() if name not in {key, *known}]
+    if not strange:
+        return positive
+    numeric = pl.Series([key, *found]).cast(pl.Float64, strict=False).is_not_null()
+    if is_zero_one(decisions) and (key == "1" or not numeric[0]):
+        return "1"
+    if numeric[1:].all() and (len(found) > 2 or any("." in name for name in found)):
+        if labels or key not in found or any("." in name for name in found):
+            raise InputError(
+                f"{column!r} seems to hold scores, not decisions. Give a threshold: "
+                "--score COLUMN --threshold T (in Python, threshold=)."
+            )
+        return positive
+    if not set(known[1:]) - {key} and (key in found or len(found) == 1):
+        return positive  # the labels do not say what the negative one is called
+    raise InputError(
+        f"{column!r} holds {listing(strange, 5)}, but the labels are "
+        f"{listing(labels or [positive], 5)}. Write decisions as labels, or as 0 and 1."
+    )
+
+
+def positives(column: pl.Series, positive: str, blank: int) -> Ints:
+    """Return 1 where a cell is `positive`, 0 where it is anything else, and `blank` for blanks."""
+    read = keys(column)
+    return np.where(read.codes == BLANK, blank, read.positions(keys_of([positive])) == 0)

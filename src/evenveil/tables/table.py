@@ -1,0 +1,95 @@
+"""A table of raw cells, and how its columns are named and found."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base.types import Ints, Mask
+
+MAX_COLUMNS = 2_000
+
+
+def fold_name(name: str) -> str:
+    """Return the form in which column names are compared."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+class Header:
+    """Column names. A repeated name gets a number: `score`, `score (2)`."""
+
+    def __init__(self, written: Sequence[str], origin: str = "the table") -> None:
+        if len(written) > MAX_COLUMNS:
+            raise InputError(
+                f"{origin} has {len(written):,} columns; the limit is {MAX_COLUMNS:,}."
+            )
+        self.origin = origin
+        self._folded: dict[str, str] = {}
+        repeats: Counter[str] = Counter()
+        for name in (name.strip() for name in written):
+            unique = name
+            while unique in self._folded:
+                repeats[name] += 1
+                unique = f"{name} ({repeats[name] + 1})"
+            self._folded[unique] = fold_name(name)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._folded)
+
+    def copies(self, wanted: str) -> list[str]:
+        """Return every column that `wanted` could mean, the closest first."""
+        key = fold_name(wanted)
+        found = [name for name, base in self._folded.items() if key in (base, fold_name(name))]
+        return sorted(found, key=lambda name: name != wanted)
+
+    def find(self, wanted: str) -> str:
+        """Return the column called `wanted`, whatever its letter case and spacing."""
+        if wanted in self._folded:
+            return wanted
+        if found := self.copies(wanted):
+            return found[0]
+        hint = near_match(wanted, self.names) or f" Its columns are {listing(self.names)}."
+        raise InputError(f"There is no column {wanted!r} in {self.origin}.{hint}")
+
+    def without(self, unwanted: Iterable[str]) -> list[str]:
+        """Return the names that are left once every copy of each unwanted column is gone."""
+        gone = {copy for name in unwanted for copy in self.copies(self.find(name))}
+        return [name for name in self._folded if name not in gone]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Raw columns of text, numbers or dates. `separator` is that of the file they came from."""
+
+    header: Header
+    frame: pl.DataFrame
+    separator: str = ""
+
+    @classmethod
+    def of(cls, columns: Sequence[pl.Series], origin: str = "the table") -> "Table":
+        header = Header([column.name for column in columns], origin)
+        return cls(header, pl.DataFrame(dict(zip(header.names, columns, strict=True))))
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self.frame[self.header.find(name)]
+
+    def rows(self, chosen: Ints | Mask) -> "Table":
+        frame = self.frame.filter(chosen) if chosen.dtype == bool else self.frame[chosen]
+        return replace(self, frame=frame)
+
+    def check_copies_agree(self, names: Iterable[str]) -> None:
+        """Refuse a name that stands for columns with different contents. Reads rows exactly."""
+        for name in names:
+            first, *others = self.header.copies(name)
+            for other in others:
+                if other.startswith(f"{first} (") and not self[other].equals(self[first]):
+                    raise InputError(
+                        f"{self.header.origin} has two columns called {name!r}, and they differ. "
+                        "Rename one of them."
+                    )
