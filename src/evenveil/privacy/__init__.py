@@ -1,0 +1,1 @@
+"""The only package that draws privacy noise or accounts for it."""

@@ -1,0 +1,48 @@
+"""Gaussian differential privacy (Dong, Roth and Su 2022) in closed form.
+
+A Gaussian release with sensitivity Δ and standard deviation σ is μ-GDP for μ = Δ/σ. Releases
+compose by adding μ², even when each μ is chosen from earlier results, as long as the total is
+fixed beforehand (Smith and Thakurta 2022).
+"""
+
+import math
+import numbers
+
+from evenveil._base.errors import InputError
+
+_EPSILONS, _DELTAS = (1e-4, 1e9), (1e-15, 1e-2)
+
+
+def check_privacy(epsilon: float, delta: float) -> None:
+    """Refuse an ε or δ that means nothing, or that lies outside what the samplers can honour."""
+    for name, value, (low, high) in (("epsilon", epsilon, _EPSILONS), ("delta", delta, _DELTAS)):
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise InputError(f"{name} must be a number, not {value!r}.")
+        if not low <= float(value) <= high:
+            raise InputError(
+                f"{name} must be a positive, finite number from {low:g} to {high:g}, "
+                f"not {float(value):g}."
+            )
+
+
+def gaussian_delta(mu: float, epsilon: float) -> float:
+    """Return the least δ for which μ-GDP implies (ε, δ)-DP (Balle and Wang 2018)."""
+    from scipy.special import log_ndtr  # slow to import, and exact audits never get here
+
+    first = float(log_ndtr(mu / 2 - epsilon / mu))
+    second = epsilon + float(log_ndtr(-mu / 2 - epsilon / mu))
+    return math.exp(first) * -math.expm1(min(second - first, 0.0))
+
+
+def gaussian_mu(epsilon: float, delta: float) -> float:
+    """Return the largest μ that is (ε, δ)-DP, less a margin of one part in a million."""
+    low, high = 1e-9, 1e6
+    for _ in range(60):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if gaussian_delta(middle, epsilon) <= delta else (low, middle)
+    return low * (1 - 1e-6)
+
+
+def attacker_accuracy(epsilon: float, delta: float) -> float:
+    """Bound how often anyone can tell whether a unit was in the data, from even odds."""
+    return (1 + delta * math.exp(-epsilon)) / (1 + math.exp(-epsilon))

@@ -1,0 +1,202 @@
+"""Discover each column's type, range and categories privately, and cut it into bins.
+
+Privacy argument. Every look at the rows is a `Budget` histogram of codes that a row computes for
+itself from released values, so each costs what `Budget` records. The first look names, for each
+column, the words and the orders of magnitude that many rows hold; the column's type follows from
+what was named. Later looks count rows in the bins made so far. All else is post-processing.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.privacy import grid
+from evenveil.privacy.budget import Budget
+from evenveil.tables.bins import Bins
+from evenveil.tables.cells import DATE, NUMBER, Cells
+from evenveil.tables.schema import Column
+
+T = lambda k, d: float(os.environ.get(k, d))
+STEP = "Find column types, ranges and categories"
+_MOST_CATEGORIES = 200
+_ZOOMS = 3
+_KINDS = ("whole", "number", "date")
+_SPAN = len(grid.MAGNITUDES) - 1
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """What is released about one column.
+
+    `bounds` are the ends of its intervals, the outer two included, and `rows` estimates the rows
+    in each bin, in the order of `Bins`.
+    """
+
+    name: str
+    type: str
+    bounds: Floats
+    categories: tuple[str, ...]
+    rows: Floats
+    declared: bool = False
+
+    @property
+    def bins(self) -> Bins:
+        return Bins(self.name, self.type, self.bounds[1:-1], self.categories)
+
+    @property
+    def interval_rows(self) -> Floats:
+        return self.rows[: self.bins.intervals]
+
+    def with_intervals(self, bounds: Floats, rows: Floats) -> "Sketch":
+        return replace(self, bounds=bounds, rows=np.append(rows, self.rows[self.bins.intervals :]))
+
+    def finer(self, intervals: float, least: float = 1e-9) -> "Sketch":
+        """Split into about this many intervals of at least `least` rows, more where rows are."""
+        if self.type == "category":
+            return self
+        rows = self.interval_rows
+        whole = self.type != "number"
+        weight = np.sqrt(rows) * (np.diff(self.bounds) > (1 if whole else 1e-12))
+        parts = np.minimum(intervals * weight / max(weight.sum(), 1e-9), rows / least)
+        return self.with_intervals(*grid.split(self.bounds, rows, parts, whole))
+
+
+def discover_columns(
+    budget: Budget, cells: Sequence[Cells], declared: Sequence[Column], rows: float
+) -> list[Sketch | None]:
+    """Sketch each column, or give None where too few rows agree on anything to use it.
+
+    `rows` is a released estimate of the number of rows.
+    """
+    sketches = [_from_schema(column, rows) for column in declared]
+    unknown = [place for place, sketch in enumerate(sketches) if sketch is None]
+    if unknown:
+        # Aim to name whatever one row in 200 holds, as far as a fair part of the budget allows.
+        needed = (6 * budget.sigma(1.0, math.sqrt(len(unknown))) / (rows / 200)) ** 2
+        share = min(max(needed, 0.01), T("DS", 0.08) + 0.17 * min(needed / 1000, 1.0))
+        named = budget.frequent(
+            STEP, share, 0.7, [_first_look(cells[p]) for p in unknown], 1 + int(rows / 2000)
+        )
+        for place, found in zip(unknown, named.found, strict=True):
+            sketches[place] = _from_first_look(declared[place], cells[place], found)
+
+    usable = {place: sketch for place, sketch in enumerate(sketches) if sketch is not None}
+    pending = usable
+    for look in range(1 + _ZOOMS):
+        if not pending:
+            break
+        counted = _count(budget, cells, pending, rows, 0.01 if look else T("MS", 0.04))
+        usable = usable | counted
+        pending = {place: sketch for place, sketch in counted.items() if _crowded(sketch)}
+        if 32 * budget.sigma(0.01, math.sqrt(len(pending))) > rows:
+            break  # a closer look would show only noise
+    return [usable.get(place) for place in range(len(cells))]
+
+
+def _from_schema(column: Column, rows: float) -> Sketch | None:
+    if column.type == "category" and column.categories:
+        bounds = np.empty(0)
+    elif column.type is not None and column.low is not None and column.high is not None:
+        whole = column.type != "number"
+        high = column.high + whole if column.high + whole > column.low else column.low + 1
+        marks = grid.MAGNITUDES
+        smallest = max((high - column.low) / 1000, whole)
+        inside = (marks > column.low) & (marks < high) & ((abs(marks) >= smallest) | (marks == 0))
+        bounds = np.array([column.low, *marks[inside], high])
+        if not whole and column.low <= 0 < high:
+            bounds = np.unique(np.append(bounds, grid.TINY))
+    else:
+        return None
+    widths = np.diff(bounds)
+    guess = np.append(rows * widths / max(widths.sum(), 1e-300), [0] * (len(column.categories) + 2))
+    return Sketch(column.name, column.type, bounds, column.categories, guess, declared=True)
+
+
+def _first_look(cells: Cells) -> Ints:
+    """Code each number or date by its kind and order of magnitude, and each word by itself."""
+    codes = np.where(cells.codes >= 0, cells.codes + len(_KINDS) * _SPAN, -1)
+    measured = (cells.codes == NUMBER) | (cells.codes == DATE)
+    values = cells.values[measured]
+    kinds = np.where(cells.codes[measured] == DATE, 2, values != np.floor(values))
+    codes[measured] = kinds * _SPAN + grid.magnitude(values)
+    return codes
+
+
+def _from_first_look(column: Column, cells: Cells, found: dict[int, float]) -> Sketch | None:
+    first_word = len(_KINDS) * _SPAN
+    by_kind = np.zeros((len(_KINDS), _SPAN))
+    words = []
+    for code, count in found.items():
+        if code < first_word:
+            by_kind[divmod(code, _SPAN)] = count
+        else:
+            words.append((-count, cells.words[code - first_word]))
+    categories = column.categories or tuple(sorted(w for _, w in sorted(words)[:_MOST_CATEGORIES]))
+    rest = np.zeros(len(categories) + 2)
+
+    wholes, fractions, dates = by_kind.sum(axis=1)
+    if column.type == "date" or (column.type is None and dates > wholes + fractions):
+        kind, counts = "date", by_kind[2]
+    else:
+        kind, counts = "number" if fractions else "whole", by_kind[0] + by_kind[1]
+    if not counts.any():
+        return (
+            Sketch(column.name, "category", np.empty(0), categories, rest) if categories else None
+        )
+
+    # Thin tails are too small to be named, yet often say the most. Leave room for them.
+    seen = np.flatnonzero(counts)
+    zero = int(grid.magnitude(np.zeros(1))[0])
+    sizes = np.abs(grid.MAGNITUDES[[place + (place < zero) for place in seen if place != zero]])
+    nearest = 1.0 if kind != "number" else float(sizes.min()) / 100
+    farthest = float(sizes.max()) if len(sizes) else 1e3
+    marks = grid.MAGNITUDES
+    inside = (np.abs(marks) >= nearest) & (np.abs(marks) <= max(farthest, nearest) * 500)
+    inside &= (marks > 0) | (seen[0] < zero)
+    bounds = np.unique([*marks[inside], -nearest, 0.0, *([grid.TINY] if kind == "number" else [])])
+    spread = np.diff(np.interp(bounds, marks, np.append(0.0, np.cumsum(counts))))
+    return Sketch(column.name, kind, bounds, categories, np.append(spread, rest))
+
+
+def _count(
+    budget: Budget, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
+) -> dict[int, Sketch]:
+    """Split the intervals, count the rows in each bin, and shed the intervals that turn out to be empty."""
+    sigma = budget.sigma(share, math.sqrt(len(sketches)))
+    sketches = {place: sketch.finer(24, 4 * sigma) for place, sketch in sketches.items()}
+    codes = [(sketch.bins.place(cells[p]), len(sketch.rows)) for p, sketch in sketches.items()]
+    noisy = budget.histograms(STEP, share, codes)
+    counted = {}
+    for (place, sketch), counts in zip(sketches.items(), noisy.arrays, strict=True):
+        sketch = replace(sketch, rows=grid.plausible(counts, rows))
+        if sketch.type != "category":
+            evidence = counts[: sketch.bins.intervals] / max(sigma, rows / 10_000)
+            sketch = sketch.with_intervals(*_trim(sketch.bounds, sketch.interval_rows, evidence))
+        counted[place] = sketch
+    return counted
+
+
+def _trim(bounds: Floats, rows: Floats, evidence: Floats) -> tuple[Floats, Floats]:
+    """Keep from the first to the last interval that clearly holds rows, and two more each side.
+
+    `evidence` is each interval's noisy count in standard deviations. Weak neighbours add up.
+    """
+    weak = np.convolve(np.minimum(evidence, 2.5), np.ones(5))[2:-2]
+    clear = np.flatnonzero((evidence > 3) | (weak > 3.2 * math.sqrt(5)))
+    if len(clear) > 1:  # a lone spike says nothing of where the other rows lie
+        first, last = max(clear[0] - 2, 0), min(clear[-1] + 2, len(rows) - 1)
+        starts = np.append(0, np.arange(first + 1, last + 1))
+        bounds, rows = bounds[first : last + 2], np.add.reduceat(rows, starts)
+    return bounds, rows
+
+
+def _crowded(sketch: Sketch) -> bool:
+    """Say whether an interval that could be split holds over a quarter of the rows."""
+    if sketch.type == "category":
+        return False
+    wide = np.diff(sketch.bounds) > (1e-12 if sketch.type == "number" else 1)
+    return bool(np.any(sketch.interval_rows[wide] > sketch.rows.sum() / 4))

@@ -1,0 +1,59 @@
+"""What a fitted or released thing promises."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from evenveil._base.types import Json
+
+
+@dataclass(frozen=True)
+class Step:
+    """One use of the private rows.
+
+    It is `mu`-Gaussian-DP except with probability `delta`. `share` is its part of the total μ².
+    """
+
+    name: str
+    mechanism: str
+    share: float
+    mu: float
+    delta: float
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """(ε, δ)-differential privacy for each `unit`, over all `steps` together."""
+
+    epsilon: float
+    delta: float
+    unit: str
+    neighbours: str
+    protected: tuple[str, ...]
+    trusted: str
+    steps: tuple[Step, ...]
+    assumptions: tuple[str, ...]
+
+    def to_dict(self) -> Json:
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+
+
+@dataclass(frozen=True)
+class NoGuarantee:
+    """There is no ε: `step` read the data in a way that nothing covers. False in a condition."""
+
+    step: str
+    reason: str
+    fix: str
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+
+def guarantee_json(guarantee: Guarantee | NoGuarantee) -> Json:
+    """Return the keys that a result's JSON holds: `guarantee`, and if that is null, why."""
+    if isinstance(guarantee, Guarantee):
+        return {"guarantee": guarantee.to_dict()}
+    return {"guarantee": None, "not_private": guarantee.to_dict()}

@@ -1,0 +1,96 @@
+"""Where noise comes from."""
+
+import functools
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints
+
+_GRID = 1 << 20
+
+
+@dataclass(frozen=True)
+class InsecureSeed:
+    """Repeatable noise, for tests. Whoever knows the seed can subtract the noise again, so the
+    result carries a `NoGuarantee`."""
+
+    seed: int
+
+
+class Noise:
+    """The randomness of one release. Its key comes from the operating system and is not kept."""
+
+    def __init__(self, seed: InsecureSeed | None = None) -> None:
+        if seed is not None and not isinstance(seed, InsecureSeed):
+            raise InputError("noise must be None, or InsecureSeed(n) for a test.")
+        self.secure = seed is None
+        if seed is None:
+            from randomgen import ChaCha
+
+            self._generator = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+        else:
+            self._generator = np.random.default_rng(seed.seed)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A source of noise cannot be stored or copied.")
+
+    def whole(self, sigma: float, size: int) -> Ints:
+        """Draw Gaussian noise rounded to whole numbers, with no floating point in the sampler.
+
+        OpenDP draws an exact discrete Gaussian (Canonne, Kamath and Steinke 2020) on a grid of
+        2⁻²⁰, with a variance of σ² plus four squared grid steps. Up to a factor of 1 ± 10⁻³³ in
+        each probability, that is a continuous Gaussian of variance σ² followed by a random
+        rounding to the grid (Peikert 2010). Rounding is post-processing, so the accounting of the
+        continuous Gaussian holds. The margin in `gaussian_mu` absorbs the factor.
+        """
+        if not self.secure:
+            return np.rint(sigma * self._generator.standard_normal(size)).astype(np.int64)
+        fine = _discrete_gaussian(math.hypot(sigma * _GRID, 2.0))([0] * size) if size else []
+        return (np.array(fine, dtype=np.int64) + _GRID // 2) // _GRID
+
+    def blur(self, values: Floats, sigma: float) -> Floats:
+        """Add floating-point Gaussian noise, then round away the low bits, through which such
+        noise can leak (Mironov 2012)."""
+        step = 2.0 ** (math.floor(math.log2(sigma)) - 10)
+        noisy = values + sigma * self._generator.standard_normal(values.shape)
+        return np.rint(noisy / step) * step
+
+    def softmax(self, scores: Sequence[float], temperature: float) -> int:
+        """Pick a position with probability proportional to exp(score / temperature), exactly."""
+        if not self.secure:
+            return int(np.argmax(self._generator.gumbel(scores, temperature)))
+        return int(_gumbel_max(temperature)(list(scores)))
+
+    def shuffled(self, size: int) -> Ints:
+        return self._generator.permutation(size)
+
+
+@functools.lru_cache(maxsize=32)
+def _discrete_gaussian(scale: float) -> Any:
+    from opendp.domains import atom_domain, vector_domain
+    from opendp.measurements import make_gaussian
+    from opendp.metrics import l2_distance
+    from opendp.mod import enable_features
+
+    enable_features("contrib")
+    return make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
+
+
+@functools.lru_cache(maxsize=4)
+def _gumbel_max(scale: float) -> Any:
+    from opendp.domains import atom_domain, vector_domain
+    from opendp.measurements import make_noisy_max
+    from opendp.measures import zero_concentrated_divergence
+    from opendp.metrics import linf_distance
+    from opendp.mod import enable_features
+
+    enable_features("contrib")
+    scores = vector_domain(atom_domain(T="f64", nan=False))
+    # This measure selects Gumbel noise; the other one, exponential noise.
+    return make_noisy_max(scores, linf_distance(T="f64"), zero_concentrated_divergence(), scale)

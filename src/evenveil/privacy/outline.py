@@ -1,0 +1,123 @@
+"""Discover a table's outline privately: its size, its notation, its labels and its groups.
+
+Privacy argument. Each look is a `Budget` histogram of a code that a row computes for itself.
+A label or a group is named only through `Budget.frequent`, and so is the way it is spelled: one
+row can change neither.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Mask
+from evenveil.privacy.budget import Budget
+from evenveil.tables.cells import keys, keys_of, spellings
+from evenveil.tables.groups import Attribute, in_order
+from evenveil.tables.notation import Notation, settle, votes
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+
+MAX_SLOTS = 400
+"""The most intersections of groups in a noisy table, unknown slots included."""
+
+OUTLINE = "Find the labels and groups"
+
+
+def count_rows(budget: Budget, usable: Mask, note: Callable[[str], None], why: str) -> float:
+    """Estimate the number of `usable` rows. If many others are left out, say so and `why`."""
+    noisy = budget.histograms("Count the rows", 0.005, [(usable.astype(np.int8), 2)])
+    unusable, rows = noisy.arrays[0]
+    if unusable > 4 * noisy.sigma:
+        note(f"About {unusable:,.0f} rows were left out: {why}.")
+    return max(float(rows), noisy.sigma, 1.0)
+
+
+def discover_notation(
+    budget: Budget,
+    table: Table,
+    names: Sequence[str],
+    known: Notation,
+    rows: float,
+    note: Callable[[str], None],
+) -> Notation:
+    """Let the rows vote on the decimal mark and the order of day and month."""
+    if known.decimal and known.dates:
+        return known
+    share = _share_to_see(budget, rows / 20, 2, 0.001, 0.01)
+    ballots = [(ballot, 4) for ballot in votes(table, names)]
+    noisy = budget.histograms("Learn how numbers and dates are written", share, ballots)
+    tallies = [tally.astype(np.int64) for tally in noisy.arrays]
+    guess = " Until then, the point is taken as the decimal mark and the month comes first."
+    return settle(tallies, 6 * noisy.sigma, known, lambda doubt: note(doubt + guess))
+
+
+def discover_outline(
+    budget: Budget,
+    table: Table,
+    labels: Sequence[str],
+    sensitive: Sequence[str],
+    schema: Schema,
+    rows: float,
+    most_share: float,
+) -> tuple[list[list[str]], list[Attribute]]:
+    """Return the values of each column of `labels`, and the groups of each `sensitive` one.
+
+    What the schema lists costs nothing. If there are too many intersections, the smallest
+    discovered groups are pooled as unknown.
+    """
+    listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}
+    unknown = [name for name, categories in listed.items() if not categories]
+    seen = _frequent_values(budget, [table[name] for name in unknown], rows, most_share)
+    found = dict(zip(unknown, seen, strict=True))
+    pools = [found[name] for name in sensitive if name in found]
+    while any(pools) and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_SLOTS:
+        widest = max(pools, key=len)
+        del widest[min(widest, key=widest.__getitem__)]
+    return [list(listed[name] or found[name]) for name in labels], [
+        Attribute(name, listed[name] or in_order(list(found[name]))) for name in sensitive
+    ]
+
+
+def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
+    """Refuse, from public facts alone, more intersections than a noisy table may have."""
+    slots = math.prod((len(schema.column(name).categories) or 1) + 1 for name in sensitive)
+    if slots > MAX_SLOTS:
+        raise InputError(
+            f"The sensitive columns have at least {slots:,} intersections, counting unknowns; the "
+            f"limit under privacy is {MAX_SLOTS}. Use fewer columns or merge some groups."
+        )
+
+
+def _frequent_values(
+    budget: Budget, columns: Sequence[pl.Series], rows: float, most_share: float
+) -> list[dict[str, float]]:
+    """Name the values that many rows hold, each with its noisy count, commonest first.
+
+    A value is given as most rows spell it, or in lower case if too few agree on a spelling.
+    """
+    if not columns:
+        return []
+    readings = [read(column) for column in columns for read in (keys, spellings)]
+    share = _share_to_see(budget, rows / 200, len(readings), 0.002, most_share)
+    codes = [reading.codes for reading in readings]
+    named = budget.frequent(OUTLINE, share, 0.3, codes, 1 + int(rows / 20_000))
+    ranked = [
+        sorted(((reading.names[code], n) for code, n in found.items()), key=lambda v: (-v[1], v[0]))
+        for reading, found in zip(readings, named.found, strict=True)
+    ]
+    values = []
+    for by_key, by_spelling in zip(ranked[::2], ranked[1::2], strict=True):
+        spelled = [name for name, _ in reversed(by_spelling)]
+        spelling = dict(zip(keys_of(spelled), spelled, strict=True))
+        counts = {key: dict(by_spelling)[name] for key, name in spelling.items()} | dict(by_key)
+        order = sorted(counts, key=lambda key: (-counts[key], key))
+        values.append({spelling.get(key, key): counts[key] for key in order})
+    return values
+
+
+def _share_to_see(budget: Budget, rows: float, histograms: int, least: float, most: float) -> float:
+    """Return the share at which this many `rows` stand six standard deviations clear of noise."""
+    return min(max((6 * budget.sigma(1.0, math.sqrt(histograms)) / rows) ** 2, least), most)
