@@ -1,0 +1,1 @@
+"""Counts, and the fairness notions that are read from them."""
