@@ -1,0 +1,171 @@
+"""A trained private and fair model. Everything in it has been released."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import listing
+from evenveil._base.types import Floats, Ints, Mask
+from evenveil.metrics.counts import LABELS, Counts
+from evenveil.metrics.gaps import NOTIONS, check_max_gap
+from evenveil.mitigation import lottery
+from evenveil.models.descent import logistic
+from evenveil.models.scorecard import Scorecard
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.tables.cells import BLANK, Cells, clean, identities
+from evenveil.tables.groups import slots_of
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Which notion of fairness to enforce, how closely, and whether decisions may read groups."""
+
+    fairness: str | None
+    max_gap: float | None
+    group_blind: bool
+
+    def __post_init__(self) -> None:
+        check_max_gap(self.max_gap)
+        if self.fairness not in (None, *NOTIONS):
+            raise ValueError("the fairness notion is not known")
+
+    @property
+    def reads_groups(self) -> bool:
+        return self.fairness is not None and not self.group_blind
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """For each row: its bins, its slot, its points, the chance of approval and the outcome."""
+
+    bins: Sequence[Ints]
+    slots: Ints
+    points: Floats
+    probability: Floats
+    approved: Mask
+
+    @property
+    def score(self) -> Floats:
+        return logistic(self.points)
+
+
+@dataclass(frozen=True)
+class FairModel:
+    """A scorecard, and a rule `approval[slot, bin]` over the score bins between `edges`.
+
+    `labels` are the negative and the positive one. `layout` says how the training file was
+    written. `counts` is the noisy table from which the rule was solved.
+    """
+
+    features: tuple[str, ...]
+    target: str
+    labels: tuple[str, ...]
+    layout: Schema
+    goal: Goal
+    scorecard: Scorecard
+    edges: Floats
+    approval: Floats
+    lottery: int
+    counts: Counts
+    guarantee: Guarantee | NoGuarantee
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        slots, bins = math.prod(self.counts.shape), len(self.edges) + 1
+        sound = (
+            len(self.labels) == 2
+            and {column.name for column in self.scorecard.columns} <= set(self.features)
+            and self.edges.ndim == 1
+            and bool(np.all(np.diff(self.edges) > 0))
+            and bins <= 256
+            and self.approval.shape == (slots, bins)
+            and bool(np.all((self.approval >= 0) & (self.approval <= 1)))
+            and self.counts.values.shape == (slots, len(LABELS), bins)
+            and 0 <= self.lottery < 2**64
+        )
+        if not sound:
+            raise ValueError("the parts of the model do not fit together")
+
+    @property
+    def sensitive(self) -> list[str]:
+        return [attribute.column for attribute in self.counts.attributes]
+
+    @property
+    def needs(self) -> list[str]:
+        """The columns that a decision reads."""
+        return [*self.features, *(self.sensitive if self.goal.reads_groups else ())]
+
+    def decide(
+        self,
+        table: Table,
+        groups: Sequence[pl.Series] | None,
+        notation: Notation,
+        ids: pl.Series | None,
+        warn: Callable[[str], None],
+    ) -> Decisions:
+        """Decide each row from that row alone. What `warn` is told is exact, so not private."""
+        cells = {name: clean(table[name], notation) for name in self.features}
+        bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
+        self._check_familiar(bins, warn)
+        points = self.scorecard.points(bins, len(table))
+        slots = self._slots(groups, len(table), warn)
+        probability = self.approval[slots, np.searchsorted(self.edges, points, side="right")]
+        approved = probability >= 1
+        drawn = np.flatnonzero((probability > 0) & ~approved)
+        approved[drawn] = self._draws(list(cells.values()), ids, drawn, warn) < probability[drawn]
+        return Decisions(bins, slots, points, probability, approved)
+
+    def _slots(
+        self, groups: Sequence[pl.Series] | None, rows: int, warn: Callable[[str], None]
+    ) -> Ints:
+        pooled = np.full(rows, len(self.approval) - 1)
+        if not self.goal.reads_groups:
+            return pooled
+        if groups is None:
+            warn(
+                f"This model's rule depends on {listing(self.sensitive)}, but no "
+                "sensitive_features were given. Every row got the pooled rule, which is not fair."
+            )
+            return pooled
+        slots = slots_of(self.counts.attributes, groups, rows)
+        if unknown := np.count_nonzero(~np.isin(slots, self.counts.known)):
+            warn(
+                f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
+                f"know, in {listing(self.sensitive)}. They got the pooled rule."
+            )
+        return slots
+
+    def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
+        for column, placed, term in zip(
+            self.scorecard.columns, bins, self.scorecard.terms, strict=False
+        ):
+            expected = term.shares[term.axes[0].levels[column.other]]
+            if len(placed) >= 10 and np.mean(placed == column.other) > 0.5 + expected:
+                warn(
+                    f"Most values of {column.name!r} are unlike those in training, and were scored "
+                    'as "other". Is the column written differently here?'
+                )
+
+    def _draws(
+        self, cells: Sequence[Cells], ids: pl.Series | None, rows: Ints, warn: Callable[[str], None]
+    ) -> Floats:
+        parts = [lottery.of_cells(column, rows) for column in cells]
+        draws = lottery.draws(self.lottery, parts, len(rows))
+        if ids is not None:
+            names = identities(ids)
+            named = names.codes[rows] != BLANK
+            by_id = [lottery.of_keys(names, rows[named])]
+            draws[named] = lottery.draws(self.lottery, by_id, int(named.sum()))
+        if len(rows) >= 50 and len(np.unique(draws)) < len(rows) / 10:
+            warn(
+                "Many rows whose decision is drawn at random are identical, so they share one "
+                "draw and the groups' rates may drift apart. Give each row an id: --id COLUMN "
+                "(in Python, ids=)."
+            )
+        return draws

@@ -1,0 +1,241 @@
+"""From a raw table to a private and fair model, under one budget.
+
+Privacy argument. After `Budget.admit`, a unit holds at most k rows. Each stage below either reads
+the rows through one of the budget's mechanisms, passing values that each row computes for itself
+from what has been released so far, or is post-processing. The exact number of rows only sizes
+arrays: every share, threshold, divisor and bin count comes from noisy counts.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.errors import InputError, listing
+from evenveil._base.types import Floats, Ints, Progress, silent
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Observations, known_slots
+from evenveil.mitigation.blind import PricedLoss
+from evenveil.mitigation.calibration import profile_scores
+from evenveil.mitigation.model import FairModel, Goal
+from evenveil.mitigation.rule import RuleSolver
+from evenveil.models.basis import T
+from evenveil.models.descent import LogisticLoss, Loss
+from evenveil.models.learner import Binned, intervals_affordable, learn_scorecard
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.columns import discover_columns
+from evenveil.privacy.outline import (
+    OUTLINE,
+    check_declared_groups,
+    count_rows,
+    discover_notation,
+    discover_outline,
+)
+from evenveil.tables.cells import BLANK, clean, keys
+from evenveil.tables.groups import Attribute, in_order, slots_of
+from evenveil.tables.labels import (
+    check_positive,
+    is_zero_one,
+    negative_among,
+    positive_among,
+    positives,
+)
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Column, Schema
+from evenveil.tables.table import Table
+
+_CALIBRATION_SHARE = 0.02
+Note = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The part that each column plays. With no `positive`, it is worked out from the labels."""
+
+    features: tuple[str, ...]
+    target: str
+    positive: str | None
+    sensitive: tuple[str, ...]
+
+
+def check_roles(roles: Roles, goal: Goal, schema: Schema) -> None:
+    """Refuse whatever can be known to be wrong before any row is read or any budget spent."""
+    check_positive(roles.positive)
+    check_declared_groups(roles.sensitive, schema)
+    if not roles.features:
+        raise InputError("No column is left to learn from.")
+    if goal.fairness is not None and not roles.sensitive:
+        raise InputError(
+            "Enforcing fairness needs the groups: give --sensitive (in Python, "
+            "sensitive_features=), or set fairness to none."
+        )
+    if roles.target in roles.sensitive or len(set(roles.sensitive)) < len(roles.sensitive):
+        raise InputError("The target and each sensitive column must be different columns.")
+    if declared := schema.column(roles.target).categories:
+        _label_names(declared, roles, goal, lambda _: None)
+
+
+def train_model(
+    table: Table,
+    roles: Roles,
+    goal: Goal,
+    schema: Schema,
+    budget: Budget,
+    lottery: int = 0,
+    progress: Progress = silent,
+) -> FairModel:
+    """Spend all of `budget` on a model of `table`."""
+    notes: list[str] = []
+    progress("Look at the columns", 0.0)
+    protected = table.header.names
+    table = budget.admit(table)
+    labelled = keys(table[roles.target]).codes != BLANK
+    rows = count_rows(budget, labelled, notes.append, "they have no label, or too many cells")
+    table = table.rows(labelled)
+
+    (values,), attributes = discover_outline(
+        budget, table, [roles.target], roles.sensitive, schema, rows, 0.08
+    )
+    names = _label_names(values, roles, goal, notes.append)
+    labels = positives(table[roles.target], names[1], NEGATIVE)
+    slots = slots_of(attributes, [table[name] for name in roles.sensitive], len(table))
+    sizes = _group_sizes(budget, attributes, slots, labels, notes.append)
+    rule_share, bins = _plan_rule(budget, goal, attributes, sizes)
+
+    notation = discover_notation(budget, table, roles.features, schema.notation, rows, notes.append)
+    positive_share = float(np.clip(sizes[:, POSITIVE].sum() / max(sizes.sum(), 1.0), 0.01, 0.99))
+    data = _bin_rows(
+        budget, table, roles.features, schema, notation, rows, positive_share, notes.append
+    )
+
+    loss = _loss(budget, goal, attributes, slots, labels)
+    share = budget.left - rule_share - _CALIBRATION_SHARE
+    card = learn_scorecard(budget, share, data, loss, progress)
+
+    progress("Solve the decision rule", 0.0)
+    points = card.points(data.bins, data.count)
+    profile = profile_scores(budget, _CALIBRATION_SHARE, points, labels, card.base, card.spread)
+    if isinstance(loss, PricedLoss):  # its zero is where the groups' rates meet: keep it there
+        profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
+    card, edges = card.rescaled(profile.slope, profile.shift), profile.edges(bins)
+    placed = np.searchsorted(edges, card.points(data.bins, data.count), side="right")
+    counts = Observations(tuple(attributes), slots, labels, placed, len(edges) + 1).noisy(
+        budget, "Count by group, label and score", budget.left, [NEGATIVE, POSITIVE]
+    )
+    if goal.fairness is None:
+        approval = np.tile(np.append(0.0, edges >= 0), (len(counts.values), 1))
+    else:
+        approval = RuleSolver(counts, goal.fairness, goal.group_blind).solve(goal.max_gap)
+
+    columns = () if schema.header else tuple(map(Column, schema.names))
+    return FairModel(
+        features=roles.features,
+        target=roles.target,
+        labels=names,
+        layout=replace(schema, columns=columns, notation=notation),
+        goal=goal,
+        scorecard=card,
+        edges=edges,
+        approval=approval,
+        lottery=lottery,
+        counts=counts,
+        guarantee=budget.guarantee(protected),
+        notes=tuple(notes),
+    )
+
+
+def _label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
+    """Return the negative and the positive label."""
+    positive = roles.positive
+    if positive is None and not is_zero_one(values):
+        if len(values) > 2:
+            raise InputError(
+                f"Only binary classification is supported, and {roles.target!r} holds "
+                f"{listing(values, 5)}. Name the positive label with pos_label=."
+            )
+        if len(values) == 2 and goal.fairness != "equal_opportunity":
+            positive = in_order(values)[1]  # the other notions treat both labels alike
+    positive = positive_among(values, positive, roles.target)
+    negative = negative_among(values, positive)
+    if positive not in values:
+        note(f"Too few rows have the label {positive!r} to see them through the noise.")
+    if negative not in values:
+        note(f"Every label but {positive!r} counts as negative, and is written {negative!r}.")
+    return negative, positive
+
+
+def _group_sizes(
+    budget: Budget, attributes: Sequence[Attribute], slots: Ints, labels: Ints, note: Note
+) -> Floats:
+    """Release the rows of each slot and label, roughly, to plan the rest by."""
+    shape = [attribute.slots for attribute in attributes]
+    cells = [(slots * 2 + labels, 2 * math.prod(shape))]
+    noisy = budget.histograms(OUTLINE, 0.008, cells)
+    sizes = noisy.arrays[0].reshape(*shape, 2)
+    for axis, attribute in enumerate(attributes):
+        unknown = sizes.take(-1, axis)
+        if len(attribute.groups) < 2:
+            note(
+                f"Fewer than two groups of {attribute.column!r} are large enough to be named, so "
+                "fairness between them was not enforced. List the groups in a public schema."
+            )
+        elif unknown.sum() > 3 * noisy.sigma * math.sqrt(unknown.size):
+            note(
+                f"About {unknown.sum():,.0f} rows have a blank {attribute.column!r}, or a group too "
+                "small to be named. They count as unknown and get the pooled rule."
+            )
+    return sizes.reshape(-1, 2)
+
+
+def _plan_rule(
+    budget: Budget, goal: Goal, attributes: Sequence[Attribute], sizes: Floats
+) -> tuple[float, int]:
+    """Return the share and the number of score bins for the rule's table.
+
+    The smallest group that matters sets both: each bin adds noise to that group's rates.
+    """
+    known = np.maximum(sizes[known_slots([attribute.slots for attribute in attributes])], 0)
+    weighty = known[known.sum(axis=1) >= 0.02 * known.sum()]
+    rows = weighty.sum(axis=1)
+    if goal.fairness in ("equal_opportunity", "equalized_odds"):
+        rows = np.sqrt(rows * weighty.min(axis=1))
+    smallest = max(float(rows.min()) if len(rows) else float(sizes.sum()), 1.0)
+    most = T("RMAX", 0.25) if goal.fairness else 0.05 if attributes else 0.01
+    share = min(max((T("RK", 1100) * budget.sigma(1.0) / smallest) ** 2, 0.01), most)
+    return share, int(np.clip(T("BINS", 0.6) * math.sqrt(smallest / budget.sigma(share)), 4, 40))
+
+
+def _bin_rows(
+    budget: Budget,
+    table: Table,
+    features: Sequence[str],
+    schema: Schema,
+    notation: Notation,
+    rows: float,
+    positive_share: float,
+    note: Note,
+) -> Binned:
+    cells = [clean(table[name], notation) for name in features]
+    declared = [replace(schema.column(name), name=name) for name in features]
+    found = discover_columns(budget, cells, declared, rows)
+    if unused := [name for name, sketch in zip(features, found, strict=True) if sketch is None]:
+        note(
+            f"Left out, because no value or range is shared by enough rows to be named: "
+            f"{listing(unused, 20)}. A public schema can describe such columns."
+        )
+    intervals = intervals_affordable(rows / budget.sigma(budget.left))
+    kept = [(s.finer(intervals), c) for s, c in zip(found, cells, strict=True) if s is not None]
+    bins = [sketch.bins.place(column) for sketch, column in kept]
+    return Binned(bins, len(table), [sketch for sketch, _ in kept], rows, positive_share)
+
+
+def _loss(
+    budget: Budget, goal: Goal, attributes: Sequence[Attribute], slots: Ints, labels: Ints
+) -> Loss:
+    shape = [attribute.slots for attribute in attributes]
+    known = known_slots(shape)
+    if goal.fairness is None or not goal.group_blind or len(known) < 2:
+        return LogisticLoss(labels)
+    numbers = np.full(math.prod(shape), len(known))
+    numbers[known] = range(len(known))
+    return PricedLoss(budget, labels, numbers[slots], len(known), goal.fairness, goal.max_gap)

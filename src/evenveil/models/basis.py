@@ -1,0 +1,89 @@
+"""The directions in which noisy descent may move a table of points.
+
+A basis is a matrix with a row for each cell. It is built from released counts alone. It lets
+neighbouring intervals share strength, and spends no sensitivity on what all rows have in common.
+"""
+
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.models.scorecard import Axis
+from evenveil.privacy.columns import Sketch
+
+T = lambda k, d: float(os.environ.get(k, d))
+
+
+@dataclass(frozen=True)
+class Block:
+    """A term of the scorecard while it is being learned."""
+
+    axes: tuple[Axis, ...]
+    shares: Floats
+    basis: Floats
+
+    @property
+    def energy(self) -> float:
+        """The expected squared norm of a row's vector."""
+        return float(self.shares @ np.square(self.basis).sum(axis=1))
+
+
+def shares_of(sketch: Sketch) -> Floats:
+    return (sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum()
+
+
+def column_block(column: int, sketch: Sketch, signal: float) -> Block:
+    shares = shares_of(sketch)
+    axis = Axis(column, np.arange(len(shares), dtype=np.int32))
+    return Block((axis,), shares, _basis(shares, sketch.bins.intervals, signal))
+
+
+def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Block:
+    """Merge the column's bins into about this many levels, each with a fair number of rows."""
+    shares, intervals = shares_of(sketch), sketch.bins.intervals
+    by_bin = np.zeros(len(shares), dtype=np.int32)
+    if intervals:
+        by_bin[:intervals] = _runs(shares[:intervals], levels)
+    ordered = int(by_bin.max()) + 1 if intervals else 0
+    common = [p for p in np.argsort(-shares)[: 2 * levels] if p >= intervals and shares[p] > 0.01]
+    by_bin[intervals:] = ordered + len(common)
+    by_bin[sorted(common)] = ordered + np.arange(len(common))
+    merged = np.bincount(by_bin, shares)
+    return Block((Axis(column, by_bin),), merged, _basis(merged, ordered, signal))
+
+
+def pair_block(first: Block, second: Block) -> Block:
+    """Cross two coarse blocks. Both are centred, so the pair holds only their interaction."""
+    shares = np.kron(first.shares, second.shares)
+    return Block(first.axes + second.axes, shares, np.kron(first.basis, second.basis))
+
+
+def _runs(shares: Floats, levels: int) -> Ints:
+    """Cut a sequence into runs of like weight. A spike counts as one run and no more."""
+    weights = shares
+    for _ in range(8):
+        weights = np.minimum(weights, max(weights.sum() / levels, 0.02))
+    middles = (np.cumsum(weights) - weights / 2) / max(weights.sum(), 0.02 * levels)
+    return np.unique((middles * levels).astype(np.int32), return_inverse=True)[1]
+
+
+def _basis(shares: Floats, intervals: int, signal: float) -> Floats:
+    """The first `intervals` cells are ordered. `signal` is the ratio of rows to noise."""
+    likeness = np.eye(len(shares))
+    if intervals:
+        steps = (shares[:intervals] + 0.01 / intervals) ** 0.3
+        place = (np.cumsum(steps) - steps / 2) / steps.sum()
+        near = np.exp(-np.abs(place[:, None] - place) / 0.2)
+        likeness[:intervals, :intervals] = (
+            T("AMP", 2) * near + T("NUG", 0.4) * near**10
+        )  # trends and local bumps
+    vectors = np.linalg.cholesky(likeness)
+    vectors -= shares @ vectors
+    variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)
+    # Whiten in part: rare directions gain, as far as the noise lets them be learned.
+    power = np.interp(math.log10(max(signal, 1.0)), [2, 4], [T("WL", 0.15), T("WH", 0.35)])
+    gains = ((np.maximum(variances, 0) + T("EPS", 0.005)) / 0.255) ** -power
+    return np.asarray(vectors @ directions * gains)

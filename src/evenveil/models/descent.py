@@ -1,0 +1,89 @@
+"""Noisy full-batch gradient descent."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.models.basis import T
+from evenveil.models.design import Design
+from evenveil.privacy.budget import Budget
+
+STEP = "Learn the scorecard"
+CLIP = 0.55
+_MOMENTUM = 0.8
+
+
+class Loss(Protocol):
+    """`steering` is the part of the descent's budget that the loss spends to adapt itself."""
+
+    steering: float
+
+    def slopes(self, scores: Floats) -> Floats:
+        """Return the slope of each row's loss, from that row and released values alone."""
+
+    def steer(self, share: float, scores: Floats) -> None: ...
+
+
+class LogisticLoss:
+    steering = 0.0
+
+    def __init__(self, labels: Ints) -> None:
+        self._labels = labels.astype(np.float64)
+
+    def slopes(self, scores: Floats) -> Floats:
+        return logistic(scores) - self._labels
+
+    def steer(self, share: float, scores: Floats) -> None:
+        """This loss is fixed."""
+
+
+def logistic(scores: Floats) -> Floats:
+    """Return 1/(1+exp(-scores)), several times faster than SciPy's expit."""
+    chances = np.exp(np.minimum(-scores, 700.0))
+    chances += 1.0
+    return np.reciprocal(chances, out=chances)
+
+
+def descend(
+    budget: Budget,
+    share: float,
+    design: Design,
+    loss: Loss,
+    start: Floats,
+    rows: float,
+    curvature: float,
+    tick: Callable[[float], None],
+) -> Floats:
+    """Return the weights of `design` to add to the scores `start`.
+
+    Privacy argument. Each step reads the rows through `Budget.clipped_sum`, at an equal part of
+    `share`. The number of steps, their size and the divisor come from `rows` and `curvature`,
+    which are released estimates.
+
+    Stopping early is the only regulariser, so the distance travelled grows with the ratio of
+    signal to noise. The result is the average of the second half of the path.
+    """
+    signal = rows / budget.sigma(share)
+    distance = T("DIST", 700) * (signal / 4000) ** 0.85 * (0.18 / curvature) ** 0.5
+    largest = 25 * 0.18 / max(curvature, 0.1)
+    steps = 2 * int(np.clip(distance / largest / 2, T("MINS", 16), 50))
+    rate = min(distance / steps, largest)
+    for_gradient = share * (1 - loss.steering) / steps
+
+    weights, velocity, total, last = np.zeros((4, design.width))
+    for step in range(steps):
+        scores = start + design.scores(weights + _MOMENTUM * velocity)
+        if loss.steering and step % 2:
+            loss.steer(2 * share * loss.steering / steps, scores)
+        gradient = budget.clipped_sum(STEP, for_gradient, design, loss.slopes(scores), CLIP) / rows
+        if gradient @ last < -0.5 * np.linalg.norm(gradient) * np.linalg.norm(last):
+            rate *= 0.7  # the steps overshoot, as they do where columns repeat one another
+        last = gradient
+        velocity = _MOMENTUM * velocity - rate * gradient
+        weights = weights + velocity
+        if step >= steps // 2:
+            total += weights
+        tick((step + 1) / steps)
+    return np.asarray(total / (steps // 2))
