@@ -1,0 +1,5 @@
+"""`python -m evenveil`."""
+
+from evenveil.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,47 @@
+"""Dispatch, and turn every expected failure into one message and an exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from evenveil import __version__
+from evenveil._base.errors import InputError
+from evenveil.cli import audit, demo, inspect, ledger, methods, predict, schema, train
+from evenveil.cli.output import tell
+
+BAD_INPUT = 2
+
+app = App(
+    name="evenveil",
+    help="Machine learning that is private and fair at once.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    help_format="plaintext",
+)
+for _place, _module in enumerate([demo, train, predict, audit, inspect, schema, ledger, methods]):
+    app.command(_module.run, name=_module.__name__.rpartition(".")[2], sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False, verbose=False) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, CycloptsError) as error:
+        tell(f"error: {error}")
+    except OSError as error:
+        tell(f"error: {error.filename or 'a file'}: {error.strerror}.")
+    except MemoryError:
+        tell("error: The table does not fit in memory.")
+    except KeyboardInterrupt:
+        return 130
+    return BAD_INPUT

@@ -1,0 +1,28 @@
+"""`evenveil demo`."""
+
+from pathlib import Path
+
+from evenveil.cli.output import emit, progress_bar, tell, write_report
+
+
+def run(*, out: Path = Path("evenveil-demo")) -> None:
+    """Train on the bundled Adult census data, audit the test rows, and write a report.
+
+    Parameters
+    ----------
+    out
+        The folder for the model and the report. Default: evenveil-demo.
+    """
+    from evenveil.report import terminal
+    from evenveil.tasks.demo import CREDIT, run_demo
+    from evenveil.tasks.describe import describe
+
+    out.mkdir(parents=True, exist_ok=True)
+    with progress_bar() as progress:
+        saved, test = run_demo(progress)
+    result = {**describe(saved.model), "test": test, "credit": CREDIT}
+    task = "Who earns over $50,000? Decided fairly between the sexes."
+    emit(result, False, [terminal.plain(f"{task}\n{CREDIT}\n"), *terminal.summary(result), ""])
+    saved.write(out / "adult.evenveil")
+    tell(f"Wrote the model to {out / 'adult.evenveil'}")
+    write_report(result, out / "report.html")

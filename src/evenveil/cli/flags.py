@@ -1,0 +1,27 @@
+"""Flags that several commands share, so that each means one thing."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+Data = Annotated[Path, Parameter(help="A CSV, TSV, gzip, Parquet or xlsx file.")]
+Model = Annotated[Path, Parameter(help="A model file written by train.")]
+Sensitive = Annotated[
+    list[str], Parameter(help="A column of groups. Repeat it for several; they are intersected.")
+]
+Delta = Annotated[float, Parameter(help="The δ of the guarantee. Default: 1e-6.")]
+SchemaFile = Annotated[Path | None, Parameter(help="A TOML schema; see evenveil schema.")]
+Person = Annotated[
+    str | None, Parameter(help="A column of ids, to protect each person rather than each row.")
+]
+RowsPerPerson = Annotated[
+    int, Parameter(help="How many of a person's rows to use; noise grows with it. Default: 1.")
+]
+LedgerFile = Annotated[Path | None, Parameter(help="A ledger to charge; see evenveil ledger.")]
+Ids = Annotated[
+    str | None,
+    Parameter(name="--id", help="A column of ids that keys randomised decisions."),
+]
+ReportFile = Annotated[Path | None, Parameter(help="Write an HTML report here.")]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON and nothing else.")]

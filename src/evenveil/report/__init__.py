@@ -1,0 +1,1 @@
+"""Terminal, HTML and JSON views of a result. They read its JSON and nothing else."""

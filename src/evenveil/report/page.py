@@ -1,0 +1,50 @@
+"""Results as one self-contained HTML page, with no script and nothing fetched."""
+
+import functools
+import html
+import math
+
+import jinja2
+
+from evenveil import __version__
+from evenveil._base.types import Json
+from evenveil.report import words
+
+
+def ticks(low: float, high: float, least: float) -> list[float]:
+    """Return round marks that span `low` to `high`, at least `least` apart."""
+    wanted = max((high - low) / 5, least)
+    power = 10.0 ** math.floor(math.log10(wanted))
+    step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= wanted * 0.999)
+    first = math.floor(low / step)
+    return [step * k for k in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def along(value: float, marks: list[float]) -> float:
+    """Return how far `value` lies between the first and the last mark, in percent."""
+    return round(100 * min(max((value - marks[0]) / (marks[-1] - marks[0]), 0.0), 1.0), 2)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("evenveil.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(w=words, ticks=ticks, along=along, version=__version__)
+    return environment.get_template("page.html")
+
+
+def render_page(result: Json) -> str:
+    return _template().render(r=result)
+
+
+def render_frame(result: Json) -> str:
+    """Wrap the page for a notebook, so that its styles stay its own."""
+    return (
+        f'<iframe sandbox title="evenveil report" srcdoc="{html.escape(render_page(result))}" '
+        'style="width:100%;height:720px;border:0"></iframe>'
+    )

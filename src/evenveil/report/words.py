@@ -1,0 +1,149 @@
+"""Plain words for results, shared by the terminal and the page."""
+
+from evenveil._base.types import Json
+from evenveil.privacy.accounting import attacker_accuracy
+
+NOTIONS = {
+    "demographic_parity": "Demographic parity",
+    "equal_opportunity": "Equal opportunity",
+    "equalized_odds": "Equalized odds",
+}
+MEANINGS = {
+    "demographic_parity": "Every group gets the positive decision equally often.",
+    "equal_opportunity": "People whose true outcome is positive get the positive decision equally "
+    "often in every group.",
+    "equalized_odds": "Both kinds of mistake are equally common in every group.",
+}
+RATES = {
+    "selection_rate": "Selected",
+    "true_positive_rate": "True positive rate",
+    "false_positive_rate": "False positive rate",
+    "accuracy": "Accuracy",
+}
+RATE_MEANINGS = {
+    "selection_rate": "Share given the positive decision",
+    "true_positive_rate": "The same, among those who truly are positive",
+    "false_positive_rate": "The same, among those who truly are negative",
+}
+
+
+def percent(share: float | None) -> str:
+    return "undefined" if share is None else f"{share:.1%}"
+
+
+def points(gap: float) -> str:
+    """A difference of shares, in percentage points."""
+    return f"{100 * gap:.1f}"
+
+
+def rate_text(rate: Json) -> str:
+    if rate["value"] is None:
+        return "undefined"
+    return f"{rate['value']:.1%} ({points(rate['low'])} to {points(rate['high'])})"
+
+
+def gap_text(gap: Json) -> str:
+    if gap["value"] is None:
+        return "undefined"
+    return f"{points(gap['value'])} points ({points(gap['low'])} to {points(gap['high'])})"
+
+
+def title(names: list[str]) -> str:
+    return " & ".join(names)
+
+
+def is_noisy(result: Json) -> bool:
+    return bool(result["guarantee"]) or result["not_private"]["step"] == "noise"
+
+
+def count_text(count: int, result: Json) -> str:
+    return f"{'about ' if is_noisy(result) else ''}{max(count, 0):,}"
+
+
+def shown_rates(result: Json) -> list[str]:
+    return list(RATES) if result["target"] else ["selection_rate"]
+
+
+def shown_notions(result: Json) -> list[str]:
+    return list(NOTIONS) if result["target"] else ["demographic_parity"]
+
+
+def privacy_line(result: Json) -> str:
+    promise = result["guarantee"]
+    if promise is None:
+        return f"Not private. {result['not_private']['reason']} {result['not_private']['fix']}"
+    return (
+        f"Private: ε = {promise['epsilon']:g}, δ = {promise['delta']:g} for each "
+        f"{promise['unit']}, covering every figure here."
+    )
+
+
+def privacy_meaning(promise: Json) -> str:
+    who = "one person's rows were" if promise["unit"] == "person" else "one person's row was"
+    best = attacker_accuracy(promise["epsilon"], promise["delta"])
+    guess = (
+        f"Suppose someone knows every other row and must guess, from even odds, whether {who} used."
+    )
+    if best > 0.99:
+        return f"{guess} At this ε they could be right almost always: it protects very little."
+    return (
+        f"{guess} Whatever they do with this result, they are right at most "
+        f"{int(best * 100) + 1}% of the time. A coin is right 50% of the time."
+    )
+
+
+def verdict_line(result: Json) -> str:
+    if not result["attributes"]:
+        return "No sensitive column was given, so fairness was not measured."
+    limit = f"{100 * result['max_gap']:g} points"
+    first, *others = result["judged"]
+    on = "on all three notions" if others else f"on {NOTIONS[first].lower()}"
+    return {
+        "pass": f"With 95% confidence, the gap between groups {on} is within {limit}.",
+        "fail": f"With 95% confidence, a gap between groups is over {limit}, judged {on}.",
+        "inconclusive": f"The data cannot show whether the gap between groups {on} is within "
+        f"{limit}. This is not a pass.",
+    }[result["verdict"]]
+
+
+def performance_line(result: Json) -> str:
+    overall = result["overall"]
+    selected = f"{percent(overall['selection_rate']['value'])} get the positive decision."
+    baseline = overall["majority_baseline"]
+    if baseline["accuracy"] is None:
+        return selected
+    who = "everybody" if baseline["selection_rate"] else "nobody"
+    line = (
+        f"Accuracy {percent(overall['accuracy']['value'])}; {selected} "
+        f"Selecting {who} would score {percent(baseline['accuracy'])}"
+    )
+    if overall["accuracy"]["low"] <= baseline["accuracy"]:
+        return f"{line}, so these decisions are not clearly better than that."
+    return f"{line}."
+
+
+def kind_line(result: Json) -> str:
+    columns = ", ".join(a["columns"][0] for a in result["attributes"] if len(a["columns"]) == 1)
+    if result["fairness"] is None:
+        return "No fairness notion is enforced. Decisions read no sensitive column."
+    aim = f"Enforces {NOTIONS[result['fairness']].lower()}."
+    if result["group_blind"]:
+        return f"{aim} Group-blind: decisions never read {columns}; one rule applies to everyone."
+    return f"{aim} Group-aware: decisions read {columns}, and each group has its own threshold."
+
+
+def column_line(column: Json) -> str:
+    """Say what was pooled or clipped in one column."""
+    parts = []
+    if len(column["outer_bands"]) == 2:
+        low, high = column["outer_bands"]
+        parts.append(f"Values are clipped into the outer bands “{low}” and “{high}”.")
+    elif column["outer_bands"]:
+        parts.append("All values score alike.")
+    if column["categories"]:
+        count = len(column["categories"])
+        parts.append(f"{count} named {'category' if count == 1 else 'categories'}.")
+    for share, what in (("other_share", "pooled as “other”"), ("blank_share", "blank")):
+        if column[share] >= 0.005:
+            parts.append(f"About {column[share]:.0%} of rows are {what}.")
+    return " ".join(parts)

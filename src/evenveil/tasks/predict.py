@@ -1,0 +1,37 @@
+"""Decide the rows of a file."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError, refuse
+from evenveil.mitigation.model import FairModel
+from evenveil.mitigation.reasons import decision_table
+from evenveil.tables.files import open_table
+from evenveil.tables.notation import exact_notation
+from evenveil.tables.schema import Schema
+
+
+def predict_file(
+    model: FairModel,
+    path: PathLike,
+    schema: Schema,
+    ids: str | None,
+    explain: bool,
+    warn: Callable[[str], None],
+) -> pl.DataFrame:
+    """Return one row for each row of the file, in order, led by its id if there is one."""
+    needed = model.needs + ([] if ids is None else [ids])
+    table = open_table(path, needed, schema if schema.columns else model.layout).read(strict=True)
+    table.check_copies_agree([name for name in needed if name not in model.features])
+    notation = exact_notation(table, model.features, schema.notation, refuse, model.layout.notation)
+    groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
+    keyed_by = None if ids is None else table[ids]
+    decisions = model.decide(table, groups, notation, keyed_by, warn)
+    result = decision_table(model, decisions, pl.Series(model.labels), explain)
+    if keyed_by is None:
+        return result
+    if keyed_by.name in result.columns:
+        raise InputError(f"The id column cannot be called {keyed_by.name!r}, as a result is.")
+    return result.insert_column(0, keyed_by)

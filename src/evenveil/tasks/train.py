@@ -1,0 +1,80 @@
+"""Train on a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError
+from evenveil._base.types import Json, Progress
+from evenveil.mitigation.model import FairModel, Goal
+from evenveil.mitigation.saved import Saved, label_type_of
+from evenveil.mitigation.training import Roles, check_roles, train_model
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.terms import Terms
+from evenveil.tables.files import TableFile, open_table
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.audit import Question, audit_table
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns as the user named them."""
+
+    target: str
+    positive: str
+    sensitive: Sequence[str]
+    drop: Sequence[str] = ()
+
+
+def train_file(
+    path: PathLike,
+    columns: Columns,
+    goal: Goal,
+    schema: Schema,
+    terms: Terms,
+    test: PathLike | None,
+    progress: Progress,
+) -> tuple[Saved, Table | None]:
+    """Return the model, and the rows of the `test` file.
+
+    All that can be checked without the training rows is checked before the ledger is charged.
+    """
+    person = [] if terms.person is None else [terms.person]
+    special = [columns.target, *columns.sensitive, *person]
+    source = open_table(path, [*special, *columns.drop], schema)
+    roles = _roles(source, columns, special, schema)
+    check_roles(roles, goal, schema)
+    held_out = None
+    if test is not None:
+        needed = [roles.target, *roles.sensitive, *roles.features]
+        held_out = open_table(test, needed, schema).read(strict=True)
+
+    budget = Budget(terms, "train", schema)
+    progress("Read the table", 0.0)
+    model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
+    settings = (terms.epsilon, terms.delta, terms.rows_per_person)
+    return Saved(model, *settings, model.features, True, label_type_of(model.labels)), held_out
+
+
+def audit_held_out(model: FairModel, table: Table) -> Json:
+    """Audit the model on rows that it did not see. The figures are exact, so not private."""
+    question = Question(tuple(model.sensitive), model.target, model=model)
+    return audit_table(lambda: table, question, Schema(), None)
+
+
+def _roles(source: TableFile, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:
+    header = source.header
+    for name in special:
+        if any(copy.startswith(f"{header.find(name)} (") for copy in header.copies(name)):
+            raise InputError(f"{header.origin} has two columns called {name!r}. Rename one.")
+    for name in schema.names:
+        if schema.column(name).type == "ignore":
+            header.find(name)  # a misspelt name would let the real column in as a feature
+    left = header.without([*special, *columns.drop])
+    return Roles(
+        tuple(name for name in left if schema.column(name).type != "ignore"),
+        header.find(columns.target),
+        columns.positive,
+        tuple(map(header.find, columns.sensitive)),
+    )
