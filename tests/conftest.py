@@ -1,0 +1,52 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from evenveil.cli import main
+from evenveil.tasks.demo import adult as adult_parts
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real tables that the repository does not ship."""
+    folder = os.environ.get("EVENVEIL_DATA")
+    if not folder:
+        pytest.skip("EVENVEIL_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def adult():
+    """Adult's standard training and test parts, as polars frames of text."""
+    return tuple(part.frame.drop("split", "fnlwgt") for part in adult_parts())
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
