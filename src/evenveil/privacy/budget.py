@@ -26,7 +26,7 @@ _PROBIT = math.sqrt(math.pi / 8)  # the steepest slope of the probit against the
 
 
 class RowVectors(Protocol):
-    """A vector for each row, computed from that row and public values alone."""
+    """A finite vector for each row, computed from that row and public values alone."""
 
     @property
     def norms(self) -> Floats:
@@ -60,8 +60,9 @@ class Budget:
     Privacy argument. Three quarters of δ buy a total μ. A call with share s adds Gaussian noise
     of σ = kΔ/(μ√s), where Δ bounds how far one row moves its result, so it is μ√s-GDP. Shares may
     depend on earlier results; their sum is held to 1, so the whole is μ-GDP. `frequent` can also
-    name a value that only the added unit brought over its floor. All such events together have
-    probability at most δ/4, independently of the other noise, which adds to δ.
+    name a value that only the added unit brought over its floor. Whatever the other noise, all
+    such events together have probability at most d = δ/4. So a set of results with probability P
+    in the μ-GDP run has between (1 - d)P and P + d here, which adds d to δ in either direction.
 
     Callers must see to it that whatever they pass for a row depends only on that row and on
     released or public values.
@@ -144,9 +145,14 @@ class Budget:
     def clipped_sum(
         self, name: str, share: float, vectors: RowVectors, weights: Floats, clip: float
     ) -> Floats:
-        """Sum weight times vector over the rows, each term first shrunk to norm `clip` = Δ."""
+        """Sum weight times vector over the rows, each term first shrunk to norm `clip` = Δ.
+
+        A row whose norm is 0, infinite or NaN gets no weight.
+        """
         sigma = self._spend(name, _SUMS, share, clip)
-        bounded = _bounded(weights, clip / vectors.norms)
+        norms = vectors.norms
+        limits = np.divide(clip, norms, out=np.zeros(len(norms)), where=norms > 1e-150)
+        bounded = _bounded(weights, limits)
         return self._noise.blur(vectors.weighted_sum(bounded), sigma)
 
     def worst_pairs(
@@ -164,8 +170,8 @@ class Budget:
         A pair scores the sizes of its cells' sums, added up, less its public handicap. A row moves
         one cell by at most `clip`. Each pick is the exponential mechanism (McSherry and Talwar
         2007) among the pairs left and "stop", which scores 0. At temperature T a unit changes the
-        log-odds of any event by at most 2k·clip/T, and the probit by at most √(π/8) times that,
-        which is the pick's μ.
+        log-odds of any event by at most 2k·clip/T, and so its probit by at most √(π/8) times that.
+        A bound of μ on the change in every event's probit is the definition of μ-GDP.
         """
         bounded = _bounded(weights, clip)
         scores = {}
@@ -197,8 +203,8 @@ class Budget:
             for (name, mechanism), (share, delta) in self._spent.items()
         )
         return Guarantee(
-            float(terms.epsilon),
-            float(terms.delta),
+            terms.epsilon,
+            terms.delta,
             terms.unit,
             f"add or remove one {terms.unit}",
             tuple(protected),
@@ -209,13 +215,20 @@ class Budget:
 
     def _assumptions(self) -> tuple[str, ...]:
         terms = self._terms
-        said = ["Column names and all settings are public, and were not tuned on these rows."]
+        said = [
+            "Column names and all settings are public, and were not tuned on these rows.",
+            "No row had a say in how the others were prepared, or in the type that a column is "
+            "stored as in a data frame or a Parquet file. In a text file, a row closes every "
+            "quote that it opens.",
+        ]
         if terms.person is None:
             said.append("Someone with several rows is protected less than someone with one.")
         else:
             said.append(
-                f"Each person has one value of {terms.person!r}, and nobody else has it. At most "
-                f"{terms.rows_per_person} of their rows, picked at random, are used."
+                f"Each person has one value of {terms.person!r}, and nobody else has it, even if "
+                "letter case, stray spaces and a final .0 are ignored. At most "
+                f"{terms.rows_per_person} of their rows, picked at random, are used; rows with no "
+                "such value are left out."
             )
         if self._schema.columns:
             said.append("The schema is public knowledge, as its owner declared.")

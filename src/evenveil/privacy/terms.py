@@ -39,6 +39,10 @@ class Terms:
                 "A result with repeatable noise has no epsilon, so a ledger cannot cover it. "
                 "Drop noise= or ledger=."
             )
+        # numpy's narrow types would spread into the accounting, and round or wrap around there.
+        object.__setattr__(self, "epsilon", float(self.epsilon))
+        object.__setattr__(self, "delta", float(self.delta))
+        object.__setattr__(self, "rows_per_person", int(cap))
 
     @property
     def unit(self) -> str:

@@ -1,0 +1,128 @@
+"""Types, ranges, categories, labels and groups, found with no schema."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+
+import evenveil as ev
+from evenveil.privacy import grid
+from evenveil.privacy.columns import discover_columns
+from evenveil.privacy.outline import MAX_SLOTS, count_rows, discover_notation, discover_outline
+from evenveil.tables.cells import clean
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Column
+from evenveil.tables.table import Table
+from tests.privacy.oracle import budget
+
+ROWS = 20_000
+SEED = ev.InsecureSeed(0)
+NOTHING = ev.Schema(public=True)
+
+
+def draw(law, *arguments):
+    return getattr(np.random.default_rng(0), law)(*arguments, size=ROWS)
+
+
+def sketch_of(values, declared=None):
+    cells = clean(pl.Series(values), Notation())
+    (sketch,) = discover_columns(budget(noise=SEED), [cells], [declared or Column("a")], ROWS)
+    return sketch, cells
+
+
+def table_of(**columns):
+    return Table.of([pl.Series(name, values) for name, values in columns.items()])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (draw("integers", 18, 90), "whole"),
+        (draw("integers", 1990, 2025), "whole"),
+        (draw("normal", 0, 1), "number"),
+        (draw("normal", -5e-4, 1e-4), "number"),
+        (draw("lognormal", 20, 2), "number"),
+        (draw("integers", 18, 90).astype(str), "whole"),
+        (draw("integers", 15_000, 19_000).astype("M8[D]").astype(str), "date"),
+    ],
+)
+def test_types_and_ranges_are_found(values, kind):
+    sketch, cells = sketch_of(values)
+    assert sketch.type == kind
+    low, high = np.quantile(cells.values, [0.02, 0.98])
+    assert sketch.bounds[0] <= low < high <= sketch.bounds[-1]
+    rows = np.bincount(sketch.bins.place(cells), minlength=len(sketch.rows))
+    assert rows.max() < ROWS / 3
+    assert np.abs(sketch.rows - rows).sum() < 0.1 * ROWS
+
+
+def test_common_categories_are_named_and_rare_ones_pooled():
+    values = np.repeat(["Nurse", " nurse", "clerk", "pilot", "abbot"], [6000, 3000, 9997, 1000, 3])
+    sketch, _ = sketch_of(values)
+    assert (sketch.type, sketch.categories) == ("category", ("clerk", "nurse", "pilot"))
+
+
+def test_a_few_words_do_not_turn_numbers_into_categories():
+    values = draw("integers", 18, 90).astype(str)
+    values[:3], values[3:2000] = ["old", "2020-01-01", "1e300"], "refused"
+    sketch, _ = sketch_of(values)
+    assert (sketch.type, sketch.categories) == ("whole", ("refused",))
+    assert sketch.bounds[-1] < 1e6
+
+
+@pytest.mark.parametrize("values", [[f"name{n}" for n in range(ROWS)], [""] * ROWS])
+def test_a_column_that_no_rows_agree_on_is_left_out(values):
+    assert sketch_of(values)[0] is None
+
+
+def test_declared_categories_are_kept_whatever_the_rows_hold():
+    declared = Column("a", "category", categories=("abbot", "clerk"))
+    assert sketch_of(["nurse"] * ROWS, declared)[0].categories == ("abbot", "clerk")
+
+
+def test_labels_and_groups_are_named_as_most_rows_spell_them():
+    table = table_of(
+        y=np.repeat(["Yes", "yes.", "No", "Perhaps"], [8000, 10, 11_989, 1]),
+        sex=np.repeat(["Male", "MALE", "Female", "Other"], [9000, 1000, 9998, 2]),
+    )
+    labels, groups = discover_outline(budget(noise=SEED), table, ["y"], ["sex"], NOTHING, ROWS, 0.1)
+    assert labels == [["No", "Yes"]]
+    assert groups[0].groups == ("Female", "Male")
+
+
+def test_too_many_intersections_are_pooled():
+    rng = np.random.default_rng(0)
+    table = table_of(a=rng.integers(30, size=ROWS), b=rng.integers(30, size=ROWS))
+    _, groups = discover_outline(budget(10, noise=SEED), table, [], ["a", "b"], NOTHING, ROWS, 0.1)
+    assert 0.9 * MAX_SLOTS <= groups[0].slots * groups[1].slots <= MAX_SLOTS
+
+
+@pytest.mark.parametrize(
+    ("clear", "found"), [(5000, Notation(",", "day-first")), (1, Notation(None, None))]
+)
+def test_many_rows_settle_the_notation_and_one_does_not(clear, found):
+    table = table_of(
+        a=np.repeat(["1,5", "1,234"], [clear, ROWS - clear]),
+        b=np.repeat(["13/02/2024", "01/02/2024"], [clear, ROWS - clear]),
+    )
+    doubts = []
+    spender = budget(noise=SEED)
+    assert discover_notation(spender, table, ["a", "b"], Notation(), ROWS, doubts.append) == found
+    assert len(doubts) == (2 if clear == 1 else 0)
+
+
+@pytest.mark.parametrize(("unusable", "said"), [(1, 0), (5000, 1)])
+def test_only_many_unusable_rows_are_mentioned(unusable, said):
+    notes = []
+    rows = count_rows(budget(noise=SEED), np.arange(ROWS) >= unusable, notes.append, "why")
+    assert rows == pytest.approx(ROWS - unusable, abs=400)
+    assert len(notes) == said
+
+
+@given(st.lists(st.floats(-100, 100), min_size=1, max_size=8), st.floats(1, 300))
+def test_plausible_counts_are_the_nearest_possible_ones(noisy, total):
+    noisy = np.array(noisy)
+    shift = optimize.brentq(lambda s: np.maximum(noisy - s, 0).sum() - total, -500, 500)
+    assert grid.plausible(noisy, total) == pytest.approx(np.maximum(noisy - shift, 0), abs=1e-6)

@@ -1,0 +1,219 @@
+import math
+import pickle
+import shutil
+import sqlite3
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+import evenveil as ev
+from evenveil.tables.files import TableFile
+from tests.people import FEATURES, applicants
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "ledger-1.sqlite"
+TRAIN = ["train", "rows.csv", "--positive", "yes", "--sensitive", "sex", "--out", "model"]
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return ev.Ledger(tmp_path / "budget.sqlite", epsilon=1.0)
+
+
+def execute(ledger, statement):
+    with closing(sqlite3.connect(ledger.path)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def test_decimal_amounts_add_up_exactly(tmp_path):
+    ledger = ev.Ledger(tmp_path / "budget.sqlite", 0.3, 3e-6)
+    for _ in range(3):
+        ledger.charge(0.1, 1e-6, "fit")
+    assert (ledger.spent, ledger.remaining) == ((0.3, 3e-6), (0, 0))
+    with pytest.raises(ev.BudgetError):
+        ledger.charge(5e-324, 0, "fit")
+
+
+@pytest.mark.parametrize("amount", [(1.01, 0), (0.1, 2e-4)])
+def test_a_charge_past_either_cap_records_nothing(ledger, amount):
+    with pytest.raises(ev.BudgetError, match="Nothing was spent"):
+        ledger.charge(*amount, "fit")
+    assert ledger.spent == (0, 0)
+
+
+@pytest.mark.parametrize("amount", [(-0.1, 0), (0, 0), (math.nan, 0), (0.1, -1e-6), (1, math.nan)])
+def test_no_charge_gives_budget_back(ledger, amount):
+    with pytest.raises(ev.InputError, match="must be"):
+        ledger.charge(*amount, "refund")
+
+
+@pytest.mark.parametrize("edit", ["DELETE FROM charges", "UPDATE charges SET epsilon = '0'"])
+def test_charges_cannot_be_edited(ledger, edit):
+    ledger.charge(0.5, 0, "fit")
+    with pytest.raises(sqlite3.IntegrityError, match="no refunds"):
+        execute(ledger, edit)
+
+
+def test_opening_again_keeps_the_cap_and_the_charges(ledger):
+    ledger.charge(0.5, 0, "fit")
+    assert ev.Ledger(ledger.path, epsilon=1.0).spent == (0.5, 0)
+    with pytest.raises(ev.InputError, match="cannot be changed"):
+        ev.Ledger(ledger.path, epsilon=2.0)
+
+
+def test_rows_and_persons_are_not_added_up(ledger):
+    ledger.charge(0.1, 0, "fit", "person")
+    with pytest.raises(ev.BudgetError, match="cannot be added"):
+        ledger.charge(0.1, 0, "fit", "row")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda ledger: ledger.path.write_bytes(b""),
+        lambda ledger: ledger.path.write_bytes(b"name,age\n" * 500),
+        lambda ledger: ledger.path.write_bytes(ledger.path.read_bytes()[:5000]),
+        lambda ledger: ledger.path.write_bytes(ledger.path.read_bytes()[:-100]),
+        lambda ledger: execute(ledger, "PRAGMA user_version = 2"),
+        lambda ledger: execute(ledger, "DELETE FROM cap"),
+        lambda ledger: execute(ledger, "UPDATE cap SET epsilon = 'inf'"),
+        lambda ledger: execute(ledger, "INSERT INTO charges VALUES (9, '', '', 'row', '-1', '0')"),
+    ],
+)
+def test_a_damaged_ledger_refuses_and_is_left_as_it_is(ledger, damage):
+    ledger.charge(0.25, 1e-6, "fit")
+    damage(ledger)
+    content = ledger.path.read_bytes()
+    with pytest.raises(ev.InputError, match="ledger"):
+        ledger.charge(0.1, 0, "fit")
+    with pytest.raises(ev.InputError, match="ledger"):
+        ev.Ledger(ledger.path, epsilon=1.0)
+    assert ledger.path.read_bytes() == content
+
+
+def test_a_deleted_ledger_is_not_silently_made_again(ledger):
+    ledger.path.unlink()
+    with pytest.raises(ev.InputError, match="There is no ledger"):
+        ledger.charge(0.1, 0, "fit")
+    assert not ledger.path.exists()
+
+
+def test_a_ledger_of_format_1_opens_and_takes_charges(tmp_path):
+    ledger = ev.Ledger(shutil.copy(SAMPLE, tmp_path))
+    assert (ledger.cap, ledger.spent) == ((3, 1e-4), (1.1, 2e-6))
+    assert [charge["purpose"] for charge in ledger.to_dict()["charges"]] == ["train", "audit"]
+    ledger.charge(1.9, 0, "fit")
+    assert ledger.remaining[0] == 0
+
+
+def test_clones_and_pickles_share_the_account(ledger):
+    rows = applicants(300)
+    model = ev.PrivateFairClassifier(0.4, fairness=None, pos_label="yes", ledger=ledger)
+    for copy in (clone(model), pickle.loads(pickle.dumps(model))):
+        copy.fit(rows[FEATURES], rows["repaid"])
+    with pytest.raises(ev.BudgetError):
+        model.fit(rows[FEATURES], rows["repaid"])
+    assert ledger.spent == (0.8, 2e-6)
+    assert not hasattr(model, "classes_")
+
+
+def test_a_parallel_grid_search_is_charged_for_every_fit(tmp_path):
+    rows, ledger = applicants(600), ev.Ledger(tmp_path / "budget.sqlite", epsilon=10)
+    model = ev.PrivateFairClassifier(0.5, fairness=None, pos_label="yes", ledger=ledger)
+    search = GridSearchCV(model, {"random_state": [0, 1]}, cv=3, n_jobs=2, error_score="raise")
+    search.fit(rows[FEATURES].to_numpy(), rows["repaid"].to_numpy())
+    assert ledger.spent == (3.5, 7e-6)  # two settings on three folds, then the refit
+
+
+def test_training_pays_before_reading_and_a_failure_refunds_nothing(ledger, cli, monkeypatch):
+    spent = []
+
+    def read(self, **_):
+        spent.append(ledger.spent[0])
+        raise ev.InputError("The disk failed.")
+
+    applicants(50).write_csv("rows.csv")
+    monkeypatch.setattr(TableFile, "read", read)
+    paying = ["--epsilon", 0.6, "--ledger", ledger.path]
+    assert cli(*TRAIN, "--target", "repayed", *paying).status == 2
+    assert ledger.spent[0] == 0
+    assert "disk failed" in cli(*TRAIN, "--target", "repaid", *paying).err
+    assert "too little budget" in cli(*TRAIN, "--target", "repaid", *paying).err
+    assert spent == [ledger.spent[0]] == [0.6]
+
+
+CHARGER = """
+import sys
+from evenveil import BudgetError, Ledger
+print("ready", flush=True)
+sys.stdin.readline()
+ledger = Ledger(sys.argv[1], float(sys.argv[2]))
+try:
+    while True:
+        ledger.charge(0.01, 0, "fit")
+        print("paid", flush=True)
+except BudgetError:
+    pass
+"""
+
+
+@contextmanager
+def chargers(path, cap, count):
+    """Start processes that, all at once, open or make the ledger and charge it until it refuses."""
+    command = [sys.executable, "-c", CHARGER, str(path), str(cap)]
+    with ExitStack() as stack:
+        children = []
+        for _ in range(count):
+            children.append(stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE)))
+            stack.callback(children[-1].kill)
+        for child in children:
+            assert child.stdout.readline().strip() == b"ready"
+        for child in children:
+            child.stdin.close()
+        yield children
+
+
+def test_concurrent_processes_spend_the_cap_exactly(tmp_path):
+    with chargers(tmp_path / "budget.sqlite", 0.6, 4) as children:
+        paid = sum(child.stdout.read().count(b"paid") for child in children)
+        assert [child.wait() for child in children] == [0] * 4
+    ledger = ev.Ledger(tmp_path / "budget.sqlite")
+    assert paid == len(ledger.to_dict()["charges"]) == 60
+    assert ledger.remaining[0] == 0
+
+
+def test_killed_processes_leave_the_ledger_whole(tmp_path):
+    ledger, paid, killed = ev.Ledger(tmp_path / "budget.sqlite", 1e6), 0, 0
+    for pause in (0, 0.003, 0.011, 0.03):
+        with chargers(ledger.path, 1e6, 1) as (child,):
+            assert child.stdout.readline().strip() == b"paid"
+            time.sleep(pause)
+            child.kill()
+            paid, killed = paid + 1 + child.stdout.read().count(b"paid"), killed + 1
+        # A process may die between paying and saying so, but never the other way round.
+        assert paid <= len(ledger.to_dict()["charges"]) <= paid + killed
+        assert execute(ledger, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_process_killed_halfway_through_writing_is_rolled_back(ledger):
+    ledger.charge(0.5, 0, "fit")
+    size = ledger.path.stat().st_size
+    writer = """
+import sqlite3, sys
+database = sqlite3.connect(sys.argv[1])
+database.execute("PRAGMA cache_size = 1")
+database.execute("INSERT INTO charges VALUES (NULL, '', ?, 'row', '0.5', '0')", ["x" * 10**6])
+print(flush=True)
+sys.stdin.read()
+"""
+    with Popen([sys.executable, "-c", writer, ledger.path], stdin=PIPE, stdout=PIPE) as child:
+        child.stdout.readline()
+        child.kill()
+    assert ledger.path.stat().st_size > size
+    ledger.charge(0.25, 0, "fit")
+    assert ledger.spent == (0.75, 0)
