@@ -73,6 +73,8 @@ def run(
         raise InputError("Give exactly one of --prediction, --score and --model.")
     if (score is None) != (threshold is None):
         raise InputError("--score and --threshold go together.")
+    if ids is not None and model is None:
+        raise InputError("--id keys a model's randomised decisions, so it goes with --model.")
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([report], [data, model, schema, ledger])
     question = Question(

@@ -45,6 +45,4 @@ def run(
         print(draft, end="")
     else:
         write_atomically(out, draft.encode())
-    tell(
-        "This draft was read from the data, so it is not private. Review it, then set public = true."
-    )
+    tell("This draft was read from the data and is not private. Review it, then set public = true.")

@@ -5,9 +5,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from evenveil._base.types import Floats, Ints
-from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, keys_of, lookup
+from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, clean, keys_of, lookup
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
 MAX_BINS = 4_096
@@ -53,9 +55,11 @@ class Bins:
             measured = cells.codes == (DATE if self.type == "date" else NUMBER)
             found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
             return np.where(measured, found, bins)
-        for place, key in enumerate(wanted):
-            if key.lstrip("-").replace(".", "", 1).isdecimal():  # a numeric code
-                bins[(cells.codes == NUMBER) & (cells.values == float(key))] = place
+        # A category may be written as a number or a date, as a code often is.
+        named = clean(pl.Series(wanted, dtype=pl.String), Notation())
+        for place in np.flatnonzero(np.isin(named.codes, (NUMBER, DATE))):
+            alike = (cells.codes == named.codes[place]) & (cells.values == named.values[place])
+            bins[alike] = place
         return bins
 
     def labels(self) -> list[str]:

@@ -85,10 +85,13 @@ def _canonical(text: pl.Series) -> pl.Series:
     return whole.cast(pl.String).fill_null(fraction.cast(pl.String)).fill_null(folded)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
+    """Write each cell as text, a whole number without its `.0`."""
     if column.dtype.is_float():
         whole = column.cast(pl.Int128, strict=False).set(column != column.floor(), None)
         return whole.cast(pl.String).fill_null(column.cast(pl.String))
+    if column.dtype == pl.Datetime:
+        return column.dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00")
     return column.cast(pl.String)
 
 
@@ -98,9 +101,9 @@ def keys(column: pl.Series) -> Keys:
         distinct = column.drop_nulls().unique()
         places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
         codes = column.replace_strict(distinct, places, default=BLANK, return_dtype=pl.Int32)
-        raw = Keys(codes.to_numpy(), _as_text(distinct))
+        raw = Keys(codes.to_numpy(), as_text(distinct))
     else:
-        raw = encode(_as_text(column))
+        raw = encode(as_text(column))
     return _regroup(raw, _canonical(raw.names))
 
 
@@ -111,14 +114,15 @@ def keys_of(values: Sequence[str]) -> list[str]:
 
 def spellings(column: pl.Series) -> Keys:
     """Read `column` as it is spelled, less the spaces around each cell."""
-    raw = encode(_as_text(column))
+    raw = encode(as_text(column))
     trimmed = raw.names.str.strip_chars().str.replace(r"^(-?[0-9]+\.[0-9]+)e0$", "$1")
     return _regroup(raw, trimmed.set(_fold(raw.names).is_null(), None))
 
 
 def identities(column: pl.Series) -> Keys:
     """Read `column` as ids: letter case, stray spaces and a final `.0` are ignored."""
-    return encode(_fold(_as_text(column)).str.replace(r"^(-?[0-9]+)\.0+$", "$1"))
+    folded = _fold(as_text(column))
+    return encode(folded.str.replace(r"^(-?[0-9]+)\.0+$|^(-?[0-9]+\.[0-9]+)e0$", "${1}${2}"))
 
 
 def clean(column: pl.Series, notation: Notation) -> Cells:
@@ -140,16 +144,13 @@ def clean(column: pl.Series, notation: Notation) -> Cells:
 
     raw = encode(column.filter(hard))
     folded = _fold(raw.names)
-    numbers, days = parse_numbers(folded, notation), parse_dates(folded, notation)
-    words = encode(folded.set(numbers.is_not_null() | days.is_not_null(), None))
-    kinds = np.select(
-        [numbers.is_not_null().to_numpy(), days.is_not_null().to_numpy()],
-        [NUMBER, DATE],
-        words.codes,
-    )
+    numbers, dates = parse_numbers(folded, notation), parse_dates(folded, notation)
+    is_number, is_date = numbers.is_not_null(), dates.is_not_null()
+    words = encode(folded.set(is_number | is_date, None))
+    kinds = np.where(is_number.to_numpy(), NUMBER, np.where(is_date.to_numpy(), DATE, words.codes))
     rows = hard.to_numpy()
     easy.codes[rows] = kinds[raw.codes]
-    easy.values[rows] = numbers.fill_null(days).to_numpy()[raw.codes]
+    easy.values[rows] = numbers.fill_null(dates).to_numpy()[raw.codes]
     return Cells(easy.codes, easy.values, words.names)
 
 

@@ -59,18 +59,23 @@ def tidy_quotes(text: bytes, separator: str) -> bytes:
     return b"".join([*parts, text[place:]]) if parts else text
 
 
-def read_rows(body: bytes, separator: str, width: int, origin: str) -> pl.DataFrame:
-    """Read `width` text columns, and in OVERFLOW whatever a row holds just beyond them."""
-    body = tidy_quotes(body, separator)
-    last = body[body.rfind(b"\n") + 1 :]
+def check_whole(tail: bytes, separator: str, width: int, origin: str) -> None:
+    """Refuse text that, going by the `tail` at its end, stops in the middle of a row."""
+    before, _, last = tidy_quotes(tail, separator).rpartition(b"\n")
     ends_a_longer_row = last.count(b'"') % 2 == 1
-    if last.strip() and not ends_a_longer_row and last.count(separator.encode()) < width - 1:
+    short = last.count(separator.encode()) < width - 1
+    if before and last.strip() and short and not ends_a_longer_row:
         raise InputError(
-            f"{origin} seems to be cut off: its last line is too short and has no line break."
+            f"{origin} seems to be cut off: its last line is too short and has no line break. "
+            "If the file is whole, end it with one."
         )
+
+
+def read_rows(body: bytes, separator: str, width: int) -> pl.DataFrame:
+    """Read `width` text columns, and in OVERFLOW whatever a row holds just beyond them."""
     names = [*map(str, range(width)), OVERFLOW]
     return pl.read_csv(
-        body,
+        tidy_quotes(body, separator),
         has_header=False,
         separator=separator,
         schema=dict.fromkeys(names, pl.String),

@@ -11,8 +11,9 @@ from evenveil._base.errors import InputError
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
 from evenveil.tables.files import open_table
 from evenveil.tables.groups import exact_values, in_order
+from evenveil.tables.headers import holds_numbers
 from evenveil.tables.notation import Notation, exact_notation
-from evenveil.tables.schema import MAX_CATEGORIES, Column, Schema
+from evenveil.tables.schema import DAYS, MAX_CATEGORIES, Column, Schema
 
 _RARE = 5
 
@@ -22,13 +23,16 @@ def draft_schema(
 ) -> Schema:
     """Describe the file at `path`. With `header` None, a first row with numbers is no header."""
     source = open_table(path)
-    first = pl.Series(source.header.names).cast(pl.Float64, strict=False)
     if header is None:
-        header = not (source.separator and (names or first.is_finite().any()))
+        header = not (source.separator and (names or holds_numbers(source.header.names)))
     if not header:
         if not source.separator:
             raise InputError("Only a text file can do without a header. Add one to this file.")
         names = names or [f"column_{place + 1}" for place in range(source.width)]
+        if len(names) != source.width:
+            raise InputError(
+                f"{len(names)} names are given, but {path} has {source.width} columns."
+            )
         layout = Schema(tuple(map(Column, names)), header=False, separator=source.separator)
         source = open_table(path, schema=layout)
         note("The file was read as having no header, so the schema names its columns in order.")
@@ -53,10 +57,12 @@ def _describe(column: pl.Series, notation: Notation) -> Column:
         if len(values) > filled / 2:
             values.sort()
             low, high = values[rare], values[-1 - rare]
-            unit = 10.0 ** math.floor(math.log10(high - low) - 0.5) if high > low else 1.0
+            unit = 10.0 ** math.floor(math.log10(high - low) - 0.5) if high - low > 1e-30 else 1.0
             whole = kind == DATE or bool(np.all(values == np.floor(values)))
             unit = max(unit, 1.0) if whole else unit
             low, high = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
+            if kind == DATE:
+                low, high = np.clip([low, high], *DAYS)
             name = "date" if kind == DATE else "whole" if whole else "number"
             words = common(column.filter(cells.codes >= 0))
             return Column(column.name, name, float(f"{low:.12g}"), float(f"{high:.12g}"), words)

@@ -1,33 +1,32 @@
 """Open a CSV, TSV, gzip, Parquet or Excel file: first its header, later its rows.
 
-The two steps are apart so that a wrong column name is refused before any budget is charged. The
-header is the first line that holds the column names the caller asks for. Those are public, so no
-row has a say in how the others are read.
+The two steps are apart so that a wrong column name is refused before any budget is charged.
 """
 
 import gzip
-import io
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import cast
 
 import fastexcel
 import polars as pl
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil.tables.delimited import OVERFLOW, Line, read_rows, readings
+from evenveil.tables.delimited import OVERFLOW, Line, check_whole, read_rows, readings
 from evenveil.tables.frames import plain_column
+from evenveil.tables.headers import TOP_LINES, best_header, no_rows, schema_header
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Header, Table, fold_name
+from evenveil.tables.table import Header, Table
 
 MAX_BYTES = 4 << 30
-_TOP_LINES, _TOP_BYTES = 50, 1 << 20
+_TOP_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -105,10 +104,6 @@ def _reading(origin: str) -> Iterator[None]:
         ) from None
 
 
-def _no_rows(path: Path) -> InputError:
-    return InputError(f"{path} is empty: it has no rows.")
-
-
 def _too_large(path: Path) -> InputError:
     return InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB.")
 
@@ -117,7 +112,7 @@ def _open_parquet(path: Path) -> TableFile:
     with path.open("rb") as file:
         top = pl.read_parquet(file, n_rows=1)
     if top.is_empty():
-        raise _no_rows(path)
+        raise no_rows(path)
     names = [name for name in top.columns if not name.startswith("__index_level_")]
 
     def load() -> pl.DataFrame:
@@ -138,58 +133,57 @@ def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
     def sheet(place: int, rows: int | None = None) -> pl.DataFrame:
         return book.load_sheet(place, header_row=None, n_rows=rows, dtypes="string").to_polars()
 
-    tops = [sheet(place, _TOP_LINES) for place in range(len(book.sheet_names))]
+    tops = [sheet(place, TOP_LINES) for place in range(len(book.sheet_names))]
     lines = [
         Line([(cell or "").strip() for cell in row], str(place), number + 1)
         for place, top in enumerate(tops)
         for number, row in enumerate(top.iter_rows())
     ]
-    line = _best_header(lines, needed, path)
+    line = best_header(lines, needed, path)
     place = int(line.separator)
     if not any(any(row) for row in tops[place][line.end :].iter_rows()):
-        raise _no_rows(path)
+        raise no_rows(path)
     return TableFile(
         Header([name for name in line.fields if name], str(path)),
         lambda: _records(sheet(place)[line.end :], line.fields),
     )
 
 
-def _open_text(path: Path, needed: Sequence[str], schema: Schema | None) -> TableFile:
-    def content(most: int) -> bytes:
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with cast(BinaryIO, opener(path, "rb")) as file:
-            text = io.BytesIO()
-            while text.tell() < most and (block := file.read(min(most, 1 << 24))):
-                text.write(block)
-        if text.tell() > MAX_BYTES:
-            raise _too_large(path)
-        unmarked = text.getvalue().removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a")
-        return unmarked.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+def _blocks(path: Path) -> Iterator[bytes]:
+    size = 0
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        while block := cast(bytes, file.read(_TOP_BYTES)):
+            size += len(block)
+            if size > MAX_BYTES:
+                raise _too_large(path)
+            yield block
 
+
+def _text(blocks: Iterable[bytes]) -> bytes:
+    unmarked = b"".join(blocks).removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a")
+    return unmarked.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _open_text(path: Path, needed: Sequence[str], schema: Schema | None) -> TableFile:
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot read {path}: it is not an ordinary file.")
-    top = content(_TOP_BYTES).decode(errors="replace").split("\n")
+    top = _text(islice(_blocks(path), 1)).decode(errors="replace").split("\n")
     if "\0" in top[0]:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, Parquet or xlsx.")
-    lines = list(readings(top[:_TOP_LINES]))
-    line = _best_header(lines, needed, path)
-    headerless = schema is not None and not schema.header
-    if schema is not None and headerless and not _names_all(line, needed or schema.names):
-        line = _schema_header(schema, lines, path)
+    lines = list(readings(top[:TOP_LINES]))
+    if schema is None or schema.header:
+        line = best_header(lines, needed, path)
     else:
-        headerless = False
-        if needed and not _matches(line, needed) and _holds_numbers(line):
-            raise InputError(
-                f"There is no column {needed[0]!r} in {path}, which seems to have no header. "
-                "Name its columns in a schema: `evenveil schema` drafts one."
-            )
+        line = schema_header(schema, lines, needed, path)
+    headerless = line.end == 0
     if not any(text.strip(f' "{line.separator}') for text in top[line.end :]):
-        raise _no_rows(path)
+        raise no_rows(path)
+    width = max(place for place, name in enumerate(line.fields) if name) + 1
+    # Passing over the bytes parses no row, and finds a cut-off file before it costs any budget.
+    check_whole(_text(deque(_blocks(path), maxlen=2)), line.separator, width, str(path))
 
     def load() -> pl.DataFrame:
-        body = content(MAX_BYTES + 1).split(b"\n", line.end)[-1]
-        width = max(place for place, name in enumerate(line.fields) if name) + 1
-        frame = read_rows(body, line.separator, width, str(path))
+        frame = read_rows(_text(_blocks(path)).split(b"\n", line.end)[-1], line.separator, width)
         if headerless and width > 1:  # a title or a comment: a line with no separator
             frame = frame.filter(pl.any_horizontal(pl.exclude("0").is_not_null()))
         return _records(frame, [*line.fields[:width], OVERFLOW])
@@ -208,42 +202,3 @@ def _records(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         if column != OVERFLOW
     )
     return frame.select(*named).filter(filled & ~repeat)
-
-
-def _matches(line: Line, needed: Sequence[str]) -> int:
-    names = {fold_name(name) for name in Header(line.fields[:1000]).names + line.fields}
-    return sum(fold_name(name) in names for name in needed)
-
-
-def _names_all(line: Line, needed: Sequence[str]) -> bool:
-    return _matches(line, needed) == len(needed)
-
-
-def _holds_numbers(line: Line) -> bool:
-    return pl.Series(line.fields).cast(pl.Float64, strict=False).is_finite().any()
-
-
-def _best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Line:
-    """Return the line that names the needed columns, or else the one most like a header."""
-    lines = [line for line in lines if any(line.fields)]
-    if not lines:
-        raise _no_rows(path)
-    if needed:
-        best = max(lines, key=lambda line: (_matches(line, needed), line.separator != " "))
-        if _matches(best, needed):
-            return best
-    widths = Counter((line.separator, len(line.fields)) for line in lines)
-    shape = max(widths, key=lambda s: (s[1] > 1, widths[s] * (0.5 if s[0] == " " else 1), s[1]))
-    alike = [line for line in lines if (line.separator, len(line.fields)) == shape]
-    filled = [sum(map(bool, line.fields)) for line in alike]
-    return next(line for line, n in zip(alike, filled, strict=True) if n > max(filled) / 2)
-
-
-def _schema_header(schema: Schema, lines: Sequence[Line], path: Path) -> Line:
-    width = len(schema.columns)
-    if not any(line.separator == schema.separator and len(line.fields) == width for line in lines):
-        raise InputError(
-            f"The schema names {width} columns separated by {schema.separator!r}, "
-            f"but the rows of {path} do not have that shape."
-        )
-    return Line(schema.names, schema.separator, 0)

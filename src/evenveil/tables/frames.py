@@ -1,7 +1,8 @@
 """pandas, polars, Arrow, numpy and plain lists as tables, without importing any of them."""
 
 import datetime
-import numbers
+import decimal
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil.tables.table import Table
+
+_CALENDAR = (-62_135_596_800, 253_402_300_799)
 
 
 def column_names(data: Any) -> list[str] | None:
@@ -74,16 +77,35 @@ def spell(cell: Any) -> str | None:
         return None
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[ms]").item()
+    if isinstance(cell, datetime.timedelta):
+        cell = int(cell.total_seconds())
+    if isinstance(cell, decimal.Decimal):
+        cell = math.nan if cell.is_nan() else float(cell)
     if isinstance(cell, float | np.floating):
-        text = (
-            str(int(cell)) if float(cell).is_integer() and abs(cell) < 1e38 else repr(float(cell))
-        )
-        return f"{text}e0" if "." in text and "e" not in text else text  # never 1.234 for 1234
+        return _spell_float(float(cell))
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
-    if isinstance(cell, datetime.date):
-        return cell.isoformat()
-    return str(cell) if isinstance(cell, numbers.Number) else spell(str(cell))
+    if isinstance(cell, datetime.datetime):
+        return _spell_moment(cell)
+    return None if cell is None else spell(str(cell))
+
+
+def _spell_float(value: float) -> str:
+    if value.is_integer() and abs(value) < 1e38:
+        return str(int(value))
+    if not 1e-4 <= abs(value) < 1e38:  # Python and polars write exponents differently
+        return str(pl.Series([value]).cast(pl.String).item())
+    return f"{value!r}e0"  # so that 1.234 is never read as 1234
+
+
+def _spell_moment(moment: datetime.datetime) -> str:
+    """Write a moment in UTC, to the second, and midnight as its date."""
+    text = moment.isoformat()
+    if text != "NaT" and moment.tzinfo and datetime.MINYEAR < moment.year < datetime.MAXYEAR:
+        text = moment.astimezone(datetime.UTC).isoformat()
+    return text[:19].removesuffix("T00:00:00")
 
 
 def spell_label(label: Any) -> str | None:
@@ -103,13 +125,26 @@ def plain_column(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_float() or kind.is_decimal():
         return column.cast(pl.Float64)
-    if kind.is_integer() or kind in (pl.String, pl.Boolean, pl.Date, pl.Datetime):
+    if kind.is_integer() or kind in (pl.String, pl.Boolean):
         return column
+    if kind in (pl.Date, pl.Datetime):
+        return _plain_moments(column)
     if kind == pl.Duration:
         return column.dt.total_seconds()
     if kind in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
         return column.cast(pl.String)
     return pl.Series(column.name, [spell(cell) for cell in column.to_list()], dtype=pl.String)
+
+
+def _plain_moments(column: pl.Series) -> pl.Series:
+    """Keep whole seconds in UTC. What lies outside the years 1 to 9999 becomes blank."""
+    if isinstance(column.dtype, pl.Datetime):
+        ticks = {"ms": 10**3, "us": 10**6, "ns": 10**9}[column.dtype.time_unit]
+        seconds = column.to_physical() // ticks
+    else:
+        seconds = column.to_physical().cast(pl.Int64) * 86_400
+    seconds = seconds.set(~seconds.is_between(*_CALENDAR).fill_null(False), None)
+    return (seconds * 1_000).cast(pl.Datetime("ms"))
 
 
 def _length(data: Any) -> int:

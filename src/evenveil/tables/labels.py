@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError, listing, near_match
-from evenveil._base.types import Ints
+from evenveil._base.types import Ints, Mask
 from evenveil.tables.cells import BLANK, keys, keys_of
 
 _OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
@@ -83,3 +83,14 @@ def positives(column: pl.Series, positive: str, blank: int) -> Ints:
     """Return 1 where a cell is `positive`, 0 where it is anything else, and `blank` for blanks."""
     read = keys(column)
     return np.where(read.codes == BLANK, blank, read.positions(keys_of([positive])) == 0)
+
+
+def could_be_decisions(column: pl.Series, positive: str | None) -> Mask:
+    """Mark the cells that are neither blank nor, unless the labels are, fractions.
+
+    Scores are too varied to be named privately, and would otherwise all pass for rejections.
+    """
+    read = keys(column)
+    names = pl.concat([read.names, pl.Series(keys_of([positive or "1"]))])
+    fractions = (names.cast(pl.Float64, strict=False) % 1 > 0).fill_null(False).to_numpy()
+    return np.asarray((read.codes != BLANK) & (fractions[-1] | ~fractions[read.codes]))

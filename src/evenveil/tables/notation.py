@@ -90,7 +90,7 @@ def parse_dates(text: pl.Series, notation: Notation) -> pl.Series:
         f"{_MONTH} {_DAY},? {_YEAR}",
     ]
     days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
-    if not text.str.contains(r"[0-9].*[-/. a-z][0-9]{1,4}").any():
+    if not text.str.contains(r"[0-9][^0-9]+[0-9]").any():  # true of every layout
         return days
     for layout in layouts:
         pattern = f"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{layout}{_TIME}"
@@ -124,7 +124,8 @@ def votes(table: Table, names: Sequence[str]) -> tuple[Ints, Ints]:
     A row's vote depends on that row and the file's separator alone.
     """
     columns = [table[name] for name in names if table[name].dtype == pl.String]
-    marked = [column for column in columns if column.str.contains(r",|[/-][0-9]+[/-]").any()]
+    # Only a shortcut: every pattern that is sought among `marked` must imply this one.
+    marked = [column for column in columns if column.str.contains(r",|[-/.][0-9]+[-/.]").any()]
 
     def seen(pattern: str, among: list[pl.Series]) -> Mask:
         found = np.zeros(len(table), dtype=bool)

@@ -22,6 +22,7 @@ MAX_BYTES = 4 << 20
 MAX_CATEGORIES = 500
 TYPES = ("number", "whole", "date", "category", "ignore")
 EPOCH = datetime.date(1970, 1, 1)
+DAYS = ((datetime.date.min - EPOCH).days, (datetime.date.max - EPOCH).days)
 
 _PREAMBLE = """\
 # While public = false this schema counts as read from the data, and nothing private will use it:
@@ -57,6 +58,8 @@ class Column:
                 raise InputError(f"{where} has a range, so its type must be number, whole or date.")
             if not -1e30 <= self.low <= self.high <= 1e30:
                 raise InputError(f"{where} needs finite bounds, with low no greater than high.")
+            if self.type == "date" and not DAYS[0] <= self.low <= self.high <= DAYS[1]:
+                raise InputError(f"{where} needs dates as its bounds, such as 2024-01-31.")
         if len(self.categories) > MAX_CATEGORIES:
             raise InputError(f"{where} has more than the limit of {MAX_CATEGORIES} categories.")
         found = keys_of(self.categories) if self.categories else []
@@ -176,8 +179,11 @@ def _column(entry: Any) -> Column:
             return float(value.toordinal() - EPOCH.toordinal())
         return None if value is None else float(value)
 
+    if any(isinstance(name, list | dict) for name in entry.get("categories", [])):
+        raise InputError("categories must be a plain list of values.")
     categories = tuple(str(name) for name in entry.get("categories", []))
-    kind = entry.get("type", "category" if categories else "number" if "low" in entry else None)
+    implied = "date" if isinstance(entry.get("low"), datetime.date) else "number"
+    kind = entry.get("type", implied if "low" in entry else "category" if categories else None)
     return Column(
         entry.get("name", ""), kind and kind.lower(), read("low"), read("high"), categories
     )

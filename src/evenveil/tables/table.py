@@ -45,6 +45,10 @@ class Header:
         found = [name for name, base in self._folded.items() if key in (base, fold_name(name))]
         return sorted(found, key=lambda name: name != wanted)
 
+    def repeats(self, wanted: str) -> list[str]:
+        """Return the later columns that the file calls exactly as it calls `wanted`."""
+        return [name for name in self.copies(wanted) if name.startswith(f"{self.find(wanted)} (")]
+
     def find(self, wanted: str) -> str:
         """Return the column called `wanted`, whatever its letter case and spacing."""
         if wanted in self._folded:
@@ -86,9 +90,8 @@ class Table:
     def check_copies_agree(self, names: Iterable[str]) -> None:
         """Refuse a name that stands for columns with different contents. Reads rows exactly."""
         for name in names:
-            first, *others = self.header.copies(name)
-            for other in others:
-                if other.startswith(f"{first} (") and not self[other].equals(self[first]):
+            for other in self.header.repeats(name):
+                if not self[other].equals(self[name]):
                     raise InputError(
                         f"{self.header.origin} has two columns called {name!r}, and they differ. "
                         "Rename one of them."

@@ -8,6 +8,7 @@ import polars as pl
 
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError
+from evenveil.tables.cells import as_text
 
 _EXCEL_ROWS = 1_048_575
 
@@ -20,6 +21,8 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
         frame.write_parquet(content)
     elif name.endswith(".xlsx"):
         _write_workbook(frame, content)
+    elif name.endswith((".xls", ".xlsm", ".ods", ".json")):
+        raise InputError(f"Cannot write {path}. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     else:
         separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
         defused = [_defuse(column) if column.dtype == pl.String else column for column in frame]
@@ -35,6 +38,11 @@ def _defuse(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky.fill_null(False), text)
 
 
+def _fits_a_sheet(column: pl.Series) -> bool:
+    """A worksheet's numbers are finite and keep 15 digits, which is too few for a long id."""
+    return column.dtype.is_numeric() and (column.cast(pl.Float64).abs() < 1e15).all()
+
+
 def _write_workbook(frame: pl.DataFrame, content: io.BytesIO) -> None:
     import xlsxwriter
 
@@ -44,5 +52,6 @@ def _write_workbook(frame: pl.DataFrame, content: io.BytesIO) -> None:
     with xlsxwriter.Workbook(content, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda page, *cell: page.write_string(*cell))
-        for number, row in enumerate([frame.columns, *frame.iter_rows()]):
+        kept = [column if _fits_a_sheet(column) else as_text(column) for column in frame]
+        for number, row in enumerate([frame.columns, *zip(*kept, strict=True)]):
             sheet.write_row(number, 0, row)

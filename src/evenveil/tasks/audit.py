@@ -36,12 +36,19 @@ from evenveil.tables.groups import (
     exact_values,
     slots_of,
 )
-from evenveil.tables.labels import check_positive, positive_among, positive_decision, positives
+from evenveil.tables.labels import (
+    check_positive,
+    could_be_decisions,
+    positive_among,
+    positive_decision,
+    positives,
+)
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Table, fold_name
 
 FORMAT = 1
+_DECISIONS = "the model's decisions"
 EXACT = NoGuarantee(
     "audit", "These figures are exact, so they can reveal people's rows.", "Audit with an epsilon."
 )
@@ -70,10 +77,18 @@ class Question:
         check_positive(self.positive)
         if not self.sensitive:
             raise InputError("An audit needs at least one sensitive column.")
+        if len(set(map(fold_name, self.sensitive))) < len(self.sensitive):
+            raise InputError("A sensitive column is named twice.")
+        if self.model is not None:
+            positive_among(self.model.labels, self.positive_label, _DECISIONS)
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise InputError(f"The threshold must be a finite number, not {self.threshold}.")
         if self.judged[0] != "demographic_parity" and self.target is None:
             raise InputError(f"Judging {self.fairness} needs the true labels.")
+
+    @property
+    def positive_label(self) -> str | None:
+        return self.positive or (self.model.labels[1] if self.model else None)
 
     @property
     def judged(self) -> list[str]:
@@ -113,13 +128,15 @@ def audit_table(
         look = _Exact(read(), question, schema, notes.append)
     else:
         check_declared_groups(question.sensitive, schema)
+        if question.target and (declared := schema.column(question.target).categories):
+            positive_among(declared, question.positive_label, question.target)
         look = _Private(Budget(terms, "audit", schema), read(), question, schema, notes.append)
     table, model = look.table, question.model
 
     labelled = [name for name in (question.target, _decision_column(question)) if name]
     found, attributes = look.outline(labelled)
     values = dict(zip(labelled, found, strict=True))
-    positive = question.positive or (model.labels[1] if model else None)
+    positive = question.positive_label
     labels: Ints = np.full(len(table), UNLABELLED)
     if question.target is not None:
         positive = positive_among(values[question.target], positive, question.target)
@@ -139,7 +156,12 @@ def audit_table(
         known = values.get(question.target or "", [])
         positive = positive or positive_among(values[column], None, column)
         marker = positive_decision(values[column], known, positive, column)
-        decisions = positives(table[column], marker, -1)
+        decisions = np.where(look.decided, positives(table[column], marker, -1), -1)
+        if not values[column]:
+            notes.append(
+                f"No value of {column!r} is common enough to be named. Only {marker!r} was "
+                "counted as a positive decision."
+            )
 
     slots = slots_of(attributes, [table[name] for name in question.sensitive], len(table))
     counts = look.count(Observations(tuple(attributes), slots, labels, decisions))
@@ -166,8 +188,8 @@ def _model_decisions(
     groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
     ids = None if question.ids is None else table[question.ids]
     approved = model.decide(table, groups, notation, ids, look.exact_note).approved
-    wanted = positive_among(model.labels, positive, "the model's decisions")
-    return (approved == (wanted == model.labels[1])).astype(np.int8)
+    wanted = positive_among(model.labels, positive, _DECISIONS)
+    return np.asarray(approved == (wanted == model.labels[1]), dtype=np.int8)
 
 
 class _Exact:
@@ -179,6 +201,7 @@ class _Exact:
         table.check_copies_agree(question.columns)
         self.table, self.exact_note = table, note
         self._question, self._schema = question, schema
+        self.decided = np.ones(len(table), dtype=bool)
 
     def outline(self, labelled: Sequence[str]) -> tuple[list[list[str]], list[Attribute]]:
         attributes = [exact_attribute(self.table[name]) for name in self._question.sensitive]
@@ -226,10 +249,16 @@ class _Private:
     ) -> None:
         self.table = budget.admit(table)
         self._budget, self._question, self._schema, self._note = budget, question, schema, note
-        decided = np.ones(len(self.table), dtype=bool)
-        if question.column is not None:
-            decided = keys(self.table[question.column]).codes != BLANK
-        self._rows = count_rows(budget, decided, note, "they have no decision, or too many cells")
+        self.decided = np.ones(len(self.table), dtype=bool)
+        why = "they have no decision, or too many cells"
+        if column := _decision_column(question):
+            self.decided = could_be_decisions(self.table[column], question.positive)
+            why += ". A fraction is a score, which needs a threshold"
+        elif question.column is not None:
+            self.decided = keys(self.table[question.column]).codes != BLANK
+        self._rows = count_rows(budget, self.decided, note, why)
+        for name in filter(table.header.repeats, question.columns):
+            note(f"Several columns are called {name!r}. The first was used.")
 
     def exact_note(self, message: str) -> None:
         """Say nothing: the message was worked out with no noise."""

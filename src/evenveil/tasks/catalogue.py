@@ -1,4 +1,4 @@
-"""Every method in evenveil. This one list drives `evenveil methods`, the docs and contract tests."""
+"""Every method in evenveil. This list drives `evenveil methods`, the docs and contract tests."""
 
 from dataclasses import asdict, dataclass
 
@@ -8,7 +8,7 @@ from evenveil._base.types import Json
 
 @dataclass(frozen=True)
 class Method:
-    """`fidelity` is "reproduces" where the code follows its papers, and "after" where it departs."""
+    """`fidelity` is "reproduces" where the code follows its papers, and "after" elsewhere."""
 
     name: str
     area: str

@@ -66,8 +66,10 @@ def audit_held_out(model: FairModel, table: Table) -> Json:
 def _roles(source: TableFile, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:
     header = source.header
     for name in special:
-        if any(copy.startswith(f"{header.find(name)} (") for copy in header.copies(name)):
+        if header.repeats(name):
             raise InputError(f"{header.origin} has two columns called {name!r}. Rename one.")
+    if len(set(map(header.find, special))) < len(special):
+        raise InputError("--target, --person and each --sensitive must name different columns.")
     for name in schema.names:
         if schema.column(name).type == "ignore":
             header.find(name)  # a misspelt name would let the real column in as a feature

@@ -1,0 +1,70 @@
+"""Which line of a file names its columns.
+
+It is the first line that holds the names the caller asks for. Those are public, so no row has a
+say in how the others are read.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from evenveil._base.errors import InputError
+from evenveil.tables.delimited import Line
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import MAX_COLUMNS, Header, fold_name
+
+TOP_LINES = 50
+
+
+def no_rows(path: Path) -> InputError:
+    return InputError(f"{path} is empty: it has no rows.")
+
+
+def best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Line:
+    """Return the line that names the needed columns, or else the one most like a header."""
+    lines = [line for line in lines if any(line.fields)]
+    if not lines:
+        raise no_rows(path)
+    if needed:  # spaces come last, because a title's words would otherwise pass for names
+        best = max(lines, key=lambda x: (_matches(x, needed), x.separator != " ", -x.end))
+        if _matches(best, needed):
+            return best
+    widths = Counter((line.separator, len(line.fields)) for line in lines)
+    shape = max(widths, key=lambda s: (s[1] > 1, widths[s] * (0.5 if s[0] == " " else 1), s[1]))
+    alike = [line for line in lines if (line.separator, len(line.fields)) == shape]
+    filled = [sum(map(bool, line.fields)) for line in alike]
+    best = next(line for line, n in zip(alike, filled, strict=True) if n > max(filled) / 2)
+    if needed and holds_numbers(best.fields):
+        raise InputError(
+            f"There is no column {needed[0]!r} in {path}, which seems to have no header. "
+            "Name its columns in a schema: `evenveil schema` drafts one."
+        )
+    return best
+
+
+def schema_header(schema: Schema, lines: Sequence[Line], needed: Sequence[str], path: Path) -> Line:
+    """Return the names in `schema` as line 0, unless the file has a header above its first row."""
+    if not any(any(line.fields) for line in lines):
+        raise no_rows(path)
+    width, needed = len(schema.columns), needed or schema.names
+    rows = [x.end for x in lines if x.separator == schema.separator and len(x.fields) == width]
+    above = lines if not rows else [line for line in lines if line.end <= min(rows)]
+    if any(_matches(line, needed) == len(needed) for line in above):
+        return best_header(above, needed, path)
+    if not rows:
+        raise InputError(
+            f"The schema names {width} columns separated by {schema.separator!r}, "
+            f"but the rows of {path} do not have that shape."
+        )
+    return Line(schema.names, schema.separator, 0)
+
+
+def holds_numbers(fields: Sequence[str]) -> bool:
+    return pl.Series(fields, dtype=pl.String).cast(pl.Float64, strict=False).is_finite().any()
+
+
+def _matches(line: Line, needed: Sequence[str]) -> int:
+    names = {fold_name(name) for name in Header(line.fields[:MAX_COLUMNS]).names + line.fields}
+    return sum(fold_name(name) in names for name in needed)

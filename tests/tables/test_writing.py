@@ -1,0 +1,43 @@
+import csv
+import datetime
+import zipfile
+
+import polars as pl
+import pytest
+
+from evenveil import InputError
+from evenveil.tables.files import open_table
+from evenveil.tables.writing import write_table
+
+FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "{=1}"]
+
+
+def test_csv_text_stays_text_and_numbers_stay_numbers(tmp_path):
+    harmless = ["-1", "+2.5", "-", "<=50K"]
+    write_table(pl.DataFrame({"=x": FORMULAS[:-1] + harmless}), tmp_path / "t.csv")
+    with (tmp_path / "t.csv").open(newline="") as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    assert cells == ["'=x", *(f"'{text}" for text in FORMULAS[:-1]), *harmless]
+
+
+def test_a_workbook_holds_no_formula_and_no_link(tmp_path):
+    frame = pl.DataFrame({"=x": [*FORMULAS, "mailto:nobody"]})
+    write_table(frame, tmp_path / "t.xlsx")
+    with zipfile.ZipFile(tmp_path / "t.xlsx") as book:
+        sheet = book.read("xl/worksheets/sheet1.xml")
+    assert b"<f" not in sheet
+    assert b"hyperlink" not in sheet
+    assert open_table(tmp_path / "t.xlsx", ["=x"]).read(strict=True).frame.equals(frame)
+
+
+def test_a_workbook_keeps_ids_that_its_numbers_cannot_hold(tmp_path):
+    frame = pl.DataFrame({"a": [2**62 + 1], "b": [datetime.datetime(2024, 1, 2)], "c": [1e999]})
+    write_table(frame, tmp_path / "t.xlsx")
+    found = open_table(tmp_path / "t.xlsx", ["a"]).read(strict=True).frame
+    assert found.rows() == [(str(2**62 + 1), "2024-01-02", "inf")]
+
+
+def test_a_format_that_cannot_be_written_is_refused(tmp_path):
+    with pytest.raises(InputError, match="xlsx"):
+        write_table(pl.DataFrame({"a": [1]}), tmp_path / "t.xls")
+    assert not list(tmp_path.iterdir())
