@@ -1,10 +1,12 @@
 """Machine learning that is private and fair at once."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from evenveil._base.exports import lazy
 
 if TYPE_CHECKING:
-    from evenveil._api import audit, inspect, load, save
+    from evenveil._api.audit import audit
+    from evenveil._api.models import inspect, load, save
     from evenveil._base.errors import BudgetError, EvenveilWarning, InputError
     from evenveil.mitigation.classifier import PrivateFairClassifier
     from evenveil.privacy.guarantee import Guarantee, NoGuarantee
@@ -32,9 +34,9 @@ __all__ = [
     "save",
 ]
 
-# Each name is imported on first use, so that `import evenveil` loads nothing heavy.
 _HOMES = {
-    "_api": ("audit", "inspect", "load", "save"),
+    "_api.audit": ("audit",),
+    "_api.models": ("inspect", "load", "save"),
     "_base.errors": ("BudgetError", "EvenveilWarning", "InputError"),
     "mitigation.classifier": ("PrivateFairClassifier",),
     "privacy.guarantee": ("Guarantee", "NoGuarantee"),
@@ -43,13 +45,7 @@ _HOMES = {
     "report.result": ("Report",),
     "tables.schema": ("Schema",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"evenveil.{home}"), name)
-    raise AttributeError(f"module 'evenveil' has no attribute {name!r}")
+__getattr__ = lazy(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

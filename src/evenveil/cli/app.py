@@ -1,18 +1,20 @@
 """Dispatch, and turn every expected failure into one message and an exit status."""
 
+import importlib
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from evenveil import __version__
+from evenveil import __version__, cli
 from evenveil._base.errors import InputError
-from evenveil.cli import audit, demo, inspect, ledger, methods, predict, schema, train
 from evenveil.cli.output import tell
 
 BAD_INPUT = 2
+_LISTED_FIRST = {"demo": 0, "train": 1, "predict": 2, "audit": 3}
 
 app = App(
     name="evenveil",
@@ -22,8 +24,10 @@ app = App(
     result_action="return_value",
     help_format="plaintext",
 )
-for _place, _module in enumerate([demo, train, predict, audit, inspect, schema, ledger, methods]):
-    app.command(_module.run, name=_module.__name__.rpartition(".")[2], sort_key=_place)
+for _name in sorted({found.name for found in pkgutil.iter_modules(cli.__path__)} - {"app"}):
+    # A module with a `run` is a command.
+    if _run := getattr(importlib.import_module(f"evenveil.cli.{_name}"), "run", None):
+        app.command(_run, name=_name, sort_key=_LISTED_FIRST.get(_name, len(_LISTED_FIRST)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -68,7 +68,8 @@ def run(
     from evenveil.privacy.terms import Terms
     from evenveil.report import terminal
     from evenveil.tables.schema import as_schema
-    from evenveil.tasks.catalogue import DEFAULT_METHOD, check_trainable
+    from evenveil.tasks.catalogue import check_trainable
+    from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
     from evenveil.tasks.describe import describe
     from evenveil.tasks.train import Columns, audit_held_out, train_file
 

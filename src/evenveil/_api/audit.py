@@ -1,11 +1,10 @@
-"""The top-level functions: each joins a task to its view."""
+"""`evenveil.audit`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
-from evenveil.mitigation.saved import Saved
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.terms import optional_terms
@@ -14,9 +13,6 @@ from evenveil.tables.frames import as_column, as_columns, check_aligned, spell_l
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question, audit_table
-
-if TYPE_CHECKING:
-    from evenveil.mitigation.classifier import PrivateFairClassifier
 
 
 def audit(
@@ -77,30 +73,3 @@ def audit(
     )
     terms = optional_terms(epsilon, delta, names.get("person"), rows_per_person, ledger, noise)
     return Report(audit_table(lambda: table, question, as_schema(schema), terms))
-
-
-def inspect(model: "PrivateFairClassifier") -> Report:
-    """Report a fitted model's guarantee, fairness and scorecard. This spends no budget."""
-    from evenveil.tasks.describe import describe
-
-    return Report(describe(_saved(model).model))
-
-
-def save(model: "PrivateFairClassifier", path: PathLike) -> None:
-    """Write a fitted model. The file holds only released values, and no ledger, schema or seed."""
-    _saved(model).write(path)
-
-
-def load(path: PathLike) -> "PrivateFairClassifier":
-    """Read a model written by `save` or by `evenveil train`. No code in the file is run."""
-    from evenveil.mitigation.classifier import from_saved
-
-    return from_saved(Saved.read(path))
-
-
-def _saved(model: "PrivateFairClassifier") -> Saved:
-    from evenveil.mitigation.classifier import PrivateFairClassifier, to_saved
-
-    if not isinstance(model, PrivateFairClassifier):
-        raise InputError(f"Expected a PrivateFairClassifier, not {type(model).__name__}.")
-    return to_saved(model)

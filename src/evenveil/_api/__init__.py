@@ -1,0 +1,1 @@
+"""The top-level functions: each joins a task to its view."""
