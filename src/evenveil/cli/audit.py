@@ -65,7 +65,7 @@ def run(
     """
     from evenveil.mitigation.saved import Saved
     from evenveil.privacy.terms import optional_terms
-    from evenveil.report import terminal
+    from evenveil.report.views import audit as view
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.audit import Question, audit_file
 
@@ -91,5 +91,5 @@ def run(
     with progress_bar("Count the decisions"):
         result = audit_file(data, question, as_schema(schema), terms)
     write_report(result, report)
-    emit(result, as_json, terminal.summary(result))
+    emit(result, as_json, view.summary(result))
     return _STATUS[result["verdict"]] if check else 0

@@ -13,7 +13,8 @@ def run(*, out: Path = Path("evenveil-demo")) -> None:
     out
         The folder for the model and the report. Default: evenveil-demo.
     """
-    from evenveil.report import terminal
+    from evenveil.report.terminal import plain
+    from evenveil.report.views import model as view
     from evenveil.tasks.demo import CREDIT, run_demo
     from evenveil.tasks.describe import describe
 
@@ -22,7 +23,7 @@ def run(*, out: Path = Path("evenveil-demo")) -> None:
         saved, test = run_demo(progress)
     result = {**describe(saved.model), "test": test, "credit": CREDIT}
     task = "Who earns over $50,000? Decided fairly between the sexes."
-    emit(result, False, [terminal.plain(f"{task}\n{CREDIT}\n"), *terminal.summary(result), ""])
+    emit(result, False, [plain(f"{task}\n{CREDIT}\n"), *view.summary(result), ""])
     saved.write(out / "adult.evenveil")
     tell(f"Wrote the model to {out / 'adult.evenveil'}")
     write_report(result, out / "report.html")

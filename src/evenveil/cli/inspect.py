@@ -10,10 +10,10 @@ def run(
 ) -> None:
     """Show a model's guarantee, fairness, rule and scorecard. This spends no budget."""
     from evenveil.mitigation.saved import Saved
-    from evenveil.report import terminal
+    from evenveil.report.views import model as view
     from evenveil.tasks.describe import describe
 
     check_outputs([report], [model])
     result = describe(Saved.read(model).model)
     write_report(result, report)
-    emit(result, as_json, [*terminal.summary(result), *terminal.details(result)])
+    emit(result, as_json, [*view.summary(result), *view.details(result)])

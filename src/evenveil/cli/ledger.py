@@ -26,7 +26,7 @@ def run(
         The cap on the total δ of a new ledger. Default: 1e-4.
     """
     from evenveil.privacy.ledger import Ledger
-    from evenveil.report.terminal import ledger_view
+    from evenveil.report.views import ledger as view
 
     account = Ledger(file, epsilon, delta).to_dict()
-    emit(account, as_json, ledger_view(account))
+    emit(account, as_json, view.summary(account))

@@ -66,7 +66,7 @@ def run(
     from evenveil.metrics.gaps import notion_named
     from evenveil.mitigation.model import Goal
     from evenveil.privacy.terms import Terms
-    from evenveil.report import terminal
+    from evenveil.report.views import model as view
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
@@ -92,4 +92,4 @@ def run(
         except InputError as error:  # the budget is spent and the model is sound: keep it
             warn(f"The test file could not be audited. {error}")
     write_report(shown if report_test else result, report)
-    emit(shown, as_json, terminal.summary(shown))
+    emit(shown, as_json, view.summary(shown))

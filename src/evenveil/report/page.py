@@ -26,7 +26,7 @@ def along(value: float, marks: list[float]) -> float:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("evenveil.report"),
         autoescape=True,
@@ -35,11 +35,11 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals.update(w=words, ticks=ticks, along=along, version=__version__)
-    return environment.get_template("page.html")
+    return environment
 
 
 def render_page(result: Json) -> str:
-    return _template().render(r=result)
+    return _environment().get_template(f"{result['kind']}.html").render(r=result)
 
 
 def render_frame(result: Json) -> str:

@@ -1,0 +1,66 @@
+"""An audit, on the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from evenveil._base.types import Json
+from evenveil.report import words
+from evenveil.report.terminal import grid, plain, verdict
+
+
+def summary(result: Json) -> Iterator[RenderableType]:
+    yield plain(words.privacy_line(result), "bold")
+    yield from fairness(result)
+    yield from notes(result)
+
+
+def fairness(result: Json) -> Iterator[RenderableType]:
+    """The rates, the gaps and the verdict."""
+    yield plain(
+        f"Rows: {words.count_text(result['rows'], result)}. {words.performance_line(result)}"
+    )
+    for attribute in result["attributes"]:
+        yield from _attribute(attribute, result)
+    yield ""
+    yield Text.assemble(verdict(result["verdict"].upper()), ". ", words.verdict_line(result))
+
+
+def notes(result: Json) -> Iterator[RenderableType]:
+    return (plain(f"Note: {note}") for note in result["notes"])
+
+
+def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
+    rates = words.shown_rates(result)[:3]
+    yield ""
+    yield grid(
+        [words.title(attribute["columns"]), "Rows", *(words.RATES[name] for name in rates)],
+        (
+            [
+                words.title(group["group"]) + (" (small)" if group["small"] else ""),
+                f"{max(group['count'], 0):,}",
+                *(words.rate_text(group["rates"][name]) for name in rates),
+            ]
+            for group in attribute["groups"]
+        ),
+    )
+    if attribute["unknown"]:
+        yield plain(
+            f"Rows with an unknown group: {words.count_text(attribute['unknown'], result)}."
+        )
+    gaps = {name: attribute["gaps"][name] for name in words.shown_notions(result)}
+    yield ""
+    yield grid(
+        ["Notion", "Gap (95% interval)", "Verdict", ""],
+        (
+            [
+                words.NOTIONS[name],
+                words.gap_text(gap),
+                verdict(gap["verdict"]),
+                "" if name in result["judged"] else "not enforced" if "rules" in result else "",
+            ]
+            for name, gap in gaps.items()
+        ),
+    )
+    yield from map(plain, dict.fromkeys(gap["reason"] for gap in gaps.values() if "reason" in gap))

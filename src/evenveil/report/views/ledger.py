@@ -1,0 +1,20 @@
+"""A ledger, on the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from evenveil._base.types import Json
+from evenveil.report.terminal import grid
+
+
+def summary(account: Json) -> Iterator[RenderableType]:
+    def cost(amounts: Json) -> list[str]:
+        return [f"{amounts['epsilon']:g}", f"{amounts['delta']:g}"]
+
+    totals = ([name.capitalize(), *cost(account[name])] for name in ("cap", "spent", "remaining"))
+    yield grid(["", "ε", "δ"], totals)
+    if account["charges"]:
+        charges = ([c["time"], c["purpose"], c["unit"], *cost(c)] for c in account["charges"])
+        yield ""
+        yield grid(["Time", "Purpose", "For each", "ε", "δ"], charges)

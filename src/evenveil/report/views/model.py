@@ -1,0 +1,66 @@
+"""A model, on the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from evenveil._base.types import Json
+from evenveil.report import words
+from evenveil.report.terminal import grid, plain
+from evenveil.report.views.audit import fairness, notes
+
+
+def summary(result: Json) -> Iterator[RenderableType]:
+    yield plain(words.privacy_line(result), "bold")
+    yield plain(words.kind_line(result))
+    yield plain("Estimated from noisy counts of the training rows:")
+    yield from fairness(result)
+    yield from _pooling(result)
+    yield from notes(result)
+    if "test" in result:
+        yield plain("\nOn the test rows (exact figures, not private)", "bold underline")
+        yield from fairness(result["test"])
+        yield from notes(result["test"])
+
+
+def details(result: Json) -> Iterator[RenderableType]:
+    """A model's spend, rule, columns and scorecard."""
+    if promise := result["guarantee"]:
+        yield plain("\nPrivacy", "bold")
+        yield plain(words.privacy_meaning(promise))
+        steps = ((s["name"], f"{s['share']:.1%}", s["mechanism"]) for s in promise["steps"])
+        yield grid(["Step", "Budget", "How"], steps)
+        yield from (plain(f"Assumes: {assumption}") for assumption in promise["assumptions"])
+    yield plain("\nDecision rule", "bold")
+    others = "everyone" if result["group_blind"] else "anyone else"
+    rules = ((words.title(rule["group"] or [others]), rule["text"]) for rule in result["rules"])
+    yield grid(["For", "Decision"], rules)
+    yield plain(f"Drawn at random: {words.percent(result['randomised_share'])} of decisions.")
+    yield plain("\nColumns", "bold")
+    columns = ((c["name"], c["type"], words.column_line(c)) for c in result["columns"])
+    yield grid(["Column", "Type", "How it is read"], columns)
+    card = result["scorecard"]
+    yield plain(f"\nScorecard: start at {card['base']:+.2f} and add", "bold")
+    yield grid(["Column", "Value", "Points"], (row for t in card["terms"] for row in _points(t)))
+
+
+def _pooling(result: Json) -> Iterator[RenderableType]:
+    """One line on what a model's discovery pooled or clipped."""
+    columns = result["columns"]
+    pooled = [f"{c['name']} {c['other_share']:.0%}" for c in columns if c["other_share"] >= 0.005]
+    clipped = [column["name"] for column in columns if column["outer_bands"]]
+    if pooled:
+        yield plain(f"Rare values pooled as “other”, by share of rows: {', '.join(pooled)}.")
+    if clipped:
+        yield plain(f"Extreme values clipped into the outer bands: {', '.join(clipped)}.")
+
+
+def _points(term: Json) -> Iterator[tuple[str, str, str]]:
+    name = " with ".join(term["columns"])
+    if len(term["columns"]) == 2:
+        cells = [points for row in term["points"] for points in row]
+        yield name, "a table; see the report or --json", f"{min(cells):+.2f} to {max(cells):+.2f}"
+        return
+    for label, points in zip(term["levels"][0], term["points"], strict=True):
+        yield name, label, f"{points:+.2f}"
+        name = ""
