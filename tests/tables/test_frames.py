@@ -14,7 +14,9 @@ from evenveil.tables.notation import Notation
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_frames_keep_their_names_and_values(make):
     table = as_table(make({"sex": ["f", None], "age": [30, 41]}), "X")
-    assert table.frame.to_dict(as_series=False) == {"sex": ["f", None], "age": [30, 41]}
+    assert table.header.names == ["sex", "age"]
+    assert table["sex"].to_list() == ["f", None]
+    assert clean(table["age"], Notation()).values.tolist() == [30, 41]
 
 
 def test_unnamed_and_repeated_columns_get_names():

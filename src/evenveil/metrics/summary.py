@@ -118,7 +118,7 @@ def _gap(
     peopled = groups[SELECTION].defined | noisy
     reason = None
     for rate in rates:
-        missing = [titles[place] for place in np.flatnonzero(peopled & ~groups[rate].defined)]
+        missing = list(itertools.compress(titles, peopled & ~groups[rate].defined))
         if missing:
             reason = f"There are {_lacking(rate, noisy)} in {listing(missing, 3)}."
     if gap is None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.types import Floats, Ints
-from evenveil.tables.notation import LOOKS_GROUPED, Notation, parse_dates, parse_numbers
+from evenveil.tables.notation import LOOKS_GROUPED, Notation, as_days, parse_dates, parse_numbers
 
 BLANK, NUMBER, DATE = -1, -2, -3
 _BLANKS = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"]
@@ -128,8 +128,7 @@ def identities(column: pl.Series) -> Keys:
 def clean(column: pl.Series, notation: Notation) -> Cells:
     """Read every cell of `column` as a blank, a number, a date or a word."""
     if column.dtype.is_temporal():
-        days = (column.dt.epoch("s") / 86_400).to_numpy()
-        return _only(DATE, days)
+        return _only(DATE, as_days(column.dt.epoch("s")))
     if column.dtype != pl.String:
         return _only(NUMBER, column.cast(pl.Float64).to_numpy())
 

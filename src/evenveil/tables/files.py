@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import cast
 
 import fastexcel
 import polars as pl
@@ -152,7 +151,7 @@ def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
 def _blocks(path: Path) -> Iterator[bytes]:
     size = 0
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        while block := cast(bytes, file.read(_TOP_BYTES)):
+        while block := file.read(_TOP_BYTES):
             size += len(block)
             if size > MAX_BYTES:
                 raise _too_large(path)

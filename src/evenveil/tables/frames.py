@@ -95,9 +95,11 @@ def spell(cell: Any) -> str | None:
 def _spell_float(value: float) -> str:
     if value.is_integer() and abs(value) < 1e38:
         return str(int(value))
+    text = repr(value)
     if not 1e-4 <= abs(value) < 1e38:  # Python and polars write exponents differently
-        return str(pl.Series([value]).cast(pl.String).item())
-    return f"{value!r}e0"  # so that 1.234 is never read as 1234
+        text = str(pl.Series([value]).cast(pl.String).item())
+    # So that 1.234 is never read as 1234, and has no say in how text is read.
+    return f"{text}e0" if "." in text and "e" not in text else text
 
 
 def _spell_moment(moment: datetime.datetime) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Mask
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.tables.table import Table
 
 DECIMAL_MARKS = (".", ",")
@@ -104,7 +104,8 @@ def _days(parts: pl.DataFrame) -> pl.Series:
         return pl.col(name).cast(pl.Int32, strict=False)
 
     year = number("y")
-    century = pl.when(year >= 100).then(0).when(year >= 69).then(1900).otherwise(2000)
+    in_full = pl.col("y").str.len_bytes() > 2
+    century = pl.when(in_full).then(0).when(year >= 69).then(1900).otherwise(2000)
     month = pl.col("m").replace({name: str(i + 1) for i, name in enumerate(_MONTHS)})
     date = pl.format("{}-{}-{}", year + century, month, "d").str.to_date("%Y-%m-%d", strict=False)
     hour = (
@@ -115,7 +116,13 @@ def _days(parts: pl.DataFrame) -> pl.Series:
     east = pl.when(pl.col("zh").str.starts_with("-")).then(-1).otherwise(1)
     zone = number("zh").fill_null(0) * 60 + east * number("zn").fill_null(0)
     seconds = ((hour * 60 + number("n") - zone) * 60 + number("s").fill_null(0)).fill_null(0)
-    return parts.select((date.cast(pl.Int64) * 86_400 + seconds) / 86_400).to_series()
+    moments = parts.select(date.cast(pl.Int64) * 86_400 + seconds).to_series()
+    return pl.Series(as_days(moments), nan_to_null=True)
+
+
+def as_days(seconds: pl.Series) -> Floats:
+    """Divide in numpy: in polars the last bit of a quotient depends on the column's length."""
+    return np.asarray(seconds.cast(pl.Float64).to_numpy() / 86_400, dtype=np.float64)
 
 
 def votes(table: Table, names: Sequence[str]) -> tuple[Ints, Ints]:
