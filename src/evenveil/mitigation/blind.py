@@ -63,7 +63,7 @@ class PricedLoss:
         overall = np.clip(approved.sum(axis=1) / sizes.sum(axis=1), 0, 1)[:, None]
         ahead = np.clip(((1 - overall) * approved - overall * declined) / sizes, -0.3, 0.3)
 
-        # Rates near 0 or 1 answer weakly to a price. Rates that are mostly noise should not set one.
+        # Rates near 0 or 1 answer weakly to a price. Those that are mostly noise set none.
         doubt = noisy.sigma / sizes
         response = 1 / np.maximum(4 * overall * (1 - overall), 0.25) / (1 + (doubt / 0.4) ** 2)
         allowed = self._slack * (1 - mix)
@@ -72,9 +72,8 @@ class PricedLoss:
         self._recent += 0.7 * (ahead - self._recent)
         damping = _DAMPING * response / (1 + doubt / 0.05) * _shrink(self._recent, allowed)
         self._row_prices = np.append(self._prices + damping, 0.0)[self._cells]
-        self._scale = 1 / (
-            1 + 0.5 * np.abs(self._prices).max()
-        )  # or clipping would undo the prices
+        # Without this, clipping would undo the prices.
+        self._scale = 1 / (1 + 0.5 * np.abs(self._prices).max())
 
 
 def _shrink(values: Floats, by: Floats) -> Floats:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.basis import T
 from evenveil.models.descent import logistic
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.grid import plausible
@@ -34,7 +33,7 @@ class ScoreProfile:
         chance = logistic((self.bounds[:-1] + self.bounds[1:]) / 2)
         weight = np.append(
             0.0,
-            np.cumsum((self.rows + 1e-6) ** T("EM", 0.7) * (chance * (1 - chance)) ** T("EP", 0.7)),
+            np.cumsum((self.rows + 1e-6) ** 0.7 * (chance * (1 - chance)) ** 0.7),
         )
         at_zero = np.interp(0.0, self.bounds, weight)
         marks = at_zero + np.arange(-bins, bins + 1) * weight[-1] / bins

@@ -19,7 +19,6 @@ from evenveil.mitigation.blind import PricedLoss
 from evenveil.mitigation.calibration import profile_scores
 from evenveil.mitigation.model import FairModel, Goal
 from evenveil.mitigation.rule import RuleSolver
-from evenveil.models.basis import T
 from evenveil.models.descent import LogisticLoss, Loss
 from evenveil.models.learner import Binned, intervals_affordable, learn_scorecard
 from evenveil.privacy.budget import Budget
@@ -181,8 +180,8 @@ def _group_sizes(
             )
         elif unknown.sum() > 3 * noisy.sigma * math.sqrt(unknown.size):
             note(
-                f"About {unknown.sum():,.0f} rows have a blank {attribute.column!r}, or a group too "
-                "small to be named. They count as unknown and get the pooled rule."
+                f"About {unknown.sum():,.0f} rows have a blank {attribute.column!r}, or a group "
+                "too small to be named. They count as unknown and get the pooled rule."
             )
     return sizes.reshape(-1, 2)
 
@@ -200,9 +199,9 @@ def _plan_rule(
     if goal.fairness in ("equal_opportunity", "equalized_odds"):
         rows = np.sqrt(rows * weighty.min(axis=1))
     smallest = max(float(rows.min()) if len(rows) else float(sizes.sum()), 1.0)
-    most = T("RMAX", 0.25) if goal.fairness else 0.05 if attributes else 0.01
-    share = min(max((T("RK", 1100) * budget.sigma(1.0) / smallest) ** 2, 0.01), most)
-    return share, int(np.clip(T("BINS", 0.6) * math.sqrt(smallest / budget.sigma(share)), 4, 40))
+    most = 0.25 if goal.fairness else 0.05 if attributes else 0.01
+    share = min(max((1100 * budget.sigma(1.0) / smallest) ** 2, 0.01), most)
+    return share, int(np.clip(0.6 * math.sqrt(smallest / budget.sigma(share)), 4, 40))
 
 
 def _bin_rows(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.basis import T
 from evenveil.models.scorecard import Axis, Scorecard, Term
 
 
@@ -17,7 +16,9 @@ def in_bands(card: Scorecard) -> Scorecard:
             levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
             points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
             axis = Axis(place, levels.astype(np.int32))
-            terms[place] = Term((axis,), points, np.bincount(levels, term.shares))
+            terms[place] = Term(
+                (axis,), points, np.bincount(levels, term.shares).astype(np.float64)
+            )
     return Scorecard(card.columns, card.base, tuple(terms))
 
 
@@ -29,7 +30,7 @@ def _bands(points: Floats, weights: Floats) -> Ints:
         steps = np.diff(np.bincount(bands, weights * points) / mass)
         cost = steps**2 * mass[1:] * mass[:-1] / (mass[1:] + mass[:-1])
         padded = np.concatenate([[np.inf], cost, [np.inf]])
-        joined = (cost < T("BAND", 1e-4)) & (cost < padded[:-2]) & (cost <= padded[2:])
+        joined = (cost < 1e-5) & (cost < padded[:-2]) & (cost <= padded[2:])
         if not joined.any():
             break
         bands = np.append(0, np.cumsum(~joined))[bands]

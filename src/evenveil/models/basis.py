@@ -5,7 +5,6 @@ neighbouring intervals share strength, and spends no sensitivity on what all row
 """
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +12,6 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.models.scorecard import Axis
 from evenveil.privacy.columns import Sketch
-
-T = lambda k, d: float(os.environ.get(k, d))
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Block:
 
 
 def shares_of(sketch: Sketch) -> Floats:
-    return (sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum()
+    return np.asarray((sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum())
 
 
 def column_block(column: int, sketch: Sketch, signal: float) -> Block:
@@ -51,14 +48,16 @@ def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Blo
     common = [p for p in np.argsort(-shares)[: 2 * levels] if p >= intervals and shares[p] > 0.01]
     by_bin[intervals:] = ordered + len(common)
     by_bin[sorted(common)] = ordered + np.arange(len(common))
-    merged = np.bincount(by_bin, shares)
+    merged = np.bincount(by_bin, shares).astype(np.float64)
     return Block((Axis(column, by_bin),), merged, _basis(merged, ordered, signal))
 
 
 def pair_block(first: Block, second: Block) -> Block:
     """Cross two coarse blocks. Both are centred, so the pair holds only their interaction."""
-    shares = np.kron(first.shares, second.shares)
-    return Block(first.axes + second.axes, shares, np.kron(first.basis, second.basis))
+    shares = np.kron(first.shares, second.shares).astype(np.float64)
+    return Block(
+        first.axes + second.axes, shares, np.kron(first.basis, second.basis).astype(np.float64)
+    )
 
 
 def _runs(shares: Floats, levels: int) -> Ints:
@@ -73,17 +72,18 @@ def _runs(shares: Floats, levels: int) -> Ints:
 def _basis(shares: Floats, intervals: int, signal: float) -> Floats:
     """The first `intervals` cells are ordered. `signal` is the ratio of rows to noise."""
     likeness = np.eye(len(shares))
+    richness = math.log10(max(signal, 1.0))
     if intervals:
         steps = (shares[:intervals] + 0.01 / intervals) ** 0.3
         place = (np.cumsum(steps) - steps / 2) / steps.sum()
         near = np.exp(-np.abs(place[:, None] - place) / 0.2)
-        likeness[:intervals, :intervals] = (
-            T("AMP", 2) * near + T("NUG", 0.4) * near**10
-        )  # trends and local bumps
+        # Broad trends, and local bumps that grow taller and narrower as the noise falls.
+        height, narrowness = (np.interp(richness, [2.7, 3.7], by) for by in ([0.2, 3], [10, 70]))
+        likeness[:intervals, :intervals] = 2 * near + height * near**narrowness
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors
     variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)
     # Whiten in part: rare directions gain, as far as the noise lets them be learned.
-    power = np.interp(math.log10(max(signal, 1.0)), [2, 4], [T("WL", 0.15), T("WH", 0.35)])
-    gains = ((np.maximum(variances, 0) + T("EPS", 0.005)) / 0.255) ** -power
+    power = np.interp(richness, [2, 4], [0.05, 0.35])
+    gains = ((np.maximum(variances, 0) + 0.002) / 0.255) ** -power
     return np.asarray(vectors @ directions * gains)

@@ -6,12 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.basis import T
 from evenveil.models.design import Design
 from evenveil.privacy.budget import Budget
 
 STEP = "Learn the scorecard"
-CLIP = 0.55
+CLIP = 0.45
 _MOMENTUM = 0.8
 
 
@@ -66,9 +65,9 @@ def descend(
     signal to noise. The result is the average of the second half of the path.
     """
     signal = rows / budget.sigma(share)
-    distance = T("DIST", 700) * (signal / 4000) ** 0.85 * (0.18 / curvature) ** 0.5
+    distance = 1050 * (signal / 4000) ** 0.85 * (0.18 / curvature) ** 0.5
     largest = 25 * 0.18 / max(curvature, 0.1)
-    steps = 2 * int(np.clip(distance / largest / 2, T("MINS", 16), 50))
+    steps = 2 * int(np.clip(distance / largest / 2, 16, 50))
     rate = min(distance / steps, largest)
     for_gradient = share * (1 - loss.steering) / steps
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints, Progress
 from evenveil.models.bands import in_bands
-from evenveil.models.basis import Block, T, coarse_block, column_block, pair_block
+from evenveil.models.basis import Block, coarse_block, column_block, pair_block
 from evenveil.models.descent import CLIP, STEP, Loss, descend
 from evenveil.models.design import Design
 from evenveil.models.scorecard import Scorecard, Term, cells_of
@@ -27,7 +27,7 @@ from evenveil.privacy.columns import Sketch
 
 # "Signal" is the number of rows over the noise that a share of the budget puts on a count.
 _SIGNAL_FOR_PAIRS = 2_500
-_SIGNAL_FOR_THREE_ROUNDS = 12_000
+_SIGNAL_FOR_THREE_ROUNDS = 3_000
 _CHOOSING = 0.06
 _CANDIDATE_COLUMNS = 24
 
@@ -53,7 +53,7 @@ class Binned:
 
 def intervals_affordable(signal: float) -> float:
     """Return how finely to cut a numeric column, given the ratio of rows to noise."""
-    return float(np.clip(T("FINE", 1.5) * math.sqrt(signal), 16, 160))
+    return float(np.clip(2.5 * math.sqrt(signal), 16, 160))
 
 
 def learn_scorecard(
@@ -129,7 +129,7 @@ def _choose_pairs(
     # cell's rows, and the luck of the noisiest of many candidates.
     chance = 0.55 * math.sqrt(data.rows * data.variance)
     roots = [float(np.sqrt(block.shares).sum()) for block in coarse]
-    luck = T("LUCK", 4) * budget.sigma(share) * math.log(len(coarse) + 1)
+    luck = 4 * budget.sigma(share) * math.log(len(coarse) + 1)
     handicaps = {
         (a, b): chance * roots[a] * roots[b] + luck
         for a, b in itertools.combinations(range(len(coarse)), 2)

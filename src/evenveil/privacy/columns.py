@@ -7,7 +7,6 @@ what was named. Later looks count rows in the bins made so far. All else is post
 """
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,7 +19,6 @@ from evenveil.tables.bins import Bins
 from evenveil.tables.cells import DATE, NUMBER, Cells
 from evenveil.tables.schema import Column
 
-T = lambda k, d: float(os.environ.get(k, d))
 STEP = "Find column types, ranges and categories"
 _MOST_CATEGORIES = 200
 _ZOOMS = 3
@@ -77,7 +75,7 @@ def discover_columns(
     if unknown:
         # Aim to name whatever one row in 200 holds, as far as a fair part of the budget allows.
         needed = (6 * budget.sigma(1.0, math.sqrt(len(unknown))) / (rows / 200)) ** 2
-        share = min(max(needed, 0.01), T("DS", 0.08) + 0.17 * min(needed / 1000, 1.0))
+        share = min(max(needed, 0.01), 0.08 + 0.17 * min(needed / 1000, 1.0))
         named = budget.frequent(
             STEP, share, 0.7, [_first_look(cells[p]) for p in unknown], 1 + int(rows / 2000)
         )
@@ -89,7 +87,7 @@ def discover_columns(
     for look in range(1 + _ZOOMS):
         if not pending:
             break
-        counted = _count(budget, cells, pending, rows, 0.01 if look else T("MS", 0.04))
+        counted = _count(budget, cells, pending, rows, 0.01 if look else 0.04)
         usable = usable | counted
         pending = {place: sketch for place, sketch in counted.items() if _crowded(sketch)}
         if 32 * budget.sigma(0.01, math.sqrt(len(pending))) > rows:
@@ -165,7 +163,7 @@ def _from_first_look(column: Column, cells: Cells, found: dict[int, float]) -> S
 def _count(
     budget: Budget, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
 ) -> dict[int, Sketch]:
-    """Split the intervals, count the rows in each bin, and shed the intervals that turn out to be empty."""
+    """Split the intervals, count the rows in each bin, and shed those that turn out empty."""
     sigma = budget.sigma(share, math.sqrt(len(sketches)))
     sketches = {place: sketch.finer(24, 4 * sigma) for place, sketch in sketches.items()}
     codes = [(sketch.bins.place(cells[p]), len(sketch.rows)) for p, sketch in sketches.items()]
