@@ -7,6 +7,8 @@ from dp_accounting import gaussian_mechanism
 from scipy import stats
 
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.noise import Noise
+from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.terms import Terms
 from evenveil.tables.schema import Schema
 
@@ -21,6 +23,21 @@ def budget(epsilon=1.0, rows_per_person=None, noise=None):
     return Budget(terms, "test", Schema(public=True))
 
 
+def pure_budget(epsilon=1.0, rows_per_person=None, noise=None, delta=0):
+    person = None if rows_per_person is None else "id"
+    terms = Terms(epsilon, delta, person, rows_per_person or 1, None, noise)
+    return PureBudget(terms, "test", Schema(public=True))
+
+
+def weaken_noise(patch):
+    """Make every kind of noise 30% too small."""
+    whole = Noise.whole
+    patch.setattr(Noise, "whole", lambda self, scale, n: whole(self, 0.7 * scale, n))
+    for name in ("blur", "laplace", "softmax"):
+        draw = getattr(Noise, name)
+        patch.setattr(Noise, name, lambda self, x, scale, draw=draw: draw(self, x, 0.7 * scale))
+
+
 @functools.cache
 def allowed_mu(epsilon):
     """The μ that ε and three quarters of δ allow."""
@@ -31,6 +48,12 @@ def has_spread(noise, sigma):
     """Chi-squared test of the second moment of centred Gaussian noise."""
     low, high = stats.chi2.interval(1 - FALSE_ALARM, len(noise))
     return bool(low < np.sum(np.square(noise / sigma)) < high)
+
+
+def has_laplace_scale(noise, scale):
+    """The sizes of n Laplace draws add up to a gamma variable."""
+    low, high = stats.gamma.interval(1 - FALSE_ALARM, len(noise))
+    return bool(low < np.sum(np.abs(noise / scale)) < high)
 
 
 def has_chances(counts, chances):

@@ -73,7 +73,7 @@ def test_meaningless_amounts_are_refused(bad):
     with pytest.raises(ev.InputError, match="epsilon"):
         Terms(bad)
     with pytest.raises(ev.InputError, match="delta"):
-        Terms(1.0, bad)
+        Budget(Terms(1.0, bad), "", ev.Schema(public=True))
 
 
 def test_settings_that_only_look_private_are_refused():

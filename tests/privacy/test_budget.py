@@ -12,7 +12,7 @@ from scipy import special, stats
 import evenveil as ev
 from evenveil.privacy.noise import Noise
 from evenveil.tables.table import Table
-from tests.privacy.oracle import DELTA, allowed_mu, budget, has_chances, has_spread
+from tests.privacy.oracle import DELTA, allowed_mu, budget, has_chances, has_spread, weaken_noise
 
 SEED = ev.InsecureSeed(0)
 UNITS = pytest.mark.parametrize("k", [None, 3], ids=["row", "person"])
@@ -162,10 +162,7 @@ def test_noise_has_the_scale_that_the_guarantee_needs(check, k):
 
 @CHECKS
 def test_noise_30_percent_too_small_is_caught(check, monkeypatch):
-    whole, blur, softmax = Noise.whole, Noise.blur, Noise.softmax
-    monkeypatch.setattr(Noise, "whole", lambda self, scale, n: whole(self, 0.7 * scale, n))
-    monkeypatch.setattr(Noise, "blur", lambda self, x, scale: blur(self, x, 0.7 * scale))
-    monkeypatch.setattr(Noise, "softmax", lambda self, x, scale: softmax(self, x, 0.7 * scale))
+    weaken_noise(monkeypatch)
     assert not check(None)
 
 

@@ -14,14 +14,17 @@ _EPSILONS, _DELTAS = (1e-4, 1e9), (1e-15, 1e-2)
 
 
 def check_privacy(epsilon: float, delta: float) -> None:
-    """Refuse an ε or δ that means nothing, or that lies outside what the samplers can honour."""
+    """Refuse an ε or δ that means nothing, or that lies outside what the samplers can honour.
+
+    A δ of exactly 0 asks for pure ε-DP.
+    """
     for name, value, (low, high) in (("epsilon", epsilon, _EPSILONS), ("delta", delta, _DELTAS)):
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise InputError(f"{name} must be a number, not {value!r}.")
-        if not low <= float(value) <= high:
+        if not (low <= float(value) <= high or (name == "delta" and value == 0)):
             raise InputError(
-                f"{name} must be a positive, finite number from {low:g} to {high:g}, "
-                f"not {float(value):g}."
+                f"{name} must be a positive, finite number from {low:g} to {high:g}"
+                f"{' (or 0, for pure epsilon)' * (name == 'delta')}, not {float(value):g}."
             )
 
 
@@ -36,7 +39,9 @@ def gaussian_delta(mu: float, epsilon: float) -> float:
 
 def gaussian_mu(epsilon: float, delta: float) -> float:
     """Return the largest μ that is (ε, δ)-DP, less a margin of one part in a million."""
-    low, high = 1e-9, 1e6
+    if not delta > 0:
+        raise InputError("Gaussian noise needs a positive delta, such as 1e-6.")
+    low, high = 1e-12, 1e6
     for _ in range(60):
         middle = math.sqrt(low * high)
         low, high = (middle, high) if gaussian_delta(middle, epsilon) <= delta else (low, middle)

@@ -50,4 +50,4 @@ def plausible(noisy: Floats, total: float) -> Floats:
     """Return the counts nearest to `noisy` that are not negative and add up to `total`."""
     ordered = np.sort(noisy)[::-1]
     shifts = (np.cumsum(ordered) - total) / np.arange(1, len(noisy) + 1)
-    return np.maximum(noisy - shifts[np.flatnonzero(ordered > shifts)[-1]], 0.0)
+    return np.asarray(np.maximum(noisy - shifts[np.flatnonzero(ordered > shifts)[-1]], 0.0))

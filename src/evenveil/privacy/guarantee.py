@@ -11,6 +11,7 @@ class Step:
     """One use of the private rows.
 
     It is `mu`-Gaussian-DP except with probability `delta`. `share` is its part of the total μ².
+    Where `mu` is 0, it is (`epsilon`, `delta`)-DP instead, and `share` is its part of the total ε.
     """
 
     name: str
@@ -18,6 +19,7 @@ class Step:
     share: float
     mu: float
     delta: float
+    epsilon: float = 0.0
 
 
 @dataclass(frozen=True)

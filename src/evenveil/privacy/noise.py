@@ -61,6 +61,15 @@ class Noise:
         noisy = values + sigma * self._generator.standard_normal(values.shape)
         return np.rint(noisy / step) * step
 
+    def laplace(self, values: Ints, scale: float) -> Floats:
+        """Add whole numbers z drawn with probability proportional to exp(-|z|/`scale`), exactly
+        (Canonne, Kamath and Steinke 2020). Sums beyond 64 bits are clamped."""
+        if not self.secure:
+            up, down = np.floor(scale * self._generator.standard_exponential((2, len(values))))
+            return np.asarray(values + up - down)
+        noisy = _discrete_laplace(scale)(values.tolist()) if len(values) else []
+        return np.array(noisy, dtype=np.float64)
+
     def softmax(self, scores: Sequence[float], temperature: float) -> int:
         """Pick a position with probability proportional to exp(score / temperature), exactly."""
         if not self.secure:
@@ -69,6 +78,10 @@ class Noise:
 
     def shuffled(self, size: int) -> Ints:
         return self._generator.permutation(size)
+
+    def uniform(self, size: int) -> Floats:
+        """Draw multiples of 2⁻⁵³ from [0, 1), all equally likely."""
+        return self._generator.random(size)
 
 
 @functools.lru_cache(maxsize=32)
@@ -80,6 +93,17 @@ def _discrete_gaussian(scale: float) -> Any:
 
     enable_features("contrib")
     return make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
+
+
+@functools.lru_cache(maxsize=32)
+def _discrete_laplace(scale: float) -> Any:
+    from opendp.domains import atom_domain, vector_domain
+    from opendp.measurements import make_laplace
+    from opendp.metrics import l1_distance
+    from opendp.mod import enable_features
+
+    enable_features("contrib")
+    return make_laplace(vector_domain(atom_domain(T="i64")), l1_distance(T="i64"), scale)
 
 
 @functools.lru_cache(maxsize=4)

@@ -14,6 +14,7 @@ import polars as pl
 from evenveil._base.errors import InputError
 from evenveil._base.types import Mask
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.groups import Attribute, in_order
 from evenveil.tables.notation import Notation, settle, votes
@@ -26,7 +27,7 @@ MAX_SLOTS = 400
 OUTLINE = "Find the labels and groups"
 
 
-def count_rows(budget: Budget, usable: Mask, note: Callable[[str], None], why: str) -> float:
+def count_rows(budget: Spending, usable: Mask, note: Callable[[str], None], why: str) -> float:
     """Estimate the number of `usable` rows. If many others are left out, say so and `why`."""
     noisy = budget.histograms("Count the rows", 0.005, [(usable.astype(np.int8), 2)])
     unusable, rows = noisy.arrays[0]
@@ -36,7 +37,7 @@ def count_rows(budget: Budget, usable: Mask, note: Callable[[str], None], why: s
 
 
 def discover_notation(
-    budget: Budget,
+    budget: Spending,
     table: Table,
     names: Sequence[str],
     known: Notation,
@@ -118,6 +119,8 @@ def _frequent_values(
     return values
 
 
-def _share_to_see(budget: Budget, rows: float, histograms: int, least: float, most: float) -> float:
+def _share_to_see(
+    budget: Spending, rows: float, histograms: int, least: float, most: float
+) -> float:
     """Return the share at which this many `rows` stand six standard deviations clear of noise."""
-    return min(max((6 * budget.sigma(1.0, math.sqrt(histograms)) / rows) ** 2, least), most)
+    return min(max(budget.share_for(rows / 6, histograms), least), most)
