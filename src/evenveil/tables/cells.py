@@ -14,7 +14,8 @@ from evenveil._base.types import Floats, Ints
 from evenveil.tables.notation import LOOKS_GROUPED, Notation, as_days, parse_dates, parse_numbers
 
 BLANK, NUMBER, DATE = -1, -2, -3
-_BLANKS = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"]
+_SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
+_BLANKS = ["", "?", "na", "n/a", "<na>", "nan", "nat", "null", *_SPREADSHEET_ERRORS]
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -67,7 +68,7 @@ def _fold(text: pl.Series) -> pl.Series:
         pl.col("text")
         .str.normalize("NFKC")
         .str.to_lowercase()
-        .str.replace_all(r"[\u200b\ufeff]", "")
+        .str.replace_all(r"[\x00\u200b\ufeff]", "")
         .str.replace_all(r"\s+", " ")
         .str.strip_chars_start()
         .str.strip_chars_end(". ")

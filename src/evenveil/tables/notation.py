@@ -155,7 +155,8 @@ def votes(table: Table, names: Sequence[str]) -> tuple[Ints, Ints]:
     point, comma = seen(decimal(r"\.", ","), columns), seen(decimal(",", r"\."), marked)
     unclear = seen(amount("[1-9][0-9]{0,2},[0-9]{3}"), marked)
     if table.separator == ";":  # files use semicolons because the comma is their decimal mark
-        comma, unclear = comma | (unclear & ~point), seen(LOOKS_GROUPED, columns)
+        comma |= unclear & ~point
+        unclear = seen(amount(r"[1-9][0-9]{0,2}\.[0-9]{3}"), columns)
     elif table.separator == ",":
         point |= unclear & ~comma
     return _ballot(point, comma, unclear), _ballot(
