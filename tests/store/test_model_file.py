@@ -68,7 +68,7 @@ def refused(path):
 
 
 def test_a_model_is_written_back_byte_for_byte(whole, tmp_path):
-    Saved.read(whole).write(tmp_path / "copy")
+    ev.save(ev.load(whole), tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == whole.read_bytes()
     assert not refused(whole)
 
@@ -87,7 +87,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(whole, tmp_path):
         changed[rng.randrange(len(content))] ^= rng.randrange(1, 256)
         (tmp_path / "changed").write_bytes(changed)
         try:
-            Saved.read(tmp_path / "changed").write(tmp_path / "copy")
+            ev.save(ev.load(tmp_path / "changed"), tmp_path / "copy")
         except ev.InputError:
             continue
         assert (tmp_path / "copy").read_bytes() == content
@@ -101,7 +101,7 @@ def places(value, path=()):
 
 
 def test_an_edited_manifest_is_refused_or_works(members, pack):
-    manifest = json.loads(members["manifest.json"])
+    manifest = json.loads(members["manifest.json"]) | {"settings": {}}
     odd = {str: ["", "\ud800"], list: [[]], int: [-1, 10**30], float: [-1.0, 0, 1e308]}
     outcomes = []
     for *parents, key in places(manifest):
@@ -130,7 +130,11 @@ def test_an_edited_array_is_refused_or_works(members, pack):
     [
         ("arrays/0.npy", npy(np.array([print], dtype=object)), "damaged"),
         ("arrays/0.npy", npy(np.array([np.nan])), "damaged"),
-        ("arrays/0.npy", npy(np.zeros(1)).replace(b"(1,), }" + b" " * 12, b"(1000000000000,), }"), "damaged"),
+        (
+            "arrays/0.npy",
+            npy(np.zeros(1)).replace(b"(1,), }" + b" " * 12, b"(1000000000000,), }"),
+            "damaged",
+        ),
         ("../extra", b"", "damaged"),
         ("manifest.json", b"[" * 100_000, "damaged"),
         ("manifest.json", b'{"format": 2}', "Upgrade"),

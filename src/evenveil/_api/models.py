@@ -1,38 +1,30 @@
 """Inspect, save and load a fitted model."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil.mitigation.saved import Saved
 from evenveil.report.result import Report
+from evenveil.store.archive import open_archive
+from evenveil.store.objects import Unpacker, write_object
+from evenveil.tasks.catalogue import KINDS
 
-if TYPE_CHECKING:
-    from evenveil.mitigation.classifier import PrivateFairClassifier
 
-
-def inspect(model: "PrivateFairClassifier") -> Report:
-    """Report a fitted model's guarantee, fairness and scorecard. This spends no budget."""
+def inspect(model: Any) -> Report:
+    """Report a fitted model's guarantee and what it has learned. This spends no budget."""
     from evenveil.tasks.describe import describe
 
-    return Report(describe(_saved(model).model))
+    return Report(describe(model._state.model))
 
 
-def save(model: "PrivateFairClassifier", path: PathLike) -> None:
-    """Write a fitted model. The file holds only released values, and no ledger, schema or seed."""
-    _saved(model).write(path)
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted estimator, Pipeline or policy, with no pickle.
+
+    The file holds no ledger, schema or seed of noise. That of a private model holds only released
+    values. Wrapped scikit-learn models must be of the classes that docs/formats.md lists.
+    """
+    write_object(path, model, KINDS)
 
 
-def load(path: PathLike) -> "PrivateFairClassifier":
-    """Read a model written by `save` or by `evenveil train`. No code in the file is run."""
-    from evenveil.mitigation.classifier import from_saved
-
-    return from_saved(Saved.read(path))
-
-
-def _saved(model: "PrivateFairClassifier") -> Saved:
-    from evenveil.mitigation.classifier import PrivateFairClassifier, to_saved
-
-    if not isinstance(model, PrivateFairClassifier):
-        raise InputError(f"Expected a PrivateFairClassifier, not {type(model).__name__}.")
-    return to_saved(model)
+def load(path: PathLike) -> Any:
+    """Read what `save` or `evenveil train` wrote. No code in the file is run."""
+    return open_archive(path, lambda manifest, arrays: Unpacker(arrays, KINDS).unpack(manifest))

@@ -1,46 +1,41 @@
 """The private and fair classifier, as a scikit-learn estimator."""
 
-import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import EvenveilWarning, InputError
-from evenveil._base.types import Floats
+from evenveil._base.types import Floats, Json
 from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.base import accuracy, lottery_of
 from evenveil.mitigation.model import Decisions, Goal
 from evenveil.mitigation.reasons import decision_table
-from evenveil.mitigation.saved import Saved, label_type_of, typed_labels
+from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.training import Roles, check_roles, train_model
+from evenveil.models.estimator import (
+    Estimator,
+    column_of,
+    groups_for,
+    notation_for,
+    read_sample,
+    sized,
+    warn,
+)
 from evenveil.privacy.budget import Budget
-from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.terms import Terms
-from evenveil.tables.frames import (
-    as_column,
-    as_columns,
-    as_table,
-    check_aligned,
-    column_names,
-    holds_text,
-    spell_label,
-)
-from evenveil.tables.labels import positives
-from evenveil.tables.notation import exact_notation
+from evenveil.store.interface import label_array, label_type_of, typed_labels
+from evenveil.tables.frames import check_aligned, holds_text, spell_label
 from evenveil.tables.schema import Schema, as_schema
-from evenveil.tables.table import Table
 
 
-class PrivateFairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A scorecard and a fair decision rule, learned from a raw table under one (ε, δ).
 
     Column types, ranges, categories, groups and labels are discovered privately unless a public
@@ -84,11 +79,7 @@ class PrivateFairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         The two labels, sorted.
     """
 
-    _GROUPS: ClassVar[dict[str, bool]] = {"sensitive_features": True}
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {**_GROUPS, "person": True}
-    __metadata_request__predict = _GROUPS
-    __metadata_request__predict_proba = _GROUPS
-    __metadata_request__score = _GROUPS
+    _state: Saved
 
     def __init__(
         self,
@@ -126,54 +117,23 @@ class PrivateFairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """
         goal = Goal(notion_named(self.fairness), self.max_gap, bool(self.group_blind))
         schema = as_schema(self.schema)
-        inputs = _features(X)
-        if y is None:
-            raise InputError("fit requires y to be passed, but the target y is None.")
-        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        check_aligned(X=X, y=y, sensitive_features=sensitive_features, person=person)
-        if not len(inputs):
-            raise InputError("X is empty: it has no rows.")
-        groups = _columns(sensitive_features, inputs, "sensitive_features")
-        people = [] if person is None else [_one_column(person, inputs, "person")]
-        special = [as_column(y, "y"), *groups, *people]
-        taken = [column.name for column in special if inputs.header.copies(column.name)]
-        features = [n for n in inputs.header.without(taken) if schema.column(n).type != "ignore"]
-
-        table = Table.of([*(inputs[name] for name in features), *special])
-        target, *others = table.header.names[len(features) :]
-        positive = spell_label(self.pos_label)
-        roles = Roles(tuple(features), target, positive, tuple(others[: len(groups)]))
+        sample = read_sample(X, y, sensitive_features, person, schema)
+        inputs, positive = sample.inputs, spell_label(self.pos_label)
+        roles = Roles(inputs.features, str(inputs.target), positive, inputs.sensitive)
         check_roles(roles, goal, schema)
-        owner = others[-1] if people else None
         terms = Terms(
-            self.epsilon, self.delta, owner, self.rows_per_person, self.ledger, self.noise
+            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
         )
-        lottery = 0
-        if self.random_state is not None:
-            lottery = int(check_random_state(self.random_state).randint(2**31))
-
-        model = train_model(table, roles, goal, schema, Budget(terms, "fit", schema), lottery)
+        lottery = lottery_of(self.random_state)
+        model = train_model(
+            sample.table, roles, goal, schema, Budget(terms, "fit", schema), lottery
+        )
         for note in model.notes:
-            _warn(note)
+            warn(note)
         text = isinstance(self.pos_label, str) or holds_text(y)
-        return self._adopt(
-            Saved(
-                model,
-                float(self.epsilon),
-                float(self.delta),
-                int(self.rows_per_person),
-                tuple(inputs.header.names),
-                column_names(X) is not None,
-                "str" if text else label_type_of(model.labels),
-            )
-        )
-
-    @property
-    def guarantee_(self) -> Guarantee | NoGuarantee:
-        check_is_fitted(self)
-        return self._saved.model.guarantee
+        label_type = "str" if text else label_type_of(model.labels)
+        settings = (terms.epsilon, terms.delta, terms.rows_per_person)
+        return self._adopt(Saved(model, *settings, inputs, label_type))
 
     def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> NDArray[Any]:
         """Return the fair decision for each row, as one of the labels.
@@ -201,7 +161,7 @@ class PrivateFairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """
         decisions = self._decide(X, sensitive_features, ids)
         labels = pl.Series(self._labels.tolist())
-        return decision_table(self._saved.model, decisions, labels, explain)
+        return decision_table(self._state.model, decisions, labels, explain)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -209,101 +169,40 @@ class PrivateFairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Return the exact accuracy of the decisions on the labelled rows. Not private."""
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         approved = self._decide(X, sensitive_features, None).approved
-        truth = positives(as_column(y, "y"), self._saved.model.labels[1], -1)
-        if not np.any(truth >= 0):
-            raise InputError("y holds no labels.")
-        weights = (truth >= 0) * np.asarray(1.0 if sample_weight is None else sample_weight)
-        return float(np.average(approved == truth, weights=weights))
+        return accuracy(approved, y, self._state.model.labels, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.classifier_tags.poor_score = True
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        tags.non_deterministic = self.noise is None
         return tags
 
-    def _adopt(self, saved: Saved) -> Self:
-        self._saved = saved
-        labels = typed_labels(saved.model.labels, saved.label_type)
-        self._labels = np.array(labels, dtype=object if saved.label_type == "str" else None)
+    def _adopt(self, state: Saved) -> Self:
+        self._labels = label_array(state.model.labels, state.label_type)
         self.classes_ = np.sort(self._labels)
-        self.n_features_in_ = len(saved.inputs)
-        vars(self).pop("feature_names_in_", None)
-        if saved.named:
-            self.feature_names_in_ = np.array(saved.inputs, dtype=object)
-        return self
+        return super()._adopt(state)
+
+    @classmethod
+    def _restore(cls, settings: Json, state: Saved) -> Self:
+        """`evenveil train` stores no settings beside those that the state holds."""
+        goal = state.model.goal
+        held = {
+            "epsilon": state.epsilon,
+            "delta": state.delta,
+            "fairness": goal.fairness,
+            "max_gap": goal.max_gap,
+            "group_blind": goal.group_blind,
+            "pos_label": typed_labels(state.model.labels, state.label_type)[1],
+            "rows_per_person": state.rows_per_person,
+        }
+        return super()._restore(held | settings, state)
 
     def _decide(self, X: Any, sensitive_features: Any, ids: Any, quiet: bool = False) -> Decisions:
-        check_is_fitted(self)
-        saved, model = self._saved, self._saved.model
-        table = _features(X)
-        check_aligned(X=X, sensitive_features=sensitive_features, ids=ids)
-        keyed_by = None if ids is None else _one_column(ids, table, "ids")
-        groups = _columns(sensitive_features, table, "sensitive_features")
-        if not (saved.named and column_names(X)):
-            if table.frame.width != len(saved.inputs):
-                raise InputError(
-                    f"X has {table.frame.width} features, but {type(self).__name__} is expecting "
-                    f"{len(saved.inputs)} features as input."
-                )
-            table = Table.of([c.alias(n) for c, n in zip(table.frame, saved.inputs, strict=True)])
-        matched = _matched(groups, table, model.sensitive) if model.goal.reads_groups else None
-        notation = exact_notation(
-            table, model.features, Schema().notation, _warn, model.layout.notation
-        )
-        return model.decide(
-            table, matched, notation, keyed_by, (lambda _: None) if quiet else _warn
-        )
-
-
-def to_saved(estimator: PrivateFairClassifier) -> Saved:
-    check_is_fitted(estimator)
-    return estimator._saved
-
-
-def from_saved(saved: Saved) -> PrivateFairClassifier:
-    goal = saved.model.goal
-    return PrivateFairClassifier(
-        saved.epsilon,
-        delta=saved.delta,
-        fairness=goal.fairness,
-        max_gap=goal.max_gap,
-        group_blind=goal.group_blind,
-        pos_label=typed_labels(saved.model.labels, saved.label_type)[1],
-        rows_per_person=saved.rows_per_person,
-    )._adopt(saved)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, EvenveilWarning, stacklevel=3)
-
-
-def _features(X: Any) -> Table:
-    table = as_table(X, "X")
-    if not table.frame.width:
-        shape = getattr(X, "shape", (0, 0))
-        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    return table
-
-
-def _columns(data: Any, inputs: Table, what: str) -> list[pl.Series]:
-    if data is None:
-        return []
-    return [inputs[data]] if isinstance(data, str) else as_columns(data, what).frame.get_columns()
-
-
-def _one_column(data: Any, inputs: Table, what: str) -> pl.Series:
-    return inputs[data] if isinstance(data, str) else as_column(data, what)
-
-
-def _matched(groups: list[pl.Series], table: Table, names: list[str]) -> list[pl.Series] | None:
-    """Put the sensitive columns in the model's order: by name if possible, else as given."""
-    source = Table.of(groups) if groups else table
-    if all(source.header.copies(name) for name in names):
-        return [source[name] for name in names]
-    if groups and len(groups) != len(names):
-        raise InputError(
-            f"sensitive_features has {len(groups)} columns, but the model has {len(names)}."
-        )
-    return groups or None
+        table, model = self._table(X), self._state.model
+        check_aligned(X=sized(X), sensitive_features=sensitive_features, ids=ids)
+        keyed_by = None if ids is None else column_of(ids, table, "ids")
+        groups = None
+        if model.goal.reads_groups:
+            groups = groups_for(sensitive_features, table, model.sensitive)
+        notation = notation_for(table, model.features, model.layout.notation)
+        return model.decide(table, groups, notation, keyed_by, (lambda _: None) if quiet else warn)

@@ -40,9 +40,9 @@ def of_keys(keys: Keys, rows: Ints) -> Words:
 def draws(lottery: int, parts: Sequence[Words], rows: int) -> Floats:
     """Mix each row's fingerprints into a number in [0, 1), with SplitMix64's finaliser."""
     state = np.full(rows, lottery, dtype=np.uint64)
-    for part in [*parts, np.uint64(0)]:
+    for part in [*parts, np.zeros(1, dtype=np.uint64)]:
         state = (state ^ part) + np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
-    return (state >> np.uint64(11)) * 2.0**-53
+    return (state >> np.uint64(11)).astype(np.float64) * 2.0**-53

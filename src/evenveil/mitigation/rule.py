@@ -50,7 +50,7 @@ class RuleSolver:
             for rate in self._rates
         ]
         widths = np.array([high - low for low, high in ends])
-        return np.nan_to_num(widths, nan=1.0) / (2 * z_score())
+        return np.asarray(np.nan_to_num(widths, nan=1.0) / (2 * z_score()))
 
     def within(self, slack: Floats, errors: Floats) -> Floats:
         """Keep each group's rates within `slack[rate, group]` of common values.
@@ -92,7 +92,7 @@ def _best_cut(table: Floats) -> Floats:
 def _cut_at(mix: Floats, rate: float) -> Floats:
     """Approve from the top bin down until `rate` is reached."""
     above = np.cumsum(mix[::-1])[::-1] - mix
-    return np.round(np.clip((rate - above) / mix, 0, 1), 6)
+    return np.asarray(np.clip((rate - above) / mix, 0, 1).round(6), dtype=np.float64)
 
 
 def _programme(

@@ -6,9 +6,9 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 
 FORMAT = 1
-MAX_BYTES = 64 << 20
+MAX_BYTES = 256 << 20
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_ARRAYS = 20_000
 _MANIFEST = "manifest.json"
@@ -40,13 +40,14 @@ DAMAGE = (
 )
 """What reading a damaged file can raise."""
 
+T = TypeVar("T")
+
 
 def write_archive(path: PathLike, manifest: Json, arrays: Sequence[NDArray[Any]]) -> None:
     members = {_MANIFEST: json.dumps({"format": FORMAT, **manifest}, allow_nan=False).encode()}
     for number, array in enumerate(arrays):
         buffer = io.BytesIO()
-        plain = np.ascontiguousarray(array, dtype="<f8" if array.dtype.kind == "f" else "<i8")
-        np.lib.format.write_array(buffer, plain, version=(1, 0), allow_pickle=False)
+        np.lib.format.write_array(buffer, storable(array), version=(1, 0), allow_pickle=False)
         members[f"arrays/{number}.npy"] = buffer.getvalue()
     _check_sizes(path, {name: len(member) for name, member in members.items()})
     content = io.BytesIO()
@@ -56,8 +57,30 @@ def write_archive(path: PathLike, manifest: Json, arrays: Sequence[NDArray[Any]]
     write_atomically(path, content.getvalue())
 
 
-def read_archive(path: PathLike) -> tuple[Json, list[NDArray[Any]]]:
-    """Return the manifest and the arrays. Raises one of DAMAGE if the file is damaged."""
+class UnknownKindError(InputError):
+    """A sound file holds something that this installation cannot open."""
+
+
+def open_archive(path: PathLike, build: Callable[[Json, list[NDArray[Any]]], T]) -> T:
+    """Return what `build` makes of the manifest and the arrays, or raise InputError."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}.")
+    damaged = InputError(f"{path} is damaged, or is not an evenveil model file.")
+    try:
+        content = _read(path)
+    except InputError:
+        raise
+    except DAMAGE:
+        raise damaged from None
+    try:
+        return build(*content)
+    except (UnknownKindError, ImportError):
+        raise
+    except DAMAGE:
+        raise damaged from None
+
+
+def _read(path: PathLike) -> tuple[Json, list[NDArray[Any]]]:
     _check_sizes(path, {"": Path(path).stat().st_size})
     with zipfile.ZipFile(path) as archive:
         _check_sizes(path, {member.filename: member.file_size for member in archive.infolist()})
@@ -99,7 +122,11 @@ def _array(content: bytes) -> NDArray[Any]:
     data = file.read()
     if dtype.str not in ("<f8", "<i8") or transposed or math.prod(shape) * 8 != len(data):
         raise ValueError("an array has the wrong type or size")
-    array = np.frombuffer(data, dtype).reshape(shape)
-    if not np.all((array > -1e100) & (array < 1e100)):
-        raise ValueError("an array is not finite")
-    return array
+    return storable(np.frombuffer(data, dtype).reshape(shape))
+
+
+def storable(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a copy of `array` as the file holds it."""
+    if array.dtype.kind not in "biuf" or not np.all(np.abs(array.astype(float)) < 1e100):
+        raise ValueError("an array does not hold finite numbers")
+    return np.array(array, dtype="<f8" if array.dtype.kind == "f" else "<i8", order="C", ndmin=1)

@@ -8,6 +8,7 @@ from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.training import Roles, train_model
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.terms import Terms
+from evenveil.store.interface import Inputs
 from evenveil.tables.files import open_table
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
@@ -34,5 +35,6 @@ def run_demo(progress: Progress) -> tuple[Saved, Json]:
     terms, schema = Terms(1.0), as_schema(None)
     goal, budget = Goal("demographic_parity", None, False), Budget(terms, "demo", schema)
     model = train_model(training, roles, goal, schema, budget, progress=progress)
-    saved = Saved(model, terms.epsilon, terms.delta, 1, features, True, "str")
+    inputs = Inputs(features, True, features, roles.sensitive, roles.target)
+    saved = Saved(model, terms.epsilon, terms.delta, 1, inputs, "str")
     return saved, audit_held_out(model, test)

@@ -7,10 +7,11 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress
 from evenveil.mitigation.model import FairModel, Goal
-from evenveil.mitigation.saved import Saved, label_type_of
+from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.training import Roles, check_roles, train_model
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.terms import Terms
+from evenveil.store.interface import Inputs, label_type_of
 from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -54,7 +55,8 @@ def train_file(
     progress("Read the table", 0.0)
     model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
     settings = (terms.epsilon, terms.delta, terms.rows_per_person)
-    return Saved(model, *settings, model.features, True, label_type_of(model.labels)), held_out
+    inputs = Inputs(model.features, True, model.features, tuple(model.sensitive), model.target)
+    return Saved(model, *settings, inputs, label_type_of(model.labels)), held_out
 
 
 def audit_held_out(model: FairModel, table: Table) -> Json:

@@ -15,9 +15,21 @@ METHODS: tuple[Method, ...] = tuple(
     for method in getattr(importlib.import_module(area.name), "METHODS", ())
 )
 
+KINDS: dict[str, str] = {method.kind: method.object for method in METHODS if method.kind}
+"""The closed list of classes that a model file can hold, by their stable names."""
 
-def check_trainable(name: str) -> None:
-    names = [method.name for method in METHODS if method.trainable]
-    if name.strip().lower().replace("_", "-") not in names:
-        hint = near_match(name, names) or f" Use {', '.join(names)}."
+
+def check_trainable(name: str) -> Method:
+    """Return the method of this name, if `train` and `compare` can run it."""
+    named = {method.name: method for method in METHODS}
+    found = named.get(name.strip().lower().replace("_", "-"))
+    if found is None:
+        names = [method.name for method in METHODS if method.trainable]
+        hint = near_match(name, names) or " See evenveil methods."
         raise InputError(f"There is no training method {name!r}.{hint}")
+    if not found.trainable:
+        raise InputError(
+            f"{found.name} is no classifier that runs on a table alone. Use it from Python: "
+            f"{found.object.replace(':', '.')}."
+        )
+    return found

@@ -14,5 +14,6 @@ METHODS = (
         "after",
         "A scorecard learned by noisy descent, and a fair rule solved from noisy counts.",
         trainable=True,
+        kind="private_fair_classifier",
     ),
 )

@@ -1,13 +1,35 @@
 """One entry of the catalogue."""
 
-from dataclasses import asdict, dataclass
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from evenveil._base.types import Json
+
+_LISTED = ("name", "area", "object", "papers", "guarantee", "fidelity", "summary", "trainable")
 
 
 @dataclass(frozen=True)
 class Method:
-    """`fidelity` is "reproduces" where the code follows its papers, and "after" elsewhere."""
+    """`fidelity` is "reproduces" where the code follows its papers, and "after" elsewhere.
+
+    Parameters
+    ----------
+    trainable
+        `train --method` and `compare` can run it: it is a classifier of raw tables that can be
+        saved.
+    kind
+        The name of `object`'s class in model files, if it can be saved. It never changes.
+    settings
+        The arguments that make `object` this method, where papers are options of one class.
+    builder
+        The "module:attribute" of a function that makes a classifier from `object`'s instance, for
+        a method that is trainable without being a classifier itself.
+    notion
+        The notion of fairness that the method aims at, unless `fairness` is one of its settings.
+    """
 
     name: str
     area: str
@@ -17,6 +39,28 @@ class Method:
     fidelity: str
     summary: str
     trainable: bool = False
+    kind: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    builder: str | None = None
+    notion: str | None = None
 
     def to_dict(self) -> Json:
-        return {**asdict(self), "papers": list(self.papers)}
+        return {**{key: getattr(self, key) for key in _LISTED}, "papers": list(self.papers)}
+
+    def resolve(self) -> Any:
+        """Import `object`."""
+        return pkgutil.resolve_name(self.object)
+
+    def defaults(self) -> Json:
+        """Return each setting that the method takes, and its value if nobody gives one."""
+        taken = inspect.signature(self.resolve()).parameters
+        return {name: self.settings.get(name, taken[name].default) for name in taken}
+
+    def make(self, **settings: Any) -> Any:
+        """Return an instance of `object`."""
+        return self.resolve()(**{**self.settings, **settings})
+
+    def classifier(self, **settings: Any) -> Any:
+        """Return what `train` and `compare` fit."""
+        made = self.make(**settings)
+        return made if self.builder is None else pkgutil.resolve_name(self.builder)(made)

@@ -1,0 +1,32 @@
+"""What an object must be to go in a model file."""
+
+import inspect
+from typing import Any, Self
+
+from evenveil._base.types import Json
+
+NEVER_STORED = frozenset({"noise", "ledger", "schema"})
+
+
+class Stateful:
+    """An object made of its settings and one frozen dataclass of all that it has learned.
+
+    Each argument of `__init__` is kept in the attribute of that name. A subclass declares its
+    dataclass by annotating `_state`, as in `_state: Centres`, and sets it through `_adopt`.
+    """
+
+    _state: Any
+
+    def _adopt(self, state: Any) -> Self:
+        """Take on `state`, after a fit or a load. Override it to derive other attributes."""
+        self._state = state
+        return self
+
+    @classmethod
+    def _restore(cls, settings: Json, state: Any) -> Self:
+        return cls(**settings)._adopt(state)
+
+    @classmethod
+    def _state_type(cls) -> Any:
+        holder = next(base for base in cls.__mro__ if "_state" in inspect.get_annotations(base))
+        return inspect.get_annotations(holder, eval_str=True)["_state"]
