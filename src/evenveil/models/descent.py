@@ -1,5 +1,6 @@
 """Noisy full-batch gradient descent."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from evenveil.privacy.budget import Budget
 STEP = "Learn the scorecard"
 CLIP = 0.45
 _MOMENTUM = 0.8
+_CHANCE = 0.008
 
 
 class Loss(Protocol):
@@ -62,10 +64,12 @@ def descend(
     which are released estimates.
 
     Stopping early is the only regulariser, so the distance travelled grows with the ratio of
-    signal to noise. The result is the average of the second half of the path.
+    signal to noise, up to where it would fit chance in the labels. The result is the average of
+    the second half of the path.
     """
     signal = rows / budget.sigma(share)
-    distance = 1050 * (signal / 4000) ** 0.85 * (0.18 / curvature) ** 0.5
+    limits = (1050 * (signal / 4000) ** 0.85, _CHANCE * rows * max(design.terms, 3))
+    distance = (0.18 / curvature) ** 0.5 / math.hypot(*(1 / limit for limit in limits))
     largest = 25 * 0.18 / max(curvature, 0.1)
     steps = 2 * int(np.clip(distance / largest / 2, 16, 50))
     rate = min(distance / steps, largest)

@@ -49,7 +49,7 @@ class Design:
             ends = np.arange(0, part.size + 1, len(packs), dtype=np.int32)
             matrix = csr_array((ones[: part.size], part.ravel(), ends), shape=(len(part), start))
             self._chunks.append((slice(first, first + _CHUNK), matrix, matrix.T))
-        self._rows = rows
+        self._rows, self.terms = rows, len(blocks)
         squares = np.concatenate([np.square(basis).sum(axis=1) for basis in self._bases])
         self.norms: Floats = np.sqrt(self._row_totals(squares))
 
