@@ -78,9 +78,11 @@ def test_error_rates_on_held_out_adult(adult, notion):
 
 
 def test_five_races_come_closer(adult):
+    train, test = adult
+    adult = train, test.filter(pl.len().over("race") > 400)  # in the others, chance rules the gap
     accuracy, gap = on_adult(adult, "demographic_parity", "race")
     assert accuracy >= 0.85
-    assert gap < 0.6 * on_adult(adult, "demographic_parity", "race", fairness=None)[1]
+    assert gap < 0.4 * on_adult(adult, "demographic_parity", "race", fairness=None)[1]
 
 
 def test_a_thousand_rows_give_a_sane_model_and_no_verdict(data):
