@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from evenveil.privacy import terms
-from evenveil.privacy.budget import Budget
 from evenveil.privacy.noise import InsecureSeed, Noise
+from evenveil.privacy.spending import Spending
 
 
 @dataclass
@@ -45,7 +45,7 @@ def replay(release, first, second):
 
 def _run(release, table, looks, tape):
     seeded, spends, naming = Noise(InsecureSeed(0)), [], []
-    spend, frequent, blur_counts = Budget._spend, Budget.frequent, Budget._blur_counts
+    spend, frequent, blur_counts = Spending._spend, Spending.frequent, Spending._blur_counts
 
     def look(kind, scale, exact, released, compare):
         new = Look(kind, spends[-1], scale, exact, released)
@@ -88,9 +88,9 @@ def _run(release, table, looks, tape):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(terms, "Noise", Taped)
-        patch.setattr(Budget, "_spend", taped_spend)
-        patch.setattr(Budget, "_blur_counts", taped_counts)
-        patch.setattr(Budget, "frequent", taped_frequent)
+        patch.setattr(Spending, "_spend", taped_spend)
+        patch.setattr(Spending, "_blur_counts", taped_counts)
+        patch.setattr(Spending, "frequent", taped_frequent)
         return release(table)
 
 

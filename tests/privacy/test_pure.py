@@ -85,14 +85,14 @@ def gaussian_choices(k):
     return choices(budget(1, k), (k or 1) * 3 * math.sqrt(math.pi / 8) / (allowed_mu(1) * 0.5))
 
 
-def a_loan(k):
-    loan = pure_budget(4, k, delta=2 * DELTA).lend("", 0.25, 0.5)
-    noisy = loan.histograms("", 1, [(np.zeros(0, int), 4000)])
-    return has_spread(noisy.arrays[0], (k or 1) / allowed_mu(1))
+def pure_names(k):
+    named = pure_budget(1, k, delta=DELTA).frequent("", 1, 1, [np.repeat(np.arange(1000), 900)] * 4)
+    noise = np.array([count - 900 for column in named.found for count in column.values()])
+    return len(noise) == 4000 and has_laplace_scale(noise, (k or 1) * 4)
 
 
 CHECKS = [pure_histograms, pure_sums, pure_values_bounded_in_l2, pure_choices]
-CHECKS += [gaussian_sums, gaussian_choices, a_loan]
+CHECKS += [gaussian_sums, gaussian_choices, pure_names]
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -141,16 +141,24 @@ def test_gaussian_noise_is_refused_at_no_delta_before_paying(tmp_path):
         Budget(terms, "test", PUBLIC)
     assert terms.ledger.spent == (0, 0)
     with pytest.raises(RuntimeError, match="overspend delta"):
-        PureBudget(terms, "test", PUBLIC).lend("", 0.1, 1)
+        PureBudget(terms, "test", PUBLIC).frequent("", 0.1, 1, [np.zeros(1, int)])
 
 
-def test_a_loan_is_not_charged_again(tmp_path):
-    ledger = ev.Ledger(tmp_path / "ledger", epsilon=2)
-    spender = PureBudget(Terms(1, DELTA, ledger=ledger), "test", PUBLIC)
-    spender.lend("Look", 0.2, 1)
-    assert ledger.spent == (1, DELTA)
-    (step,) = spender.guarantee([]).steps
-    assert (step.epsilon, step.delta) == pytest.approx((0.2, DELTA))
+@given(st.floats(-2, 4), st.sampled_from([1, 4]), st.integers(1, 30), st.integers(1, 50))
+def test_a_pure_budget_names_a_units_own_values_within_half_of_delta(power, k, width, floor):
+    named = pure_budget(10**power, k, SEED, DELTA).frequent(
+        "", 0.1, 1, [np.zeros(0, int)] * width, floor
+    )
+    ratio = math.exp(-0.1 * 10**power / (k * width))
+    assert k * width * ratio ** (named.threshold - (floor - 1 + k)) / (1 + ratio) <= DELTA / 2
+
+
+def test_a_changed_value_counts_as_a_removal_and_an_addition():
+    whole, part = (PureBudget(Terms(1, 0, only=only), "", PUBLIC) for only in ((), ("sex",)))
+    assert part.deviation(1) == 2 * whole.deviation(1)
+    promise = part.guarantee(["age", "sex"])
+    assert promise.protected == ("sex",)
+    assert "not protected" in promise.assumptions[0]
 
 
 def test_rows_are_dealt_evenly():

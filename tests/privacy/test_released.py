@@ -109,7 +109,7 @@ def test_a_pickle_holds_only_plain_values_and_nothing_for_each_row():
 def test_the_stored_counts_carry_the_noise_that_they_state():
     rows, errors = applicants(SIZE), []
     for seed in range(8):
-        model = fitted(rows, noise=ev.InsecureSeed(seed))._saved.model
+        model = fitted(rows, noise=ev.InsecureSeed(seed))._state.model
         counts = model.counts
         nobody = counts.variance[-1] > 0  # no row's group is unknown, so this is pure noise
         errors.append(counts.values[-1][nobody] / np.sqrt(counts.variance[-1][nobody]))

@@ -43,7 +43,7 @@ def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Blo
     shares, intervals = shares_of(sketch), sketch.bins.intervals
     by_bin = np.zeros(len(shares), dtype=np.int32)
     if intervals:
-        by_bin[:intervals] = _runs(shares[:intervals], levels)
+        by_bin[:intervals] = runs(shares[:intervals], levels)
     ordered = int(by_bin.max()) + 1 if intervals else 0
     common = [p for p in np.argsort(-shares)[: 2 * levels] if p >= intervals and shares[p] > 0.01]
     by_bin[intervals:] = ordered + len(common)
@@ -60,7 +60,7 @@ def pair_block(first: Block, second: Block) -> Block:
     )
 
 
-def _runs(shares: Floats, levels: int) -> Ints:
+def runs(shares: Floats, levels: int) -> Ints:
     """Cut a sequence into runs of like weight. A spike counts as one run and no more."""
     weights = shares
     for _ in range(8):

@@ -7,13 +7,24 @@ from typing import Protocol
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.design import Design
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.budget import Budget, RowVectors
 
 STEP = "Learn the scorecard"
 CLIP = 0.45
 _MOMENTUM = 0.8
 _CHANCE = 0.008
+
+
+class Rows(RowVectors, Protocol):
+    """Rows as vectors of `width` entries and about unit length, made from `terms` columns."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def terms(self) -> int: ...
+
+    def scores(self, weights: Floats) -> Floats: ...
 
 
 class Loss(Protocol):
@@ -50,18 +61,23 @@ def logistic(scores: Floats) -> Floats:
 def descend(
     budget: Budget,
     share: float,
-    design: Design,
+    design: Rows,
     loss: Loss,
     start: Floats,
     rows: float,
     curvature: float,
-    tick: Callable[[float], None],
+    tick: Callable[[float], None] = lambda _: None,
+    *,
+    name: str = STEP,
+    clip: float = CLIP,
+    exposed: Callable[[Floats], Floats] | None = None,
 ) -> Floats:
     """Return the weights of `design` to add to the scores `start`.
 
     Privacy argument. Each step reads the rows through `Budget.clipped_sum`, at an equal part of
     `share`. The number of steps, their size and the divisor come from `rows` and `curvature`,
-    which are released estimates.
+    which are released estimates. `exposed` gives the slopes of a further loss that reads nothing
+    protected, and so gets neither clipping nor noise.
 
     Stopping early is the only regulariser, so the distance travelled grows with the ratio of
     signal to noise, up to where it would fit chance in the labels. The result is the average of
@@ -80,7 +96,9 @@ def descend(
         scores = start + design.scores(weights + _MOMENTUM * velocity)
         if loss.steering and step % 2:
             loss.steer(2 * share * loss.steering / steps, scores)
-        gradient = budget.clipped_sum(STEP, for_gradient, design, loss.slopes(scores), CLIP) / rows
+        gradient = budget.clipped_sum(name, for_gradient, design, loss.slopes(scores), clip) / rows
+        if exposed is not None:
+            gradient += design.weighted_sum(exposed(scores)) / rows
         if gradient @ last < -0.5 * np.linalg.norm(gradient) * np.linalg.norm(last):
             rate *= 0.7  # the steps overshoot, as they do where columns repeat one another
         last = gradient

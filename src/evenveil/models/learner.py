@@ -11,7 +11,7 @@ weights of terms and the final bands are post-processing of what those released.
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +24,11 @@ from evenveil.models.design import Design
 from evenveil.models.scorecard import Scorecard, Term, cells_of
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.columns import Sketch
+from evenveil.privacy.discovery import sketch_columns
+from evenveil.tables.cells import clean
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
 
 # "Signal" is the number of rows over the noise that a share of the budget puts on a count.
 _SIGNAL_FOR_PAIRS = 2_500
@@ -54,6 +59,26 @@ class Binned:
 def intervals_affordable(signal: float) -> float:
     """Return how finely to cut a numeric column, given the ratio of rows to noise."""
     return float(np.clip(2.5 * math.sqrt(signal), 16, 160))
+
+
+def bin_rows(
+    budget: Budget,
+    table: Table,
+    features: Sequence[str],
+    schema: Schema,
+    notation: Notation,
+    rows: float,
+    positive_share: float,
+    note: Callable[[str], None],
+) -> Binned:
+    """Discover the `features`, and cut them as finely as the rest of the budget affords."""
+    cells = [clean(table[name], notation) for name in features]
+    declared = [replace(schema.column(name), name=name) for name in features]
+    found = sketch_columns(budget, cells, declared, rows, note)
+    intervals = intervals_affordable(rows / budget.sigma(budget.left))
+    kept = [(s.finer(intervals), c) for s, c in zip(found, cells, strict=True) if s is not None]
+    bins = [sketch.bins.place(column) for sketch, column in kept]
+    return Binned(bins, len(table), [sketch for sketch, _ in kept], rows, positive_share)
 
 
 def learn_scorecard(

@@ -7,6 +7,7 @@ fixed beforehand (Smith and Thakurta 2022).
 
 import math
 import numbers
+from typing import Any
 
 from evenveil._base.errors import InputError
 
@@ -26,6 +27,32 @@ def check_privacy(epsilon: float, delta: float) -> None:
                 f"{name} must be a positive, finite number from {low:g} to {high:g}"
                 f"{' (or 0, for pure epsilon)' * (name == 'delta')}, not {float(value):g}."
             )
+
+
+def check_range(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
+    """Refuse a setting that is no number from `low` to `high`."""
+    kind = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+        raise InputError(
+            f"{name} must be a {'whole ' * whole}number from {low:g} to {high:g}, not {value!r}."
+        )
+
+
+def check_amounts(epsilon: float, delta: float) -> None:
+    """Refuse what is no (ε, δ) at all. Unlike `check_privacy`, this takes useless ones."""
+    check_range("epsilon", epsilon, 0, 1e300)
+    check_range("delta", delta, 0, 1)
+
+
+def check_bounds(bounds: Any) -> tuple[float, float]:
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise InputError("bounds must be a pair of numbers: (low, high).")
+    for bound in bounds:
+        check_range("Each bound", bound, -1e30, 1e30)
+    low, high = map(float, bounds)
+    if not high - low > 1e-30:
+        raise InputError("The lower bound must lie below the upper one.")
+    return low, high
 
 
 def gaussian_delta(mu: float, epsilon: float) -> float:
@@ -48,6 +75,7 @@ def gaussian_mu(epsilon: float, delta: float) -> float:
     return low * (1 - 1e-6)
 
 
-def attacker_accuracy(epsilon: float, delta: float) -> float:
+def attacker_accuracy(epsilon: float, delta: float = 0.0) -> float:
     """Bound how often anyone can tell whether a unit was in the data, from even odds."""
+    check_amounts(epsilon, delta)
     return (1 + delta * math.exp(-epsilon)) / (1 + math.exp(-epsilon))

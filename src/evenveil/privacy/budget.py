@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Protocol
 
@@ -15,9 +14,6 @@ from evenveil.privacy.guarantee import Step
 from evenveil.privacy.spending import Spending, bounded
 from evenveil.privacy.terms import Terms
 from evenveil.tables.schema import Schema
-
-_THRESHOLD_DELTA = 0.25
-"""The part of δ that pays for naming values that were not declared."""
 
 _FLOATS = (
     "Sums get floating-point noise from a secure generator, with the low bits rounded away; it is "
@@ -35,15 +31,6 @@ class RowVectors(Protocol):
     def weighted_sum(self, weights: Floats) -> Floats: ...
 
 
-@dataclass(frozen=True)
-class Frequent:
-    """For each column, the noisy count of every code that reached `threshold`."""
-
-    found: list[dict[int, float]]
-    sigma: float
-    threshold: float
-
-
 class Budget(Spending):
     """The (ε, δ) of one release, spent in shares of Gaussian differential privacy.
 
@@ -56,6 +43,7 @@ class Budget(Spending):
     """
 
     order = 2
+    _NAMING = 0.25
     _COUNTS = "counts with exact discrete Gaussian noise"
     _SUMS = "clipped sums with floating-point Gaussian noise"
     _PER_LOG_ODDS = math.sqrt(math.pi / 8)  # the steepest slope of the probit against the log-odds
@@ -67,12 +55,12 @@ class Budget(Spending):
                 "1e-6. The learners in evenveil.models can do with delta = 0."
             )
         super().__init__(terms, purpose, schema)
-        self._total_mu = gaussian_mu(terms.epsilon, terms.delta * (1 - _THRESHOLD_DELTA))
+        self._total_mu = gaussian_mu(terms.epsilon, terms.delta * (1 - self._NAMING))
 
     @property
     def strength(self) -> float:
         """The μ that one row's worth of sensitivity can buy. Public."""
-        return self._total_mu / self._terms.rows_per_person
+        return self._total_mu / self._terms.reach
 
     def sigma(self, share: float, sensitivity: float = 1.0) -> float:
         """Return the noise that `share` buys for a result that one row moves by `sensitivity`."""
@@ -80,34 +68,6 @@ class Budget(Spending):
 
     def deviation(self, share: float, histograms: int = 1) -> float:
         return self.sigma(share, math.sqrt(histograms))
-
-    def frequent(
-        self, name: str, share: float, delta_share: float, columns: Sequence[Ints], floor: int = 1
-    ) -> Frequent:
-        """Name the codes that many rows hold, where the possible codes are not public.
-
-        This is the Gaussian sparse histogram (Wilkins, Kifer, Zhang and Karrer 2022). Codes with
-        fewer than `floor` rows get no noise and are never named; negative codes count nowhere.
-        Those at or over the floor in both neighbours are a histogram, with Δ = √(columns). A unit
-        lifts at most k codes a column over the floor, each to at most floor - 1 + k, and the
-        threshold lies so far above this that any passes with probability at most this call's δ.
-
-        The codes themselves may be ranks among the rows' values: callers must turn them back into
-        values and use neither their size nor their order.
-        """
-        delta = self._take_delta(delta_share) * _THRESHOLD_DELTA
-        sigma = self._spend(name, self._COUNTS, share, math.sqrt(len(columns)), delta)
-        rows = self._terms.rows_per_person
-        tail = -NormalDist().inv_cdf(delta / (rows * len(columns)))
-        threshold = floor - 1 + rows + math.ceil(tail * sigma + 0.5 + 1e-3)
-        counts = [np.bincount(codes[codes >= 0]) for codes in columns]
-        present = [np.flatnonzero(count >= max(floor, 1)) for count in counts]
-        noisy = self._blur_counts([c[p] for c, p in zip(counts, present, strict=True)], sigma)
-        found = [
-            {int(code): float(n) for code, n in zip(codes, values, strict=True) if n >= threshold}
-            for codes, values in zip(present, noisy, strict=True)
-        ]
-        return Frequent(found, sigma, threshold)
 
     def clipped_sum(
         self, name: str, share: float, vectors: RowVectors, weights: Floats, clip: float
@@ -157,6 +117,9 @@ class Budget(Spending):
 
     def _step(self, name: str, mechanism: str, share: float, delta: float) -> Step:
         return Step(name, mechanism, share, self._total_mu * math.sqrt(share), delta)
+
+    def _tail(self, scale: float, chance: float) -> int:
+        return math.ceil(-NormalDist().inv_cdf(chance) * scale + 0.5 + 1e-3)
 
     def _count_deviation(self, scale: float) -> float:
         return math.hypot(scale, min(scale, 12**-0.5))  # rounding adds variance

@@ -1,25 +1,34 @@
 """Discover each column's type, range and categories privately, and cut it into bins.
 
-Privacy argument. Every look at the rows is a `Budget` histogram of codes that a row computes for
-itself from released values, so each costs what `Budget` records. The first look names, for each
+Privacy argument. Every look at the rows is a noisy histogram of codes that a row computes for
+itself from released values, so each costs what the budget records. The first look names, for each
 column, the words and the orders of magnitude that many rows hold; the column's type follows from
 what was named. Later looks count rows in the bins made so far. All else is post-processing.
+
+With δ = 0 no word can be named, since a word that only one row holds would need a like chance of
+being named without that row. Words are then hashed into public buckets, and every bucket and every
+order of magnitude gets noise, whether it holds rows or not.
 """
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy import grid
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.spending import Spending
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import DATE, NUMBER, Cells
 from evenveil.tables.schema import Column
 
 STEP = "Find column types, ranges and categories"
+COUNTING = 0.04
+BUCKETS = 256
+_BUCKET_NAMES = pl.Series([f"bucket {bucket}" for bucket in range(BUCKETS)])
 _MOST_CATEGORIES = 200
 _ZOOMS = 3
 _KINDS = ("whole", "number", "date")
@@ -64,22 +73,30 @@ class Sketch:
 
 
 def discover_columns(
-    budget: Budget, cells: Sequence[Cells], declared: Sequence[Column], rows: float
+    budget: Spending,
+    cells: Sequence[Cells],
+    declared: Sequence[Column],
+    rows: float,
+    effort: float = 1.0,
 ) -> list[Sketch | None]:
     """Sketch each column, or give None where too few rows agree on anything to use it.
 
-    `rows` is a released estimate of the number of rows.
+    `rows` is a released estimate of the number of rows. This spends at most 0.32·`effort`. With a
+    budget that cannot name words, columns with no declared categories must be `hashed` first.
     """
-    sketches = [_from_schema(column, rows) for column in declared]
+    sketches = [from_schema(column, rows) for column in declared]
     unknown = [place for place, sketch in enumerate(sketches) if sketch is None]
     if unknown:
         # Aim to name whatever one row in 200 holds, as far as a fair part of the budget allows.
-        needed = (6 * budget.sigma(1.0, math.sqrt(len(unknown))) / (rows / 200)) ** 2
-        share = min(max(needed, 0.01), 0.08 + 0.17 * min(needed / 1000, 1.0))
-        named = budget.frequent(
-            STEP, share, 0.7, [_first_look(cells[p]) for p in unknown], 1 + int(rows / 2000)
-        )
-        for place, found in zip(unknown, named.found, strict=True):
+        needed = budget.share_for(rows / 1200, len(unknown))
+        fair = 0.08 + 0.17 * min(needed / 1000, 1.0) if budget.order == 2 else 0.2
+        share = min(max(needed, 0.01), fair) * effort
+        looks = [_first_look(cells[place]) for place in unknown]
+        if budget.can_name:
+            named = budget.frequent(STEP, share, 0.7, looks, 1 + int(rows / 2000)).found
+        else:
+            named = _clear_codes(budget, share, looks, rows)
+        for place, found in zip(unknown, named, strict=True):
             sketches[place] = _from_first_look(declared[place], cells[place], found)
 
     usable = {place: sketch for place, sketch in enumerate(sketches) if sketch is not None}
@@ -87,15 +104,38 @@ def discover_columns(
     for look in range(1 + _ZOOMS):
         if not pending:
             break
-        counted = _count(budget, cells, pending, rows, 0.01 if look else 0.04)
+        counted = _count(budget, cells, pending, rows, (0.01 if look else COUNTING) * effort)
         usable = usable | counted
         pending = {place: sketch for place, sketch in counted.items() if _crowded(sketch)}
-        if 32 * budget.sigma(0.01, math.sqrt(len(pending))) > rows:
+        if 32 * budget.deviation(0.01 * effort, len(pending)) > rows:
             break  # a closer look would show only noise
     return [usable.get(place) for place in range(len(cells))]
 
 
-def _from_schema(column: Column, rows: float) -> Sketch | None:
+def _clear_codes(
+    budget: Spending, share: float, looks: Sequence[Ints], rows: float
+) -> list[dict[int, float]]:
+    """Count every public code, held or not, and keep those that stand clear of the noise."""
+    measures = len(_KINDS) * _SPAN
+    noisy = budget.histograms(STEP, share, [(codes, measures + BUCKETS) for codes in looks])
+    # Laplace noise passes 7.5 standard deviations once in 80,000 counts, and 5.5 once in 5,000.
+    # A stray bucket does little harm, but a stray order of magnitude can change a column's type.
+    levels = np.repeat([7.5, 5.5], [measures, BUCKETS]) * noisy.sigma + 0.5 + rows / 2000
+    return [
+        {int(code): float(counts[code]) for code in np.flatnonzero(counts > levels)}
+        for counts in noisy.arrays
+    ]
+
+
+def hashed(cells: Cells) -> Cells:
+    """Replace each word by its bucket. Stored models rely on these exact steps."""
+    digests = b"".join(hashlib.blake2b(w.encode(), digest_size=1).digest() for w in cells.words)
+    buckets = np.append(np.frombuffer(digests, dtype=np.uint8).astype(np.int32), [-3, -2, -1])
+    return Cells(buckets[cells.codes], cells.values, _BUCKET_NAMES)
+
+
+def from_schema(column: Column, rows: float) -> Sketch | None:
+    """Sketch a column whose range or categories are declared, with its rows spread evenly."""
     if column.type == "category" and column.categories:
         bounds = np.empty(0)
     elif column.type is not None and column.low is not None and column.high is not None:
@@ -161,18 +201,18 @@ def _from_first_look(column: Column, cells: Cells, found: dict[int, float]) -> S
 
 
 def _count(
-    budget: Budget, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
+    budget: Spending, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
 ) -> dict[int, Sketch]:
     """Split the intervals, count the rows in each bin, and shed those that turn out empty."""
-    sigma = budget.sigma(share, math.sqrt(len(sketches)))
+    sigma = budget.deviation(share, len(sketches))
     sketches = {place: sketch.finer(24, 4 * sigma) for place, sketch in sketches.items()}
     codes = [(sketch.bins.place(cells[p]), len(sketch.rows)) for p, sketch in sketches.items()]
     noisy = budget.histograms(STEP, share, codes)
-    counted = {}
+    doubt, counted = sigma * (1.0 if budget.order == 2 else 1.4), {}  # Laplace tails are longer
     for (place, sketch), counts in zip(sketches.items(), noisy.arrays, strict=True):
         sketch = replace(sketch, rows=grid.plausible(counts, rows))
         if sketch.type != "category":
-            evidence = counts[: sketch.bins.intervals] / max(sigma, rows / 10_000)
+            evidence = counts[: sketch.bins.intervals] / max(doubt, rows / 10_000)
             sketch = sketch.with_intervals(*_trim(sketch.bounds, sketch.interval_rows, evidence))
         counted[place] = sketch
     return counted

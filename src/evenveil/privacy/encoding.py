@@ -3,36 +3,17 @@
 Each cell is encoded by itself, so whatever a row becomes depends on that row alone.
 """
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from evenveil._base.types import Floats, Ints
+from evenveil.privacy.columns import hashed
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
-
-BUCKETS = 256
-
-
-def buckets_of(words: pl.Series) -> Ints:
-    """Hash each word to a bucket. Stored models rely on these exact steps."""
-    digests = b"".join(hashlib.blake2b(word.encode(), digest_size=1).digest() for word in words)
-    return np.frombuffer(digests, dtype=np.uint8).astype(np.intp)
-
-
-def bucket_name(bucket: int) -> str:
-    return f"bucket {bucket}"
-
-
-def hashed(cells: Cells) -> Cells:
-    """Replace each word by the name of its bucket."""
-    names = [bucket_name(bucket) for bucket in buckets_of(cells.words)]
-    return replace(cells, words=pl.Series(names, dtype=pl.String))
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,20 @@ class Noise:
             return int(np.argmax(self._generator.gumbel(scores, temperature)))
         return int(_gumbel_max(temperature)(list(scores)))
 
+    def wishart_root(self, size: int, draws: int) -> Floats:
+        """Draw a matrix A for which AAᵀ is the sum of `draws` outer products of standard normal
+        vectors (Bartlett 1933)."""
+        root = np.tril(self._generator.standard_normal((size, size)), -1)
+        np.fill_diagonal(root, np.sqrt(self._generator.chisquare(draws - np.arange(size))))
+        return np.asarray(root)
+
+    def spherical(self, size: int, scale: float) -> Floats:
+        """Draw a vector with density ∝ exp(-its length/`scale`), in floating point."""
+        direction = self._generator.standard_normal(size)
+        return np.asarray(
+            direction / np.linalg.norm(direction) * self._generator.gamma(size, scale)
+        )
+
     def shuffled(self, size: int) -> Ints:
         return self._generator.permutation(size)
 

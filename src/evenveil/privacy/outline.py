@@ -1,7 +1,7 @@
 """Discover a table's outline privately: its size, its notation, its labels and its groups.
 
-Privacy argument. Each look is a `Budget` histogram of a code that a row computes for itself.
-A label or a group is named only through `Budget.frequent`, and so is the way it is spelled: one
+Privacy argument. Each look is a noisy histogram of a code that a row computes for itself.
+A label or a group is named only through `Spending.frequent`, and so is the way it is spelled: one
 row can change neither.
 """
 
@@ -13,7 +13,6 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Mask
-from evenveil.privacy.budget import Budget
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.groups import Attribute, in_order
@@ -56,7 +55,7 @@ def discover_notation(
 
 
 def discover_outline(
-    budget: Budget,
+    budget: Spending,
     table: Table,
     labels: Sequence[str],
     sensitive: Sequence[str],
@@ -93,7 +92,7 @@ def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
 
 
 def _frequent_values(
-    budget: Budget, columns: Sequence[pl.Series], rows: float, most_share: float
+    budget: Spending, columns: Sequence[pl.Series], rows: float, most_share: float
 ) -> list[dict[str, float]]:
     """Name the values that many rows hold, each with its noisy count, commonest first.
 

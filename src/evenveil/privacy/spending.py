@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
-from evenveil.privacy.noise import Noise
 from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, identities
 from evenveil.tables.schema import Schema
@@ -28,11 +28,21 @@ class Noisy:
     sigma: float
 
 
+@dataclass(frozen=True)
+class Frequent:
+    """For each column, the noisy count of every code that reached `threshold`."""
+
+    found: list[dict[int, float]]
+    sigma: float
+    threshold: float
+
+
 class Spending(ABC):
     """The (ε, δ) of one release, spent in shares that add up to at most 1.
 
     Making one charges the ledger. `admit` then bounds what one unit contributes: at most k rows.
-    Every sensitivity is stated for one row added or removed, and multiplied by k here.
+    Every sensitivity is stated for one row added or removed, and multiplied by k here. Where only
+    some columns are protected, a change to them is a removal and an addition, so k is doubled.
 
     Callers must see to it that whatever they pass for a row depends only on that row and on
     released or public values. Code written against this class runs on `Budget`, whose noise is
@@ -42,6 +52,7 @@ class Spending(ABC):
     order: ClassVar[int]
     """Sensitivity is measured in the L2 norm or the L1 norm. A share s buys 1/s^(1/order) noise."""
 
+    _NAMING: ClassVar[float]  # the part of δ that pays for naming values that were not declared
     _COUNTS: ClassVar[str]
     _SUMS: ClassVar[str]
     _PER_LOG_ODDS: ClassVar[float]
@@ -49,11 +60,16 @@ class Spending(ABC):
     def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
         self._terms = terms
         self._schema = schema
-        self._noise = self._pay(purpose)
+        self._noise = terms.pay(purpose, schema)
         self._spent: dict[tuple[str, str], list[float]] = {}
         self._caveats: dict[str, None] = {}
         self._delta_left = 1.0
         self.left = 1.0
+
+    @property
+    def can_name(self) -> bool:
+        """Whether `frequent` can be used, which takes a δ."""
+        return self._terms.delta > 0
 
     @abstractmethod
     def deviation(self, share: float, histograms: int = 1) -> float:
@@ -90,6 +106,36 @@ class Spending(ABC):
             for codes, size in columns
         ]
         return Noisy(self._blur_counts(exact, scale), self._count_deviation(scale))
+
+    def frequent(
+        self, name: str, share: float, delta_share: float, columns: Sequence[Ints], floor: int = 1
+    ) -> Frequent:
+        """Name the codes that many rows hold, where the possible codes are not public.
+
+        This is the sparse histogram of Wilkins, Kifer, Zhang and Karrer (2022). Codes with
+        fewer than `floor` rows get no noise and are never named; negative codes count nowhere.
+        Those at or over the floor in both neighbours are ordinary `histograms`. A unit
+        lifts at most k codes a column over the floor, each to at most floor - 1 + k, and the
+        threshold lies so far above this that any passes with probability at most this call's δ.
+
+        The codes themselves may be ranks among the rows' values: callers must turn them back into
+        values and use neither their size nor their order.
+        """
+        if not (0 < delta_share <= self._delta_left + 1e-12 and self.can_name):
+            raise RuntimeError("This step would overspend delta.")
+        self._delta_left -= delta_share
+        delta = self._terms.delta * self._NAMING * delta_share * (1 - 1e-9)
+        scale = self._spend(name, self._COUNTS, share, len(columns) ** (1 / self.order), delta)
+        rows = self._terms.reach
+        threshold = floor - 1 + rows + self._tail(scale, delta / (rows * len(columns)))
+        counts = [np.bincount(codes[codes >= 0]) for codes in columns]
+        present = [np.flatnonzero(count >= max(floor, 1)) for count in counts]
+        noisy = self._blur_counts([c[p] for c, p in zip(counts, present, strict=True)], scale)
+        found = [
+            {int(code): float(n) for code, n in zip(codes, values, strict=True) if n >= threshold}
+            for codes, values in zip(present, noisy, strict=True)
+        ]
+        return Frequent(found, self.deviation(share, len(columns)), threshold)
 
     def perturb(
         self, name: str, share: float, values: Floats, l2: float, l1: float | None = None
@@ -161,15 +207,12 @@ class Spending(ABC):
             terms.epsilon,
             terms.delta,
             terms.unit,
-            f"add or remove one {terms.unit}",
-            tuple(protected),
+            terms.neighbours,
+            terms.only or tuple(protected),
             "whoever holds the table and runs evenveil",
             tuple(self._step(*step, *cost) for step, cost in self._spent.items()),
             self._assumptions(),
         )
-
-    def _pay(self, purpose: str) -> Noise:
-        return self._terms.pay(purpose, self._schema)
 
     def _assumptions(self) -> tuple[str, ...]:
         terms = self._terms
@@ -179,6 +222,13 @@ class Spending(ABC):
             "stored as in a data frame or a Parquet file. In a text file, a row closes every "
             "quote that it opens.",
         ]
+        if terms.only:
+            said.insert(
+                0,
+                f"Only {listing(terms.only)} is protected. Who is in the table, the number of rows "
+                "and every other column, labels included, are not protected at all, and neither "
+                "is what they suggest about the protected value.",
+            )
         if terms.person is None:
             said.append("Someone with several rows is protected less than someone with one.")
         else:
@@ -207,13 +257,6 @@ class Spending(ABC):
         spent[1] += delta
         return self._scale(share, sensitivity)
 
-    def _take_delta(self, share: float) -> float:
-        """Return this share of δ, less a margin for rounding."""
-        if not (0 < share <= self._delta_left + 1e-12 and self._terms.delta):
-            raise RuntimeError("This step would overspend delta.")
-        self._delta_left -= share
-        return self._terms.delta * share * (1 - 1e-9)
-
     def _blur_counts(self, exact: Sequence[Ints], scale: float) -> list[Floats]:
         noisy = self._blur_whole(np.concatenate(exact), scale)
         return np.split(noisy, np.cumsum([len(counts) for counts in exact])[:-1])
@@ -223,6 +266,10 @@ class Spending(ABC):
 
     @abstractmethod
     def _step(self, name: str, mechanism: str, share: float, delta: float) -> Step: ...
+
+    @abstractmethod
+    def _tail(self, scale: float, chance: float) -> int:
+        """Return a level that the noise on a count reaches with at most this `chance`."""
 
     @abstractmethod
     def _count_deviation(self, scale: float) -> float: ...

@@ -16,7 +16,11 @@ MAX_ROWS_PER_PERSON = 1_000
 
 @dataclass(frozen=True)
 class Terms:
-    """`person` names the column that says whose row each is; without it the unit is the row."""
+    """`person` names the column that says whose row each is; without it the unit is the row.
+
+    If `only` names columns, nothing else is protected: neighbours differ in those values of one
+    unit.
+    """
 
     epsilon: float
     delta: float = DEFAULT_DELTA
@@ -24,6 +28,7 @@ class Terms:
     rows_per_person: int = 1
     ledger: Ledger | PathLike | None = None
     noise: InsecureSeed | None = None
+    only: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_privacy(self.epsilon, self.delta)
@@ -46,7 +51,18 @@ class Terms:
 
     @property
     def unit(self) -> str:
-        return "row" if self.person is None else "person"
+        """A ledger refuses to add up releases whose units differ."""
+        whole = "row" if self.person is None else "person"
+        return f"{whole}'s sensitive value" if self.only else whole
+
+    @property
+    def reach(self) -> int:
+        """How many rows must be added or removed to turn a table into its neighbour."""
+        return self.rows_per_person * (2 if self.only else 1)
+
+    @property
+    def neighbours(self) -> str:
+        return f"{'change' if self.only else 'add or remove'} one {self.unit}"
 
     def pay(self, purpose: str, schema: Schema) -> Noise:
         """Charge the ledger in full, and only then hand out a source of noise."""

@@ -1,0 +1,238 @@
+"""Statistics of one raw column.
+
+With the default δ of 0 they use Laplace noise, and otherwise Gaussian noise. Blanks and words
+count towards no numeric statistic. Numbers are clamped to `bounds`; if neither these nor a schema
+give a range, it is discovered privately, with a part of the same ε.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import EvenveilWarning, InputError
+from evenveil._base.types import Floats
+from evenveil.privacy.accounting import check_bounds, check_range
+from evenveil.privacy.discovery import discover_encoding
+from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.outline import count_rows, discover_outline
+from evenveil.privacy.pure import open_budget
+from evenveil.privacy.release import Release
+from evenveil.privacy.special import quantile_of
+from evenveil.privacy.spending import Spending
+from evenveil.privacy.terms import Terms
+from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys, keys_of
+from evenveil.tables.frames import as_column, check_aligned, spell_label
+from evenveil.tables.schema import Column, Schema, as_schema
+from evenveil.tables.table import Table
+
+_CANDIDATES = 4_096
+Bounds = tuple[float, float] | None
+
+
+class Options(TypedDict, total=False):
+    """What every statistic takes besides `epsilon`. `person` is a column of ids."""
+
+    delta: float
+    person: Any
+    rows_per_person: int
+    schema: Schema | PathLike | None
+    ledger: Ledger | PathLike | None
+    noise: InsecureSeed | None
+
+
+def count(values: Any, *, epsilon: float, **options: Unpack[Options]) -> Release:
+    """Count the values that are not blank. The result is a whole number, and may be negative."""
+    source = _Source(values, epsilon, options).opened("count")
+    filled = np.where(keys(source.column).codes == BLANK, -1, 0)
+    return source.release(int(source.budget.histograms("Count", 1.0, [(filled, 1)]).arrays[0][0]))
+
+
+def sum(
+    values: Any, *, epsilon: float, bounds: Bounds = None, **options: Unpack[Options]
+) -> Release:
+    """Add up the numbers. One row moves the sum by at most the larger bound."""
+    source = _Source(values, epsilon, options, bounds).opened("sum")
+    numbers, low, high = source.numbers()
+    budget = source.budget
+    noisy = budget.sums("Sum", budget.left, numbers[:, None], max(abs(low), abs(high)))
+    return source.release(float(noisy.arrays[0][0]))
+
+
+def mean(
+    values: Any, *, epsilon: float, bounds: Bounds = None, **options: Unpack[Options]
+) -> Release:
+    """Average the numbers: a noisy sum about the middle of the bounds, over a noisy count."""
+    source = _Source(values, epsilon, options, bounds).opened("mean")
+    numbers, low, high = source.numbers()
+    (first,) = _chebyshev_means(source.budget, numbers, low, high, 1)
+    return source.release(low + (high - low) * (first + 1) / 2)
+
+
+def variance(
+    values: Any, *, epsilon: float, bounds: Bounds = None, **options: Unpack[Options]
+) -> Release:
+    """Return the variance of the numbers, from their noisy count, sum and sum of squares."""
+    source = _Source(values, epsilon, options, bounds).opened("variance")
+    numbers, low, high = source.numbers()
+    first, second = _chebyshev_means(source.budget, numbers, low, high, 2)
+    return source.release(max((second + 1) / 2 - first**2, 0.0) * (high - low) ** 2 / 4)
+
+
+def quantile(
+    values: Any,
+    q: float | Sequence[float] = 0.5,
+    *,
+    epsilon: float,
+    bounds: Bounds = None,
+    **options: Unpack[Options],
+) -> Release:
+    """Return one quantile or several, each a point on a public grid of 4,096 steps."""
+    levels = np.atleast_1d(np.asarray(q, dtype=object)).tolist()
+    for level in levels or [None]:
+        check_range("q", level, 0, 1)
+    source = _Source(values, epsilon, options, bounds).opened("quantile")
+    numbers, low, high = source.numbers()
+    steps = _CANDIDATES
+    if (high - low).is_integer() and high - low < steps:  # let whole numbers lie on the grid
+        steps -= steps % int(high - low)
+    budget, scaled = source.budget, (numbers - low) / (high - low)
+    share = budget.left / len(levels)
+    found = np.array(
+        [quantile_of(budget, "Quantile", share, scaled, float(p), steps) for p in levels]
+    )
+    found[np.argsort(levels)] = low + np.sort(found) * (high - low)
+    return source.release(found if np.ndim(q) else float(found[0]))
+
+
+def histogram(
+    values: Any,
+    *,
+    epsilon: float,
+    categories: Sequence[Any] | None = None,
+    bins: int | Sequence[float] | None = None,
+    bounds: Bounds = None,
+    **options: Unpack[Options],
+) -> Release:
+    """Count the rows of each category, or the numbers in each bin. Counts may be negative.
+
+    With `bins`, which is a number of equal bins or their public edges, the value is (counts,
+    edges) as in numpy, and outlying numbers count in the outer bins. Otherwise it maps each
+    category to its count. Categories that are not listed must be discovered, which needs a δ.
+    """
+    source = _Source(values, epsilon, options, bounds)
+    if bins is None:
+        return _by_category(source, categories)
+    if categories is not None:
+        raise InputError("Give categories or bins, not both.")
+    if np.ndim(bins):
+        edges = np.asarray(bins, dtype=np.float64)
+        if edges.ndim != 1 or len(edges) < 2 or not np.all(np.diff(edges) > 0):
+            raise InputError("The edges in bins must be at least two rising numbers.")
+        source.bounds = check_bounds((edges[0], edges[-1]))
+    else:
+        check_range("bins", bins, 1, 1e6, whole=True)
+    numbers, low, high = source.opened("histogram").numbers()
+    edges = np.histogram_bin_edges([], bins, (low, high))
+    codes = np.searchsorted(edges[1:-1], numbers, side="right")
+    noisy = source.budget.histograms("Histogram", source.budget.left, [(codes, len(edges) - 1)])
+    return source.release((noisy.arrays[0].astype(np.int64), edges))
+
+
+def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release:
+    listed = list(source.declared.categories if categories is None else categories)
+    names = [spell_label(category) or "" for category in listed]
+    Column("categories", "category", categories=tuple(names))  # refuses blanks and repeats
+    if not listed and not source.terms.delta:
+        raise InputError(
+            "With delta = 0 no category can be discovered. List them with categories=, give "
+            "bins= for numbers, or allow a small delta such as 1e-6."
+        )
+    budget = source.opened("histogram").budget
+    if not listed:
+        rows = count_rows(budget, np.ones(len(source.table), dtype=bool), _warn, "")
+        name, blank = source.declared.name, Schema(public=True)
+        ((names,), _) = discover_outline(budget, source.table, [name], [], blank, rows, 0.5)
+        listed = list(names)
+    codes = keys(source.column).positions(keys_of(names))
+    noisy = budget.histograms("Histogram", budget.left, [(codes, len(names))])
+    return source.release(dict(zip(listed, map(int, noisy.arrays[0]), strict=True)))
+
+
+def _chebyshev_means(
+    budget: Spending, numbers: Floats, low: float, high: float, degree: int
+) -> list[float]:
+    """With numbers scaled to x in [-1, 1], release the mean of x and, at degree 2, of 2x² - 1."""
+    scaled = 2 * (numbers - low) / (high - low) - 1
+    powers = np.column_stack([np.ones(len(scaled)), scaled, 2 * scaled**2 - 1][: degree + 1])
+    longest = (degree + 1) ** (1 / budget.order)
+    rows, *sums = budget.sums("Count and sum", budget.left, powers, longest).arrays[0]
+    return [float(np.clip(total / max(rows, 1.0), -1, 1)) for total in sums]
+
+
+class _Source:
+    """A column and its terms. Nothing is spent until it is `opened`."""
+
+    budget: Spending
+
+    def __init__(
+        self, values: Any, epsilon: float, options: Options, bounds: Bounds = None
+    ) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"There is no argument {unknown.pop()!r}.")
+        self.bounds = None if bounds is None else check_bounds(bounds)
+        person = options.get("person")
+        check_aligned(values=values, person=person)
+        people = [] if person is None else [as_column(person, "person")]
+        self.table = Table.of([as_column(values, "values"), *people])
+        name, *owner = self.table.header.names
+        self.schema = as_schema(options.get("schema"))
+        self.declared = replace(self.schema.column(name), name=name)
+        self.terms = Terms(
+            epsilon,
+            options.get("delta", 0.0),
+            owner[0] if owner else None,
+            options.get("rows_per_person", 1),
+            options.get("ledger"),
+            options.get("noise"),
+        )
+
+    def opened(self, purpose: str) -> "_Source":
+        self.budget = open_budget(self.terms, purpose, self.schema)
+        self.table = self.budget.admit(self.table)
+        self.column = self.table[self.declared.name]
+        return self
+
+    def numbers(self) -> tuple[Floats, float, float]:
+        """Return the column's numbers, or its dates as days, clamped, and their bounds."""
+        declared, notation = self.declared, self.schema.notation
+        kind = declared.type
+        if self.bounds is not None:
+            low, high = self.bounds
+        elif (
+            declared.low is not None and declared.high is not None and declared.low < declared.high
+        ):
+            low, high = declared.low, declared.high
+        else:
+            rows = count_rows(self.budget, np.ones(len(self.table), dtype=bool), _warn, "")
+            found = discover_encoding(
+                self.budget, self.table, [declared.name], self.schema, rows, _warn, 2.0
+            )
+            if not (found.fields and found.fields[0].numeric):
+                raise InputError("Too few numbers agree on a range to discover it. Give bounds=.")
+            (field,), notation = found.fields, found.notation
+            low, high, kind = field.low, field.high, field.bins.type
+        cells = clean(self.column, notation)
+        numbers = cells.values[cells.codes == (DATE if kind == "date" else NUMBER)]
+        return np.clip(numbers, low, high), float(low), float(high)
+
+    def release(self, value: Any) -> Release:
+        return Release(value, self.budget.guarantee([self.declared.name]))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, EvenveilWarning, stacklevel=4)
