@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
+from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy.budget import Budget
-from evenveil.tables.groups import Attribute
+from evenveil.tables.cells import keys_of
+from evenveil.tables.groups import Attribute, check_intersections, in_order
+from evenveil.tables.table import fold_name
 
 NEGATIVE, POSITIVE, UNLABELLED = LABELS = (0, 1, 2)
 
@@ -19,6 +23,8 @@ class Counts:
 
     `variance`, of the same shape, is that of the independent noise on each value. Noisy values
     may be negative: clipping them would bias every sum.
+
+    Counts of different rows add up with `+`, even if each has groups that the other lacks.
     """
 
     attributes: tuple[Attribute, ...]
@@ -44,6 +50,34 @@ class Counts:
         """The slots in which every attribute is known."""
         return known_slots(self.shape)
 
+    def __add__(self, other: "Counts") -> "Counts":
+        columns = [[fold_name(a.column) for a in counts.attributes] for counts in (self, other)]
+        if columns[0] != columns[1] or self.values.shape[1:] != other.values.shape[1:]:
+            raise InputError("Only counts of the same sensitive columns and bins can be added.")
+        attributes = tuple(map(_union, self.attributes, other.attributes))
+        check_intersections(attributes)
+        shape = [attribute.slots for attribute in attributes]
+        sums = np.zeros((*shape, *self.values.shape[1:], 2))
+        for counts in (self, other):
+            places = [
+                wide.place(pl.Series([*narrow.groups, None], dtype=pl.String))
+                for wide, narrow in zip(attributes, counts.attributes, strict=True)
+            ]
+            parts = np.stack([counts.values, counts.variance], axis=-1)
+            sums[np.ix_(*places)] += parts.reshape(*counts.shape, *parts.shape[1:])
+        sums = sums.reshape(-1, *parts.shape[1:])
+        return Counts(attributes, sums[..., 0], sums[..., 1])
+
+    def __radd__(self, other: object) -> "Counts":
+        return self if other == 0 else NotImplemented  # where `sum` starts
+
+
+def _union(first: Attribute, second: Attribute) -> Attribute:
+    names = [*second.groups, *first.groups]
+    spelled = dict(zip(keys_of(names), names, strict=True))
+    same = len(spelled) == len(first.groups)
+    return first if same else Attribute(first.column, in_order(list(spelled.values())))
+
 
 def known_slots(shape: Sequence[int]) -> Ints:
     slots = np.arange(math.prod(shape)).reshape(shape)
@@ -64,10 +98,10 @@ class Observations:
     def _shape(self) -> tuple[int, int, int]:
         return math.prod(a.slots for a in self.attributes), len(LABELS), self.bin_count
 
-    def exact(self) -> Counts:
-        """Count the rows. Not private."""
-        cells = (self.slots * len(LABELS) + self.labels) * self.bin_count + self.bins
-        values = np.bincount(cells[self.bins >= 0], minlength=math.prod(self._shape))
+    def exact(self, weights: Floats | None = None) -> Counts:
+        """Count the rows, or add up their `weights`. Not private."""
+        cells, size = self._cells(LABELS)
+        values = np.bincount(cells + 1, weights, size + 1)[1:]
         values = values.reshape(self._shape)
         return Counts(self.attributes, values.astype(np.float64), np.zeros(self._shape))
 
@@ -76,14 +110,27 @@ class Observations:
 
         Each row falls in at most one cell, and empty cells get noise like the others.
         """
+        return noisy_together([self], budget, name, share, labels)[0]
+
+    def _cells(self, labels: Sequence[int]) -> tuple[Ints, int]:
         slots, _, bins = self._shape
         places = np.full(len(LABELS), -1)
         places[list(labels)] = range(len(labels))
         place = places[self.labels]
         cells = (self.slots * len(labels) + place) * bins + self.bins
         cells[(place < 0) | (self.bins < 0)] = -1
-        released = budget.histograms(name, share, [(cells, slots * len(labels) * bins)])
-        values, variance = np.zeros((2, *self._shape))
-        values[:, labels] = released.arrays[0].reshape(slots, len(labels), bins)
+        return cells, slots * len(labels) * bins
+
+
+def noisy_together(
+    tables: Sequence[Observations], budget: Budget, name: str, share: float, labels: Sequence[int]
+) -> list[Counts]:
+    """Release a histogram of each of `tables`, all for one `share`."""
+    released = budget.histograms(name, share, [table._cells(labels) for table in tables])
+    counts = []
+    for table, array in zip(tables, released.arrays, strict=True):
+        values, variance = np.zeros((2, *table._shape))
+        values[:, labels] = array.reshape(len(values), len(labels), table.bin_count)
         variance[:, labels] = released.sigma**2
-        return Counts(self.attributes, values, variance)
+        counts.append(Counts(table.attributes, values, variance))
+    return counts

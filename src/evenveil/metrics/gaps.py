@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from evenveil._base.errors import InputError, near_match
+from evenveil.metrics.figures import Figures
 from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, Tally, z_score
 
 DEFAULT_MAX_GAP = 0.05
@@ -21,12 +23,12 @@ NOTIONS: dict[str, tuple[Rate, ...]] = {
 """The rates that each notion wants equal across groups."""
 
 
-def notion_named(fairness: str | None) -> str | None:
+def notion_named(fairness: str | None, among: Collection[str] = NOTIONS) -> str | None:
     """Return the notion's name as used in results, or None for no notion."""
     name = str(fairness).strip().lower().replace("-", "_").replace(" ", "_")
     name = name.replace("equalised", "equalized")
-    if name != "none" and name not in NOTIONS:
-        hint = near_match(name, NOTIONS) or f" Use {', '.join(NOTIONS)} or none."
+    if name != "none" and name not in among:
+        hint = near_match(name, among) or f" Use {', '.join(among)} or none."
         raise InputError(f"The fairness notion {fairness!r} is not known.{hint}")
     return None if name == "none" else name
 
@@ -47,29 +49,70 @@ class Gap:
     def verdict(self, max_gap: float) -> str:
         return FAIL if self.low > max_gap else PASS if self.high <= max_gap else INCONCLUSIVE
 
+    def growth(self, max_gap: float) -> float:
+        """Return roughly how many times more rows would bring a verdict, four times in five."""
+        reach = self.value - self.low if self.value > max_gap else self.high - self.value
+        distance = abs(self.value - max_gap)
+        return (1.5 * reach / distance) ** 2 if distance > 1e-9 else math.inf
 
-def largest_gap(tallies: Sequence[Tally]) -> Gap | None:
+
+def pairs_in(tallies: Sequence[Figures]) -> int:
+    return max(sum(math.comb(int(tally.defined.sum()), 2) for tally in tallies), 1)
+
+
+def largest_gap(tallies: Sequence[Figures], family: int = 1, most: float = 1.0) -> Gap | None:
     """Compare the groups whose rates are defined, on each rate; None if no two can be compared.
 
     Each pair gets Newcombe's (1998) interval for a difference. The largest gap is at least every
     pair's lower end, so those must hold together (Bonferroni). It is at most the upper end of the
-    one pair that truly is largest, which needs no correction.
+    one pair that truly is largest, which needs no correction. The intervals of a `family` of gaps
+    hold together.
     """
     tallies = [tally[tally.defined] for tally in tallies if tally.defined.sum() > 1]
     if not tallies:
         return None
-    strict = z_score(sum(math.comb(len(tally.total), 2) for tally in tallies))
+    strict = z_score(family * pairs_in(tallies))
     value = low = high = 0.0
     for tally in tallies:
         rates = tally.value
         ahead = rates[:, None] - rates
-        below, above = (end - rates for end in tally.interval(z_score()))
+        below, above = (end - rates for end in tally.interval(z_score(family)))
         reach = ahead + np.hypot(above[:, None], below)
         np.fill_diagonal(reach, 0.0)
         below, above = (end - rates for end in tally.interval(strict))
         value, high = max(value, ahead.max()), max(high, reach.max())
         low = max(low, (ahead - np.hypot(below[:, None], above)).max())
-    return Gap(float(value), float(low), min(float(high), 1.0))
+    return Gap(float(value), float(low), min(float(high), most))
+
+
+def growth(tallies: Sequence[Tally], max_gap: float) -> float:
+    """Return how many times more rows would bring a verdict, at least four times in five.
+
+    The true rates are taken to be the estimated ones. With f times the rows, the variance due to
+    sampling falls by f and that due to noise by f². One pair of groups is enough for a failure,
+    and a pass needs them all.
+    """
+    pairs, parts = pairs_in(tallies), []
+    for tally in (tally[tally.defined] for tally in tallies):
+        first, second = np.triu_indices(len(tally.total), 1)
+        sampling, noise = (part[first] + part[second] for part in tally.variances())
+        parts.append([np.abs(tally.value[first] - tally.value[second]), sampling, noise])
+    apart, sampling, noise = np.concatenate(parts, axis=1)
+    over = apart > max_gap
+    normal = NormalDist().inv_cdf
+    z = z_score(pairs) + normal(0.8) if over.any() else z_score() + normal(1 - 0.1 / pairs)
+    allowed = np.where(np.abs(apart - max_gap) > 1e-9, ((apart - max_gap) / z) ** 2, 0.0)
+    with np.errstate(divide="ignore"):
+        factors = (sampling + np.sqrt(sampling**2 + 4 * noise * allowed)) / (2 * allowed)
+    return float(factors[over].min() if over.any() else factors.max())
+
+
+def rounded_up(rows: float) -> int | None:
+    """Keep two digits of a number of rows; None if no table could have so many."""
+    if not 0 < rows < 1e13:
+        return None
+    unit = 10 ** max(math.floor(math.log10(rows)) - 1, 0)
+    return int(math.ceil(rows / unit) * unit)
 
 
 def worst(verdicts: Iterable[str]) -> str:

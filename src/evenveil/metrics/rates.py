@@ -1,7 +1,9 @@
 """Rates read from counts, with intervals that cover both sampling and privacy noise."""
 
+import functools
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Literal
 
 import numpy as np
 
@@ -9,62 +11,92 @@ from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.counts import LABELS, NEGATIVE, POSITIVE, Counts
 
 
+@functools.cache
 def z_score(comparisons: int = 1) -> float:
     """Return the width of 95% intervals that must hold together, in standard deviations."""
     return NormalDist().inv_cdf(1 - 0.025 / comparisons)
 
 
+_HITS = {  # by label, then by decision
+    "approved": [[0, 1], [0, 1], [0, 1]],
+    "rejected": [[1, 0], [1, 0], [1, 0]],
+    "correct": [[1, 0], [0, 1], [0, 0]],
+    "wrong": [[0, 1], [1, 0], [0, 0]],
+    "positive": [[0, 0], [1, 1], [0, 0]],
+}
+
+
 @dataclass(frozen=True)
 class Rate:
-    """Among the rows with one of `labels`, the share approved or, if `correct`, decided rightly."""
+    """Among the rows with one of `labels` and one of `decisions`, the share that are a `hit`."""
 
     name: str
     labels: tuple[int, ...]
     population: str
-    correct: bool = False
+    hit: Literal["approved", "rejected", "correct", "wrong", "positive"] = "approved"
+    decisions: tuple[int, ...] = (0, 1)
+
+    @functools.cached_property
+    def masks(self) -> Floats:
+        """Which (label, decision) are hits, and which count at all."""
+        among = np.outer(np.isin(LABELS, self.labels), np.isin((0, 1), self.decisions))
+        return np.array([among * _HITS[self.hit], among], dtype=np.float64)
 
 
+_BOTH = (NEGATIVE, POSITIVE)
 SELECTION = Rate("selection_rate", LABELS, "rows")
 TRUE_POSITIVE = Rate("true_positive_rate", (POSITIVE,), "rows with the positive label")
 FALSE_POSITIVE = Rate("false_positive_rate", (NEGATIVE,), "rows with the negative label")
-ACCURACY = Rate("accuracy", (NEGATIVE, POSITIVE), "labelled rows", correct=True)
+ACCURACY = Rate("accuracy", _BOTH, "labelled rows", "correct")
 RATES = (SELECTION, TRUE_POSITIVE, FALSE_POSITIVE, ACCURACY)
+
+FALSE_NEGATIVE = Rate("false_negative_rate", (POSITIVE,), TRUE_POSITIVE.population, "rejected")
+PRECISION = Rate("precision", _BOTH, "labelled rows that were selected", "positive", (1,))
+FALSE_OMISSION = Rate(
+    "false_omission_rate", _BOTH, "labelled rows that were not selected", "positive", (0,)
+)
+BASE = Rate("base_rate", _BOTH, "labelled rows", "positive")
+ERROR = Rate("error_rate", _BOTH, "labelled rows", "wrong")
+AUDITED_RATES = (*RATES, FALSE_NEGATIVE, PRECISION, FALSE_OMISSION, BASE)
 
 
 @dataclass(frozen=True)
 class Tally:
     """The sums behind one rate, for each slot; they add up when slots are merged.
 
-    The five rows of `sums` are the hits, the total, and of the noise on them: the variance of the
-    hits, the covariance of both, and the variance of the total.
+    The first five rows of `sums` are the hits, the total, and of the noise on them: the variance
+    of the hits, the covariance of both, and the variance of the total. If rows are weighted, two
+    more add up the squared weights of the hits and of all.
     """
 
     sums: Floats
 
     @classmethod
-    def of(cls, rate: Rate, counts: Counts, approval: Floats) -> "Tally":
+    def of(
+        cls, rate: Rate, counts: Counts, approval: Floats, squares: Counts | None = None
+    ) -> "Tally":
         """`approval[slot, bin]` is the chance of a positive decision."""
-        among = np.isin(LABELS, rate.labels).astype(np.float64)[:, None]
-        hits = approval[:, None, :] * among
-        if rate.correct:
-            hits[:, NEGATIVE] = 1 - hits[:, NEGATIVE]
+        chance, masks = approval[:, None, :], rate.masks[:, None]
+        hits, among = masks[..., :1] + (masks[..., 1:] - masks[..., :1]) * chance
         values, variance = counts.values, counts.variance
-        parts = [
-            hits * values,
-            among * values,
-            hits**2 * variance,
-            hits * variance,
-            among * variance,
-        ]
-        return cls(np.stack([part.sum(axis=(1, 2)) for part in parts]))
+        parts = [hits * values, among * values]
+        parts += [hits**2 * variance, hits * among * variance, among**2 * variance]
+        if squares is not None:
+            parts += [hits * squares.values, among * squares.values]
+        return cls(np.array(parts).sum(axis=(2, 3)))
 
     def merged(self, shape: tuple[int, ...], kept: tuple[int, ...]) -> "Tally":
         """Add up over all attributes but those `kept`."""
         others = tuple(1 + axis for axis in range(len(shape)) if axis not in kept)
-        return Tally(self.sums.reshape(5, *shape).sum(axis=others).reshape(5, -1))
+        return Tally(self.sums.reshape(-1, *shape).sum(axis=others).reshape(len(self.sums), -1))
 
     def __getitem__(self, slots: Ints | Mask) -> "Tally":
         return Tally(self.sums[:, slots])
+
+    def rest_of(self, whole: "Tally") -> "Tally":
+        """For each slot, the rows of `whole` that are not in it."""
+        rest = whole.sums - self.sums
+        return Tally(np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0))
 
     @property
     def hits(self) -> Floats:
@@ -75,14 +107,37 @@ class Tally:
         return np.asarray(self.sums[1])
 
     @property
+    def weighted(self) -> bool:
+        return len(self.sums) > 5
+
+    @functools.cached_property
     def defined(self) -> Mask:
         """Whether there are rows to divide by; under noise, whether they stand clear of it."""
         return np.asarray(self.total > z_score() * np.sqrt(self.sums[4]))
 
-    @property
+    @functools.cached_property
     def value(self) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.defined, np.clip(self.hits / self.total, 0, 1), np.nan)
+        return np.clip(quotient(self.hits, self.total, self.defined), 0, 1)
+
+    @property
+    def design_effect(self) -> Floats | float:
+        """How much weight counts as one independent row.
+
+        It is Kish's (1965) figure, or more where the weights differ between hits and misses.
+        """
+        if not self.weighted:
+            return 1.0
+        rate, (of_hits, of_all) = self.value, self.sums[5:]
+        spread = (1 - rate) ** 2 * of_hits + rate**2 * (of_all - of_hits)
+        linear = quotient(spread, self.total * rate * (1 - rate), np.abs(rate - 0.5) < 0.5 - 1e-9)
+        return np.fmax(quotient(of_all, self.total, self.defined), linear)
+
+    def variances(self) -> tuple[Floats, Floats]:
+        """Return the variance of each rate due to sampling, and that due to noise."""
+        rows = np.where(self.defined, self.total / self.design_effect, np.nan)
+        rate = (self.value * rows + 1) / (rows + 2)
+        noise = self.sums[2] - 2 * rate * self.sums[3] + rate**2 * self.sums[4]
+        return rate * (1 - rate) / rows, quotient(noise, self.total**2, self.defined)
 
     def interval(self, z: float) -> tuple[Floats, Floats]:
         """Return the rates r for which hits - r·total lies within `z` standard deviations of 0.
@@ -90,13 +145,20 @@ class Tally:
         The variance is binomial plus that of the noise. This is Fieller's (1954) interval for a
         ratio, and without noise it is Wilson's (1927).
         """
-        _, total, hit_noise, shared_noise, total_noise = self.sums
-        value = self.value
+        total, hit_noise, shared_noise, total_noise = self.sums[1:5]
+        value, sampling = self.value, total * self.design_effect
         hits = value * total
-        a = total**2 + z**2 * (total - total_noise)
-        b = hits * total + z**2 * (total / 2 - shared_noise)
+        a = total**2 + z**2 * (sampling - total_noise)
+        b = hits * total + z**2 * (sampling / 2 - shared_noise)
         c = hits**2 - z**2 * hit_noise
         with np.errstate(divide="ignore", invalid="ignore"):
             root = np.sqrt(np.maximum(b**2 - a * c, 0))
             low, high = np.where(a > 0, (b - root) / a, 0), np.where(a > 0, (b + root) / a, 1)
-        return np.clip(low, 0, value), np.clip(high, value, 1)
+        return np.minimum(np.maximum(low, 0), value), np.maximum(np.minimum(high, 1), value)
+
+
+def quotient(top: Floats, bottom: Floats, where: Mask | None = None) -> Floats:
+    """Divide `where` that is defined, by default where `bottom` is positive. The rest is NaN."""
+    result = np.full(np.broadcast(top, bottom).shape, np.nan)
+    np.divide(top, bottom, out=result, where=bottom > 0 if where is None else where)
+    return result

@@ -1,27 +1,14 @@
 """Everything that one table of counts says about fairness, as the JSON of a result."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Json
-from evenveil.metrics.counts import Counts, known_slots
-from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS, Gap, largest_gap, worst
-from evenveil.metrics.rates import (
-    ACCURACY,
-    FALSE_POSITIVE,
-    RATES,
-    SELECTION,
-    TRUE_POSITIVE,
-    Rate,
-    Tally,
-    z_score,
-)
-
-SMALL_GROUP = 30
-Tallies = dict[Rate, Tally]
+from evenveil.metrics.counts import Counts
+from evenveil.metrics.gaps import NOTIONS, worst
+from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, TRUE_POSITIVE
+from evenveil.metrics.views import Tallies, View, gap_over, views_of
 
 
 def summarise(
@@ -32,74 +19,44 @@ def summarise(
     `approval[slot, bin]` is the chance of a positive decision; None if the two bins are the
     decisions themselves. The overall verdict is the worst among the `judged` notions.
     """
-    if approval is None:
-        approval = np.tile([0.0, 1.0], (len(counts.values), 1))
-    tallies = {rate: Tally.of(rate, counts, approval) for rate in RATES}
-    every = tuple(range(len(counts.attributes)))
-    views = [(axis,) for axis in every] + ([every] if len(every) > 1 else [])
-    attributes = [_attribute(counts, tallies, view, max_gap) for view in views]
-    whole = {rate: tally.merged(counts.shape, ()) for rate, tally in tallies.items()}
+    whole, *views = views_of(counts, approval)
+    attributes = [attribute_entry(view, max_gap) for view in views]
+    return conclude(whole, overall(whole), attributes, max_gap, judged)
+
+
+def conclude(
+    whole: View, totals: Json, attributes: list[Json], max_gap: float, judged: Sequence[str]
+) -> Json:
     return {
-        "rows": max(round(whole[SELECTION].total[0]), 0),
+        "rows": round(whole.rows),
         "max_gap": max_gap,
         "judged": list(judged),
         "verdict": worst(view["gaps"][name]["verdict"] for view in attributes for name in judged),
-        "overall": {**_rates(whole, counts.noisy)[0], "majority_baseline": _baseline(whole)},
+        "overall": totals,
         "attributes": attributes,
     }
 
 
-def _attribute(counts: Counts, tallies: Tallies, view: tuple[int, ...], max_gap: float) -> Json:
-    attributes = [counts.attributes[axis] for axis in view]
-    known = known_slots([attribute.slots for attribute in attributes])
-    merged = {rate: tally.merged(counts.shape, view) for rate, tally in tallies.items()}
-    groups = {rate: tally[known] for rate, tally in merged.items()}
-    names = list(itertools.product(*(attribute.groups for attribute in attributes)))
-    sizes, positive, negative = groups[SELECTION], groups[TRUE_POSITIVE], groups[FALSE_POSITIVE]
-    entries = [
-        {
-            "group": list(name),
-            "count": round(sizes.total[place]),
-            "tp": round(positive.hits[place]),
-            "fp": round(negative.hits[place]),
-            "fn": round(positive.total[place] - positive.hits[place]),
-            "tn": round(negative.total[place] - negative.hits[place]),
-            "small": bool(sizes.total[place] < SMALL_GROUP or not sizes.defined[place]),
-            "rates": rates,
-        }
-        for place, (name, rates) in enumerate(zip(names, _rates(groups, counts.noisy), strict=True))
-    ]
-    titles = [" & ".join(name) for name in names]
-    return {
-        "columns": [attribute.column for attribute in attributes],
-        "unknown": max(round(merged[SELECTION].total.sum() - sizes.total.sum()), 0),
-        "groups": entries,
-        "gaps": {
-            notion: _gap(groups, rates, titles, counts.noisy, max_gap)
-            for notion, rates in NOTIONS.items()
-        },
+def overall(whole: View) -> Json:
+    return {**whole.rates(whole.groups)[0], "majority_baseline": _baseline(whole.groups)}
+
+
+def attribute_entry(view: View, max_gap: float) -> Json:
+    positive, negative = view.groups[TRUE_POSITIVE], view.groups[FALSE_POSITIVE]
+    cells = {
+        "tp": positive.hits,
+        "fp": negative.hits,
+        "fn": positive.total - positive.hits,
+        "tn": negative.total - negative.hits,
     }
-
-
-def _undefined(reason: str) -> Json:
-    return {"value": None, "low": None, "high": None, "reason": reason}
-
-
-def _lacking(rate: Rate, noisy: bool) -> str:
-    return f"too few {rate.population} to tell from the noise" if noisy else f"no {rate.population}"
-
-
-def _rates(tallies: Tallies, noisy: bool) -> list[Json]:
-    entries: list[Json] = [{} for _ in tallies[SELECTION].total]
-    for rate, tally in tallies.items():
-        figures = zip(tally.value, *tally.interval(z_score()), strict=True)
-        for entry, (value, low, high) in zip(entries, figures, strict=True):
-            entry[rate.name] = (
-                _undefined(f"There are {_lacking(rate, noisy)}.")
-                if np.isnan(value)
-                else {"value": float(value), "low": float(low), "high": float(high)}
-            )
-    return entries
+    groups = [
+        {**size, **{name: view.amount(cell[place]) for name, cell in cells.items()}, "rates": rates}
+        for place, (size, rates) in enumerate(
+            zip(view.sizes(), view.rates(view.groups), strict=True)
+        )
+    ]
+    gaps = {notion: gap_over([view], rates, max_gap) for notion, rates in NOTIONS.items()}
+    return {**view.heading(), "groups": groups, "gaps": gaps}
 
 
 def _baseline(whole: Tallies) -> Json:
@@ -108,28 +65,3 @@ def _baseline(whole: Tallies) -> Json:
         return {"accuracy": None, "selection_rate": None}
     share = float(np.clip(whole[TRUE_POSITIVE].total[0] / whole[ACCURACY].total[0], 0, 1))
     return {"accuracy": max(share, 1 - share), "selection_rate": float(share > 0.5)}
-
-
-def _gap(
-    groups: Tallies, rates: Sequence[Rate], titles: Sequence[str], noisy: bool, max_gap: float
-) -> Json:
-    gap = largest_gap([groups[rate] for rate in rates])
-    # Nobody is in an exactly empty group. Under noise, nobody can tell that it is empty.
-    peopled = groups[SELECTION].defined | noisy
-    reason = None
-    for rate in rates:
-        missing = list(itertools.compress(titles, peopled & ~groups[rate].defined))
-        if missing:
-            reason = f"There are {_lacking(rate, noisy)} in {listing(missing, 3)}."
-    if gap is None:
-        reason = reason or "There are fewer than two groups to compare."
-        return {**_undefined(reason), "verdict": INCONCLUSIVE}
-    if reason is None:
-        return {**vars(gap), "verdict": gap.verdict(max_gap)}
-    # The other groups can still prove a failure, but never a pass.
-    gap = Gap(gap.value, gap.low, 1.0)
-    verdict = worst([gap.verdict(max_gap), INCONCLUSIVE])
-    if noisy:
-        return {**vars(gap), "verdict": verdict, "reason": f"{reason} The figure is for the rest."}
-    reason += f" Among the rest the gap is {gap.value:.3f}, and at least {gap.low:.3f}."
-    return {**_undefined(reason), "verdict": verdict}

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,6 +11,7 @@ from evenveil._base.errors import InputError
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 OVERFLOW = "overflow"
+MAX_ROW_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,24 @@ def check_whole(tail: bytes, separator: str, width: int, origin: str) -> None:
             f"{origin} seems to be cut off: its last line is too short and has no line break. "
             "If the file is whole, end it with one."
         )
+
+
+def whole_rows(blocks: Iterable[bytes], separator: str, origin: str) -> Iterator[bytes]:
+    """Cut text again, so that no part ends inside a row or a quoted field."""
+    edge = re.escape(separator.encode()) + rb"\n"
+    opened = rb'(?<![^%s ])"(?:[^"]++|"")*+' % edge
+    rows = re.compile(rb'(?:(?:[^"\n]++|%s"(?= *+[%s])|(?!%s\Z)")*+\n)*+' % (opened, edge, opened))
+    left = b""
+    for block in blocks:
+        text = left + block
+        found = rows.match(text) if b'"' in text else None
+        # A quote that stays open for a whole block is a stray one.
+        end = (found.end() if found else 0) or text.rfind(b"\n") + 1
+        left = text[end:]
+        if len(left) > MAX_ROW_BYTES:
+            raise InputError(f"{origin} has a row over the limit of {MAX_ROW_BYTES >> 20} MiB.")
+        yield text[:end]
+    yield left
 
 
 def read_rows(body: bytes, separator: str, width: int) -> pl.DataFrame:

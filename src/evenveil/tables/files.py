@@ -18,13 +18,15 @@ import polars as pl
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil.tables.delimited import OVERFLOW, Line, check_whole, read_rows, readings
+from evenveil.tables.delimited import OVERFLOW, Line, check_whole, read_rows, readings, whole_rows
 from evenveil.tables.frames import plain_column
 from evenveil.tables.headers import TOP_LINES, best_header, no_rows, schema_header
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Header, Table
 
 MAX_BYTES = 4 << 30
+BATCH_ROWS = 1 << 20
+BATCH_BYTES = 16 << 20
 _TOP_BYTES = 1 << 20
 
 
@@ -36,7 +38,7 @@ class TableFile:
     """
 
     header: Header
-    _load: Callable[[], pl.DataFrame]
+    _load: Callable[[Sequence[str], bool], Iterable[pl.DataFrame]]
     separator: str = ""
     width: int = 0
 
@@ -46,26 +48,48 @@ class TableFile:
         A row with more cells than the header is an error if `strict`. Otherwise it is read as
         all blank, because one odd row must not decide whether a private run succeeds.
         """
+        (table,) = self._tables(self.header.names, strict, False)
+        return table
+
+    def batches(self, columns: Sequence[str], *, strict: bool) -> Iterator[Table]:
+        """Read these `columns` as `read` would, holding only some rows at a time."""
+        return self._tables(self.header.with_repeats(columns), strict, True)
+
+    def _tables(self, names: Sequence[str], strict: bool, streamed: bool) -> Iterator[Table]:
+        start = 0
         with _reading(self.header.origin):
-            frame = self._load()
-        if frame.width > len(self.header.names):
-            overflow = frame.to_series(-1).str.strip_chars().fill_null("") != ""
-            if strict and overflow.any():
+            for frame in self._load(names, streamed):
+                if self.separator:
+                    frame = self._without_overflow(frame, strict, start)
+                yield Table(self.header, frame[list(names)], self.separator, start)
+                start += frame.height
+
+    def _without_overflow(self, frame: pl.DataFrame, strict: bool, start: int) -> pl.DataFrame:
+        overflow = frame.to_series(-1).str.strip_chars().fill_null("") != ""
+        frame = frame[:, :-1]
+        if overflow.any():
+            if strict:
                 raise InputError(
-                    f"Row {overflow.arg_true()[0] + 1:,} of {self.header.origin} has more cells "
-                    f"than the header. Put quotes around any cell that holds {self.separator!r}."
+                    f"Row {start + overflow.arg_true()[0] + 1:,} of {self.header.origin} has more "
+                    f"cells than the header. Put quotes around any cell that holds "
+                    f"{self.separator!r}."
                 )
-            frame = frame[:, :-1]
-            if overflow.any():
-                frame = frame.select(pl.when(~overflow).then(pl.all()))
+            frame = frame.select(pl.when(~overflow).then(pl.all()))
         frame.columns = self.header.names
-        return Table(self.header, frame, self.separator)
+        return frame
 
 
 def open_table(
-    path: PathLike, needed: Sequence[str] = (), schema: Schema | None = None
+    path: PathLike,
+    needed: Sequence[str] = (),
+    schema: Schema | None = None,
+    *,
+    streamed: bool = False,
 ) -> TableFile:
-    """Find the header of the file at `path` and check that it has the `needed` columns."""
+    """Find the header of the file at `path` and check that it has the `needed` columns.
+
+    Text that will be `streamed` may be of any length.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     with _reading(str(path)):
@@ -74,7 +98,7 @@ def open_table(
         elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
             opened = _open_workbook(path, needed)
         else:
-            opened = _open_text(path, needed, schema)
+            opened = _open_text(path, needed, schema, streamed)
     for name in needed:
         opened.header.find(name)
     return opened
@@ -114,11 +138,20 @@ def _open_parquet(path: Path) -> TableFile:
         raise no_rows(path)
     names = [name for name in top.columns if not name.startswith("__index_level_")]
 
-    def load() -> pl.DataFrame:
-        with path.open("rb") as file:
-            return pl.DataFrame([plain_column(c) for c in pl.read_parquet(file, columns=names)])
+    header = Header(names, str(path))
+    stored = dict(zip(header.names, names, strict=True))
 
-    return TableFile(Header(names, str(path)), load)
+    def load(wanted: Sequence[str], streamed: bool) -> Iterator[pl.DataFrame]:
+        # A resolved path cannot be mistaken for the address of a server.
+        scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        rows = scan.select(pl.len()).collect().item()
+        step = BATCH_ROWS if streamed else rows
+        scan = scan.select(pl.nth(top.columns.index(stored[name])) for name in wanted)
+        for start in range(0, rows, step):
+            columns = map(plain_column, scan.slice(start, step).collect())
+            yield pl.DataFrame(dict(zip(wanted, columns, strict=True)))
+
+    return TableFile(header, load)
 
 
 def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
@@ -142,18 +175,23 @@ def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
     place = int(line.separator)
     if not any(any(row) for row in tops[place][line.end :].iter_rows()):
         raise no_rows(path)
-    return TableFile(
-        Header([name for name in line.fields if name], str(path)),
-        lambda: _records(sheet(place)[line.end :], line.fields),
-    )
+    header = Header([name for name in line.fields if name], str(path))
+
+    def load(wanted: Sequence[str], streamed: bool) -> Iterator[pl.DataFrame]:
+        frame = _records(sheet(place)[line.end :], line.fields)
+        frame.columns = header.names
+        yield frame
+
+    return TableFile(header, load)
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    size = 0
+def _blocks(path: Path, size: int = _TOP_BYTES, limited: bool = True) -> Iterator[bytes]:
+    """Yield about `size` bytes at a time, up to the end of a line where there is one."""
+    total = 0
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        while block := file.read(_TOP_BYTES):
-            size += len(block)
-            if size > MAX_BYTES:
+        while block := file.read(size) + file.readline(_TOP_BYTES):
+            total += len(block)
+            if limited and total > MAX_BYTES:
                 raise _too_large(path)
             yield block
 
@@ -163,7 +201,9 @@ def _text(blocks: Iterable[bytes]) -> bytes:
     return unmarked.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _open_text(path: Path, needed: Sequence[str], schema: Schema | None) -> TableFile:
+def _open_text(
+    path: Path, needed: Sequence[str], schema: Schema | None, endless: bool
+) -> TableFile:
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot read {path}: it is not an ordinary file.")
     top = _text(islice(_blocks(path), 1)).decode(errors="replace").split("\n")
@@ -179,13 +219,23 @@ def _open_text(path: Path, needed: Sequence[str], schema: Schema | None) -> Tabl
         raise no_rows(path)
     width = max(place for place, name in enumerate(line.fields) if name) + 1
     # Passing over the bytes parses no row, and finds a cut-off file before it costs any budget.
-    check_whole(_text(deque(_blocks(path), maxlen=2)), line.separator, width, str(path))
+    tail = deque(_blocks(path, limited=not endless), maxlen=2)
+    check_whole(_text(tail), line.separator, width, str(path))
 
-    def load() -> pl.DataFrame:
-        frame = read_rows(_text(_blocks(path)).split(b"\n", line.end)[-1], line.separator, width)
-        if headerless and width > 1:  # a title or a comment: a line with no separator
-            frame = frame.filter(pl.any_horizontal(pl.exclude("0").is_not_null()))
-        return _records(frame, [*line.fields[:width], OVERFLOW])
+    def texts(streamed: bool) -> Iterator[bytes]:
+        blocks = _blocks(path, BATCH_BYTES, limited=not streamed)
+        yield _text(islice(blocks, 1 if streamed else None)).split(b"\n", line.end)[-1]
+        yield from (_text([block]) for block in blocks)
+
+    def load(wanted: Sequence[str], streamed: bool) -> Iterator[pl.DataFrame]:
+        parts = texts(streamed)
+        for text in (
+            filter(None, whole_rows(parts, line.separator, str(path))) if streamed else parts
+        ):
+            frame = read_rows(text, line.separator, width)
+            if headerless and width > 1:  # a title or a comment: a line with no separator
+                frame = frame.filter(pl.any_horizontal(pl.exclude("0").is_not_null()))
+            yield _records(frame, [*line.fields[:width], OVERFLOW])
 
     header = Header([name for name in line.fields if name], str(path))
     return TableFile(header, load, line.separator, len(line.fields))

@@ -1,5 +1,6 @@
 """pandas, polars, Arrow, numpy and plain lists as tables, without importing any of them."""
 
+import contextlib
 import datetime
 import decimal
 import math
@@ -200,6 +201,8 @@ def _column(data: Any) -> pl.Series:
     if _is_arrow(data):
         return plain_column(pl.Series(data))
     if hasattr(data, "factorize") and not isinstance(data.dtype, np.dtype):
+        if getattr(data.dtype, "storage", "") == "pyarrow" and holds_text(data):
+            return plain_column(pl.Series(getattr(data, "array", data).__arrow_array__()))
         codes, distinct = data.factorize()  # a blank gets -1, which picks the final None
         return pl.Series([*map(spell, distinct), None], dtype=pl.String).gather(codes)
     array = _array(data)
@@ -210,4 +213,19 @@ def _column(data: Any) -> pl.Series:
     if array.dtype.kind in "biuf":
         native = np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
         return pl.Series(np.ascontiguousarray(array, dtype=native))
-    return pl.Series([spell(cell) for cell in array.tolist()], dtype=pl.String)
+    return _text_column(array)
+
+
+def _text_column(array: Any) -> pl.Series:
+    """Spell every cell. The shortcuts give the same result for the usual columns of groups."""
+    if array.dtype.kind == "U" and len(common := np.unique(array[:1_000])) <= 12:
+        codes = np.zeros(len(array), dtype=np.uint8)
+        for code, value in enumerate(common):
+            codes += (array == value) * np.uint8(code + 1)
+        if codes.all():
+            return pl.Series([None, *map(spell, common)], dtype=pl.String).gather(codes)
+    cells = array.tolist()
+    if set(map(type, cells)) <= {str, type(None)}:
+        with contextlib.suppress(UnicodeError, TypeError):  # half of a surrogate pair
+            return pl.Series(cells, dtype=pl.String)
+    return pl.Series([spell(cell) for cell in cells], dtype=pl.String)

@@ -45,10 +45,13 @@ def in_order(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for _, _, name in sorted(zip(values, folded, names, strict=True)))
 
 
-def exact_values(column: pl.Series) -> dict[str, int]:
-    """Count the rows of each value, under its commonest spelling, commonest first. Not private."""
+def exact_values(column: pl.Series, repeats: Ints | None = None) -> dict[str, int]:
+    """Count the rows of each value, under its commonest spelling, commonest first. Not private.
+
+    Each cell stands for as many rows as `repeats` says.
+    """
     spelled = spellings(column)
-    counts = np.bincount(spelled.codes + 1, minlength=len(spelled.names) + 1)[1:]
+    counts = np.bincount(spelled.codes + 1, repeats, len(spelled.names) + 1)[1:].astype(np.int64)
     frame = pl.DataFrame({"name": spelled.names, "key": keys(spelled.names).codes, "rows": counts})
     merged = (
         frame.sort("rows", descending=True, maintain_order=True)
@@ -59,15 +62,21 @@ def exact_values(column: pl.Series) -> dict[str, int]:
     return dict(zip(merged["name"], merged["rows"], strict=True))
 
 
-def exact_attribute(column: pl.Series) -> Attribute:
+def exact_attribute(column: pl.Series, repeats: Ints | None = None) -> Attribute:
     """List every group that occurs in `column`. Not private."""
-    names = list(exact_values(column))
-    if len(names) > MAX_GROUPS:
-        raise InputError(
-            f"The sensitive column {column.name!r} has {len(names):,} different values; the limit "
-            f"is {MAX_GROUPS:,}. Is it an id or a measurement? Cut it into bands first."
-        )
-    return Attribute(column.name, in_order(names))
+    check_groups(column)
+    return Attribute(column.name, in_order(list(exact_values(column, repeats))))
+
+
+def check_groups(column: pl.Series) -> None:
+    """Refuse a column with too many values, as soon as its first rows show that. Not private."""
+    for part in (column.head(20 * MAX_GROUPS), column):
+        if part.n_unique() > MAX_GROUPS and len(keys(part).names) > MAX_GROUPS:
+            raise InputError(
+                f"The column {column.name!r} has more different values than the limit of "
+                f"{MAX_GROUPS:,} groups. Is it an id or a measurement? Cut a measurement into "
+                f"bands: --bands {column.name}=25,45 (in Python, bands=)."
+            )
 
 
 def check_intersections(attributes: Sequence[Attribute], limit: int = MAX_GROUPS) -> None:

@@ -18,8 +18,12 @@ from evenveil.tables.table import MAX_COLUMNS, Header, fold_name
 TOP_LINES = 50
 
 
+class NoRowsError(InputError):
+    """A file is empty, which one among many may be."""
+
+
 def no_rows(path: Path) -> InputError:
-    return InputError(f"{path} is empty: it has no rows.")
+    return NoRowsError(f"{path} is empty: it has no rows.")
 
 
 def best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Line:

@@ -79,6 +79,31 @@ def positive_decision(
     )
 
 
+def positive_values(
+    labels: Collection[str] | None,
+    decisions: Collection[str],
+    positive: str | None,
+    columns: tuple[str, str],
+) -> tuple[str, str]:
+    """Return the positive label and the positive decision. `columns` names the two for errors."""
+    if labels is not None or positive is None:
+        known = decisions if labels is None else labels
+        positive = positive_among(known, positive, columns[labels is None])
+    return positive, positive_decision(decisions, labels or [], positive, columns[1])
+
+
+def classes_among(labels: Collection[str] | None, decisions: Collection[str]) -> list[str]:
+    """Return the classes if there are plainly more than two, and else none."""
+    known, decided = (
+        dict(zip(keys_of(list(v)), v, strict=True)) for v in (labels or (), decisions)
+    )
+    numbers = pl.Series([*known, *decided], dtype=pl.String).cast(pl.Float64, strict=False)
+    if labels is None:  # with no labels to go by, numbers may as well be scores
+        return list(decisions) if len(decided) > 2 and numbers.is_null().any() else []
+    alike = 2 * len(decided.keys() - known) <= len(decided) and not (numbers % 1 > 0).any()
+    return list((decided | known).values()) if len(known) > 2 and alike else []
+
+
 def positives(column: pl.Series, positive: str, blank: int) -> Ints:
     """Return 1 where a cell is `positive`, 0 where it is anything else, and `blank` for blanks."""
     read = keys(column)

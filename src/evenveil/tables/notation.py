@@ -205,6 +205,16 @@ def exact_notation(
     fallback: Notation,
 ) -> Notation:
     """Settle the notation from exact votes, then from `fallback`. Not private."""
-    tallies = [np.bincount(ballots, minlength=4) for ballots in votes(table, names)]
+    return elected(count_votes(names, table), known, doubt, fallback)
+
+
+def count_votes(names: Sequence[str], table: Table) -> Ints:
+    return np.array([np.bincount(ballots, minlength=4) for ballots in votes(table, names)])
+
+
+def elected(
+    counted: Ints, known: Notation, doubt: Callable[[str], None], fallback: Notation
+) -> Notation:
+    tallies = list(counted)
     voted = settle(tallies, 0, known, lambda _: None)
     return settle(tallies, 0, voted.otherwise(fallback), doubt)

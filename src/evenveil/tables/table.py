@@ -49,6 +49,10 @@ class Header:
         """Return the later columns that the file calls exactly as it calls `wanted`."""
         return [name for name in self.copies(wanted) if name.startswith(f"{self.find(wanted)} (")]
 
+    def with_repeats(self, wanted: Iterable[str]) -> list[str]:
+        found = (copy for name in wanted for copy in (self.find(name), *self.repeats(name)))
+        return list(dict.fromkeys(found))
+
     def find(self, wanted: str) -> str:
         """Return the column called `wanted`, whatever its letter case and spacing."""
         if wanted in self._folded:
@@ -66,11 +70,15 @@ class Header:
 
 @dataclass(frozen=True)
 class Table:
-    """Raw columns of text, numbers or dates. `separator` is that of the file they came from."""
+    """Raw columns of text, numbers or dates.
+
+    `separator` is that of the file they came from, and `start` counts its rows before these.
+    """
 
     header: Header
     frame: pl.DataFrame
     separator: str = ""
+    start: int = 0
 
     @classmethod
     def of(cls, columns: Sequence[pl.Series], origin: str = "the table") -> "Table":
