@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Mask
+from evenveil._base.types import Ints, Mask
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.groups import Attribute, in_order
@@ -46,8 +46,19 @@ def discover_notation(
     """Let the rows vote on the decimal mark and the order of day and month."""
     if known.decimal and known.dates:
         return known
+    return elect_notation(budget, votes(table, names), known, rows, note)
+
+
+def elect_notation(
+    budget: Spending,
+    cast: Sequence[Ints],
+    known: Notation,
+    rows: float,
+    note: Callable[[str], None],
+) -> Notation:
+    """Count the two `votes` that each row has `cast`."""
     share = _share_to_see(budget, rows / 20, 2, 0.001, 0.01)
-    ballots = [(ballot, 4) for ballot in votes(table, names)]
+    ballots = [(ballot, 4) for ballot in cast]
     noisy = budget.histograms("Learn how numbers and dates are written", share, ballots)
     tallies = [tally.astype(np.int64) for tally in noisy.arrays]
     guess = " Until then, the point is taken as the decimal mark and the month comes first."

@@ -101,10 +101,7 @@ class Spending(ABC):
         and h in the L1 norm. Codes out of range count nowhere.
         """
         scale = self._spend(name, self._COUNTS, share, len(columns) ** (1 / self.order))
-        exact = [
-            np.bincount(codes[(codes >= 0) & (codes < size)], minlength=size)
-            for codes, size in columns
-        ]
+        exact = [self._tally(codes, size) for codes, size in columns]
         return Noisy(self._blur_counts(exact, scale), self._count_deviation(scale))
 
     def frequent(
@@ -128,7 +125,7 @@ class Spending(ABC):
         scale = self._spend(name, self._COUNTS, share, len(columns) ** (1 / self.order), delta)
         rows = self._terms.reach
         threshold = floor - 1 + rows + self._tail(scale, delta / (rows * len(columns)))
-        counts = [np.bincount(codes[codes >= 0]) for codes in columns]
+        counts = [self._tally(codes) for codes in columns]
         present = [np.flatnonzero(count >= max(floor, 1)) for count in counts]
         noisy = self._blur_counts([c[p] for c, p in zip(counts, present, strict=True)], scale)
         found = [
@@ -256,6 +253,11 @@ class Spending(ABC):
         spent[0] += share
         spent[1] += delta
         return self._scale(share, sensitivity)
+
+    def _tally(self, codes: Ints, size: int | None = None) -> Ints:
+        """Count the rows of each code from 0 up to `size`, or else up to the largest."""
+        kept = codes >= 0 if size is None else (codes >= 0) & (codes < size)
+        return np.bincount(codes[kept], minlength=size or 0)
 
     def _blur_counts(self, exact: Sequence[Ints], scale: float) -> list[Floats]:
         noisy = self._blur_whole(np.concatenate(exact), scale)
