@@ -1,0 +1,153 @@
+"""Added points that steer ordinary k-means to fairer centres."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints
+from evenveil.cluster.base import Clusters, Found, Placer, Points
+from evenveil.cluster.geometry import costs_of, lloyd, means_of, nearest, some_rows
+from evenveil.cluster.social import fair_lloyd, worst_cost
+from evenveil.metrics.makeup import Makeup
+from evenveil.metrics.membership import Membership
+
+_SEARCH_ROWS = 5_000
+_TRIES = 60
+_SIZES = (0.25, 0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class AntidoteClusters(Clusters):
+    sites: Floats
+    copies: Ints
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rows = 0 if self.labels is None else len(self.labels)
+        if self.copies.shape != self.sites.shape[:1] or self.copies.sum(dtype=float) > rows:
+            raise ValueError("the antidote does not fit the rows")
+
+
+class AntidoteKMeans(Placer):
+    """Find points to add to the data, so that unchanged k-means gives fairer clusters.
+
+    The points lie within the columns' ranges, and fairness is measured on the original rows (after
+    Chhabra, Singla and Mohapatra 2022). Labels are those of the nearest centre, and read no group.
+    Not private.
+
+    Parameters
+    ----------
+    fairness
+        "balance" raises `cluster_balance`; "social" lowers `social_cost`.
+    method
+        "search" treats k-means as a black box. "convex", for social fairness, solves for the best
+        centres and then for the points that make those centres stationary.
+    max_added
+        The most points to add, as a share of the rows.
+
+    Attributes
+    ----------
+    antidote_
+        The points. k-means on the rows and these, started at `cluster_centers_`, stays there; from
+        another start it may not get there.
+    """
+
+    _state: AntidoteClusters
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        fairness: str = "social",
+        method: str = "search",
+        max_added: float = 0.1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.fairness = fairness
+        self.method = method
+        self.max_added = max_added
+        self.random_state = random_state
+
+    def _adopt(self, state: Any) -> Self:
+        self.antidote_ = np.repeat(state.sites, state.copies, axis=0)
+        return super()._adopt(state)
+
+    def _find(self, points: Points) -> Found:
+        check_choice("fairness", self.fairness, ("balance", "social"))
+        check_choice("method", self.method, ("search", "convex"))
+        if (self.method, self.fairness) == ("convex", "balance"):
+            raise InputError('Balance is not convex. Use method="search" or fairness="social".')
+        most = int(check_number("max_added", self.max_added, 0.0, 1.0) * len(points.values))
+        values, members, centres = points.values, points.members, points.plain()
+        sites, copies = centres, np.zeros(len(centres), dtype=np.int64)
+        if members.names:
+            harm = _imbalance if self.fairness == "balance" else worst_cost
+            if self.method == "convex":
+                sites, copies, start = _solved(values, members, centres, most)
+            else:
+                sites, copies, start = _searched(points, centres, most, harm)
+            steered = _steered(values, start, sites, copies.astype(np.float64))
+            before, after = (
+                harm(values, members, tried, nearest(values, tried)) for tried in (centres, steered)
+            )
+            if after < before:
+                centres = steered
+            else:
+                copies = np.zeros_like(copies)
+                points.notes.append("No added points were found that make the clusters fairer.")
+        return Found(centres, nearest(values, centres), more={"sites": sites, "copies": copies})
+
+
+def _imbalance(values: Floats, members: Membership, centres: Floats, labels: Ints) -> float:
+    """Emptying a cluster does not count as balancing it."""
+    makeup = Makeup.of(labels, members)
+    return len(centres) - len(makeup.shares) - makeup.balance() + 1e-3 * makeup.fairness_cost()
+
+
+def _steered(values: Floats, start: Floats, sites: Floats, weights: Floats) -> Floats:
+    return lloyd(np.vstack([values, sites]), start, np.append(np.ones(len(values)), weights))
+
+
+def _solved(
+    values: Floats, members: Membership, plain: Floats, most: int
+) -> tuple[Floats, Ints, Floats]:
+    """Put each cluster's points beyond its fair centre, as far out as its cell and the ranges
+    allow, in the number that brings the mean to that centre."""
+    centres = fair_lloyd(values, members, plain)
+    labels = nearest(values, centres)
+    away = centres - means_of(values, labels, centres)
+    walls = np.where(away > 0, values.max(axis=0), values.min(axis=0)) - centres
+    closing = 2 * (away @ centres.T - (away * centres).sum(axis=1, keepdims=True))
+    np.fill_diagonal(closing, 0)
+    room, speed = np.hstack([walls, costs_of(centres, centres)]), np.hstack([away, closing.clip(0)])
+    moving = np.abs(speed) > 1e-9 * np.abs(speed).max()
+    reach = np.divide(room, speed, out=np.full_like(room, 1e9), where=moving).min(axis=1).clip(1e-9)
+    sizes = np.bincount(labels, minlength=len(centres))
+    copies = np.ceil(sizes / (0.9 * reach))
+    sites = centres + away * (sizes / np.maximum(copies, 1))[:, None]
+    return sites, np.floor(copies * min(most / copies.sum(), 1)).astype(np.int64), centres
+
+
+def _searched(
+    points: Points, plain: Floats, most: int, harm: Callable[..., float]
+) -> tuple[Floats, Ints, Floats]:
+    """Move one site at a time at random, and keep what helps, with more and more copies."""
+    chosen = some_rows(len(points.values), _SEARCH_ROWS, points.random)
+    values, members, random = points.values[chosen], points.members.rows(chosen), points.random
+    low, high, spread = values.min(axis=0), values.max(axis=0), values.std(axis=0)
+    best = plain, np.zeros(len(plain), dtype=np.int64), plain
+    least = harm(values, members, plain, nearest(values, plain))
+    for size in np.repeat(_SIZES, _TRIES):
+        sites, copies = best[0].copy(), np.full(len(plain), int(size * most / len(plain)))
+        step = random.standard_normal(len(spread)) * spread * random.choice([0.3, 1.0, 3.0])
+        sites[random.randint(len(sites))] += step
+        sites = sites.clip(low, high)
+        centres = _steered(values, plain, sites, copies * len(values) / len(points.values))
+        if (tried := harm(values, members, centres, nearest(values, centres))) < least:
+            least, best = tried, (sites, copies, centres)
+    return best

@@ -1,0 +1,213 @@
+"""Private centres, and a private rule that assigns rows to them fairly."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats
+from evenveil.cluster.assignment import priced
+from evenveil.cluster.base import Clusters
+from evenveil.cluster.geometry import Random, costs_of, nearest, plain_centres
+from evenveil.cluster.private.base import PrivatePlacer
+from evenveil.cluster.private.fairly import Rule, bounded_rule, fitted_cloud, social_centres
+from evenveil.cluster.private.steps import Hidden
+from evenveil.cluster.private.synopsis import (
+    grid_cloud,
+    marginal_cloud,
+    released_space,
+    tree_cloud,
+)
+from evenveil.models.estimator import Sample, read_sample, warn
+from evenveil.privacy.discovery import discover_encoding
+from evenveil.privacy.outline import check_declared_groups, count_rows, discover_outline
+from evenveil.privacy.spending import Spending
+from evenveil.tables.groups import slots_of
+from evenveil.tables.schema import Schema, as_schema
+from evenveil.tables.table import Table
+
+MAX_PRIVATE_CLUSTERS = 200
+_MAKEUP = 0.04
+
+
+@dataclass(frozen=True)
+class PrivateClusters(Clusters):
+    """`counts[cluster, slot]` are noisy, with the standard deviation `sigma`."""
+
+    counts: Floats
+    sigma: float
+    curve: Floats | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.counts.shape != (len(self.centres), np.prod([a.slots for a in self.attributes])):
+            raise ValueError("the counts do not fit the clusters")
+
+
+class PrivateKMeans(PrivatePlacer):
+    """Centres, and a fair rule for assigning rows to them, under differential privacy.
+
+    There is no `labels_`: a row's cluster reads that row exactly, and is not covered.
+
+    Privacy argument. Ranges and groups are declared, or discovered on the same budget. Each point
+    is its own row's cells, clamped to those ranges. After that the rows are read only by counts of
+    the one cell that a row falls in (Δ = 1), by sums in which a row adds one clipped vector to one
+    cell (Δ = the clip), and by the exponential mechanism for that clip. Cells and clips follow from
+    released values. The shares compose in the budget; all else is post-processing.
+
+    Parameters
+    ----------
+    epsilon, delta
+        The budget of one `fit`. With `delta=0` the guarantee is pure, and the schema must list any
+        groups.
+    method
+        Where the centres come from. "tree" and "grid" release a synopsis of noisy cells, adaptive
+        or uniform, cluster it and refine the result; "lloyd" takes noisy steps from a blind start
+        (Su, Cao, Li, Bertino and Jin 2016). A grid suits up to about four columns.
+    objective
+        "means" or "median".
+    fairness
+        "representation" bounds each group's share of each cluster by `tolerance`, as `FairKMeans`
+        does, up to noise. "social" lowers the worst group's cost. None is group-blind.
+    scale
+        Measure each column in released standard deviations. A scaler in front would leak.
+    sampling_rate
+        Use a secret sample of this share of the table, which is faster and allows less noise on
+        the sample (Blocki, Grigorescu and Mukherjee 2021).
+
+    Attributes
+    ----------
+    cluster_centers_
+        In the units of `columns_`.
+    columns_
+        The columns that turned out to hold numbers or dates.
+    """
+
+    _state: PrivateClusters
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        epsilon: float = 1.0,
+        delta: float = DEFAULT_DELTA,
+        method: str = "tree",
+        objective: str = "means",
+        fairness: str | None = "representation",
+        tolerance: float = 0.2,
+        scale: bool = False,
+        sampling_rate: float = 1.0,
+        schema: Any = None,
+        rows_per_person: int = 1,
+        ledger: Any = None,
+        noise: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.epsilon = epsilon
+        self.delta = delta
+        self.method = method
+        self.objective = objective
+        self.fairness = fairness
+        self.tolerance = tolerance
+        self.scale = scale
+        self.sampling_rate = sampling_rate
+        self.schema = schema
+        self.rows_per_person = rows_per_person
+        self.ledger = ledger
+        self.noise = noise
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
+    ) -> Self:
+        """Learn from the columns of `X` that hold numbers or dates. No cell can make this fail."""
+        schema = as_schema(self.schema)
+        sample = read_sample(X, None, sensitive_features, person, schema, False)
+        self._check(sample, schema)
+        random, notes = check_random_state(self.random_state), list[str]()
+        sampled = self._open(sample, schema, "private clustering", self.sampling_rate)
+        budget, table = sampled.budget, sampled.admit(sample.table)
+        hidden, marks = self._discover(budget, table, sample, schema, notes)
+        rule = self._learn(hidden, marks, random, notes)
+        centres, prices = rule.centres, rule.prices
+
+        costs = costs_of(hidden.points, centres, self.objective)
+        if prices is not None:
+            costs = priced(costs, hidden.members(hidden.slots), prices)
+        seen = hidden.makeup(costs.argmin(axis=1), len(centres), budget.left)
+        for note in notes:
+            warn(note)
+        state = PrivateClusters(
+            sample.inputs,
+            self._promise(sampled, sample),
+            hidden.space,
+            centres,
+            self.objective,
+            hidden.attributes,
+            prices,
+            None,
+            None,
+            tuple(notes),
+            seen.arrays[0] / self.sampling_rate,
+            seen.sigma / self.sampling_rate,
+            rule.curve,
+        )
+        return self._adopt(state)
+
+    def _check(self, sample: Sample, schema: Schema) -> None:
+        check_number("n_clusters", self.n_clusters, 1, MAX_PRIVATE_CLUSTERS)
+        check_choice("method", self.method, ("tree", "grid", "lloyd"))
+        check_choice("objective", self.objective, ("means", "median"))
+        check_choice("fairness", self.fairness, ("representation", "social", None))
+        check_number("tolerance", self.tolerance, 0.0, 1.0)
+        check_number("sampling_rate", self.sampling_rate, 1e-6, 1.0)
+        check_declared_groups(sample.inputs.sensitive, schema)
+        if self.fairness == "social" and self.objective != "means":
+            raise InputError('Social fairness is defined for objective="means".')
+        if not self.delta and not all(schema.column(n).categories for n in sample.inputs.sensitive):
+            raise InputError("With delta=0 no group can be discovered. List them in a schema.")
+
+    def _discover(
+        self, budget: Spending, table: Table, sample: Sample, schema: Schema, notes: list[str]
+    ) -> tuple[Hidden, Floats]:
+        names = sample.inputs.sensitive
+        rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
+        attributes = discover_outline(budget, table, [], names, schema, rows, 0.08)[1]
+        features = sample.inputs.features
+        encoding = discover_encoding(budget, table, features, schema, rows, notes.append)
+        space, marks = released_space(encoding, self.scale, notes.append)
+        slots = slots_of(attributes, [table[name] for name in names], len(table))
+        return Hidden(budget, space.points(table), slots, space, tuple(attributes), rows), marks
+
+    def _learn(self, hidden: Hidden, marks: Floats, random: Random, notes: list[str]) -> Rule:
+        budget, fairness = hidden.budget, self.fairness if hidden.kinds.names else None
+        if self.fairness and not fairness:
+            notes.append("No groups were given or found, so nothing was made fair.")
+        blind = (budget.left - _MAKEUP) * (0.55 if fairness else 1.0)
+        if self.method == "tree":
+            cloud, steps = tree_cloud(hidden, marks, blind * 0.6, random), [0.12, 0.22]
+        elif self.method == "grid":
+            cloud, steps = grid_cloud(hidden, blind * 0.6, random), [0.12, 0.22]
+        else:
+            cloud, steps = marginal_cloud(marks, random), [0.1, 0.1, 0.12, 0.14, 0.18, 0.3]
+        centres = plain_centres(cloud, self.n_clusters, random, self.objective)
+
+        lost = 6 * self.n_clusters * hidden.width**0.5 * budget.deviation(blind * 0.06)
+        level = np.clip(1 - lost / hidden.rows, 0.6, 0.999) if self.objective == "means" else 0.2
+        radius = hidden.radius(centres, nearest(hidden.points, centres), float(level), blind * 0.06)
+        for part in steps:
+            centres = hidden.step(centres, nearest(hidden.points, centres), radius, blind * part)
+
+        share = budget.left - _MAKEUP
+        if fairness == "social":
+            return Rule(social_centres(hidden, centres, radius, share))
+        if fairness:
+            aim = self.objective, self.tolerance
+            cloud = fitted_cloud(hidden, cloud, centres, radius, share * 0.1)
+            return bounded_rule(hidden, cloud, centres, *aim, share * 0.9, random, notes.append)
+        return Rule(centres)

@@ -1,0 +1,134 @@
+"""A cloud of made-up points that stands for the rows. Whatever is done with it costs nothing.
+
+Privacy argument. The rows are read only through noisy counts of the cell that each falls in, and
+noisy sums of their clipped offsets from a released point. Cells follow from released values.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.errors import InputError, listing
+from evenveil._base.types import Floats, Ints
+from evenveil.cluster.geometry import Random, means_of
+from evenveil.cluster.private.steps import Hidden
+from evenveil.cluster.space import LARGEST, Space
+from evenveil.privacy.encoding import Encoding, Field
+from evenveil.privacy.grid import plausible
+
+CLOUD = 12_000
+_MARKS = 512
+_MOST_CELLS = 20_000
+_MOST_LEAVES = 1_024
+_STEP = "Count the rows in each cell"
+
+
+def released_space(
+    encoding: Encoding, scale: bool, note: Callable[[str], None]
+) -> tuple[Space, Floats]:
+    """Return the columns of numbers, and evenly spaced quantiles of each as points have them."""
+    fields: Sequence[Field] = [field for field in encoding.fields if field.numeric]
+    if words := [field.bins.name for field in encoding.fields if not field.numeric]:
+        note(f"Left out, because they hold no numbers or dates: {listing(words)}.")
+    if not fields:
+        raise InputError(
+            "No column of numbers stood out from the noise, and the budget is spent. Give a schema "
+            "with ranges, or use more rows or a larger epsilon."
+        )
+    marks = np.array([_quantiles(field) for field in fields]).clip(-LARGEST, LARGEST)
+    low, high = np.array([[field.low, field.high] for field in fields]).clip(-LARGEST, LARGEST).T
+    spread = np.maximum(marks.std(axis=1), (high - low) / 100).clip(2 / LARGEST)
+    unit = spread if scale else np.ones(len(fields))
+    names = tuple(field.bins.name for field in fields)
+    dates = tuple(field.bins.name for field in fields if field.bins.type == "date")
+    space = Space(names, encoding.notation, low, high, marks.mean(axis=1), unit, dates)
+    return space, marks / unit[:, None]
+
+
+def _quantiles(field: Field) -> Floats:
+    whole = field.bins.type == "whole"
+    edges = np.hstack([field.low, field.bins.edges, field.high + whole])
+    below = np.append(0, np.cumsum(field.shares[: field.bins.intervals] + 1e-12))
+    levels = (np.arange(_MARKS) + 0.5) / _MARKS * below[-1]
+    marks = np.interp(levels, below, edges.clip(field.low, field.high + whole))
+    return np.asarray(np.floor(marks) if whole else marks)
+
+
+def draw(weights: Floats, random: Random, size: int = CLOUD) -> Ints:
+    """Pick positions in proportion to their weights, with as little luck as possible."""
+    ends = np.cumsum(np.maximum(weights, 0) + 1e-12)
+    return np.searchsorted(ends, (np.arange(size) + random.uniform()) / size * ends[-1])
+
+
+def marginal_cloud(marks: Floats, random: Random) -> Floats:
+    """Draw each column by itself. Free."""
+    return np.asarray(
+        marks[np.arange(len(marks)), random.randint(_MARKS, size=(CLOUD, len(marks)))]
+    )
+
+
+def grid_cloud(hidden: Hidden, share: float, random: Random) -> Floats:
+    """Count the rows in a uniform grid, sized as by Su, Cao, Li, Bertino and Jin (2016)."""
+    low, high, width = *hidden.box, hidden.width
+    signal = hidden.rows * np.sqrt(2) / hidden.budget.deviation(share)
+    wanted, cuts = min((signal / 10) ** (2 * width / (2 + width)), _MOST_CELLS), np.ones(width, int)
+    while (
+        np.prod(cuts + (extra := np.eye(width, dtype=int)[((high - low) / cuts).argmax()]))
+        <= wanted
+    ):
+        cuts += extra
+    step, strides = (high - low) / cuts, np.cumprod(cuts) // cuts
+    cells = np.minimum((hidden.points - low) / step.clip(1e-300), cuts - 1).astype(int) @ strides
+    counts = hidden.budget.histograms(_STEP, share, [(cells, int(np.prod(cuts)))]).arrays[0]
+    places = draw(plausible(counts, hidden.rows), random)[:, None] // strides % cuts
+    return np.asarray(low + step * (places + random.uniform(size=places.shape)))
+
+
+@dataclass(frozen=True)
+class _Box:
+    """The quantiles from `first` up to `last` in each column, and a noisy count of its rows."""
+
+    first: Ints
+    last: Ints
+    rows: float
+
+    def cut(self, marks: Floats) -> tuple[int, float] | None:
+        """Return the column that varies most here, and its mean."""
+        parts = [row[a:b] for row, a, b in zip(marks, self.first, self.last, strict=True)]
+        column = int(np.argmax([part.var() for part in parts]))
+        middle = float(parts[column].mean())
+        return (column, middle) if parts[column][0] <= middle < parts[column][-1] else None
+
+
+def tree_cloud(hidden: Hidden, marks: Floats, share: float, random: Random) -> Floats:
+    """Halve the boxes that hold many rows, level by level, then move each to its noisy mean."""
+    budget, width = hidden.budget, hidden.width
+    enough = 16 * np.sqrt(width) * budget.deviation(share / 2) * width ** (budget.order == 1)
+    enough = max(enough, hidden.rows / _MOST_LEAVES * 2)
+    levels = int(np.clip(np.log2(hidden.rows / enough + 1) + 3, 3, 14))
+    boxes = [_Box(np.zeros(width, int), np.full(width, _MARKS), hidden.rows)]
+    cells = np.zeros(len(hidden.points), dtype=np.int64)
+    for level in range(levels):
+        columns, middles = np.zeros(len(boxes), int), np.full(len(boxes), np.inf)
+        halves = np.arange(len(boxes))
+        for place, box in enumerate(list(boxes)):
+            wanted = (box.rows > enough or level < 2) and len(boxes) < _MOST_LEAVES
+            if wanted and (cut := box.cut(marks)):
+                columns[place], middles[place], halves[place] = *cut, len(boxes)
+                first, last = box.first.copy(), box.last.copy()
+                first[cut[0]] = last[cut[0]] = np.searchsorted(marks[cut[0]], cut[1], "right")
+                boxes[place] = replace(box, last=last)
+                boxes.append(replace(box, first=first))
+        beyond = hidden.points[np.arange(len(cells)), columns[cells]] > middles[cells]
+        cells = np.where(beyond, halves[cells], cells)
+        counts = budget.histograms(_STEP, share / 2 / levels, [(cells, len(boxes))]).arrays[0]
+        boxes = [replace(box, rows=count) for box, count in zip(boxes, counts, strict=True)]
+
+    first, last = np.array([box.first for box in boxes]), np.array([box.last for box in boxes])
+    owners = draw(plausible(counts, hidden.rows), random)
+    cloud = marks[np.arange(width), random.randint(first[owners], last[owners])]
+    middles = means_of(cloud, owners, marks[np.arange(width), (first + last) // 2])
+    radius = 2 * np.linalg.norm(cloud - middles[owners], budget.order, axis=1).mean()
+    moved = hidden.step(middles, cells, max(float(radius), hidden.diameter * 1e-6), share / 2)
+    return np.asarray(cloud + (moved - middles)[owners])

@@ -1,0 +1,235 @@
+"""Cluster the rows of a file, and describe the clusters."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.checks import check_choice
+from evenveil._base.errors import EvenveilWarning, InputError, listing, refuse
+from evenveil._base.types import Floats, Ints, Json
+from evenveil.cluster.base import Clusters
+from evenveil.cluster.bounded import TOLERANCES, cost_curve
+from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
+from evenveil.cluster.space import Space, exact_space
+from evenveil.metrics.makeup import Makeup, share_bounds
+from evenveil.metrics.membership import Membership
+from evenveil.privacy.guarantee import guarantee_json
+from evenveil.privacy.terms import Terms
+from evenveil.tables.cells import BLANK, clean
+from evenveil.tables.files import open_table
+from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.catalogue import cluster as catalogue
+
+_CURVE_ROWS = 10_000
+_MOST_GROUPS = 60
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no `columns`, all that hold numbers or dates are used, but those in `drop`."""
+
+    sensitive: Sequence[str]
+    clusters: int
+    columns: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    ids: str | None = None
+    method: str | None = None
+    tolerance: float | None = None
+    scale: bool = True
+    seed: int = 0
+
+
+def cluster_file(
+    path: PathLike, request: Request, schema: Schema, terms: Terms | None
+) -> tuple[pl.DataFrame, Json]:
+    """Return each row's cluster, which is never private, and a description that may be."""
+    name, model = _model(request, schema, terms)
+    person = [terms.person] if terms and terms.person else []
+    special = [*request.sensitive, *person, *([request.ids] if request.ids else [])]
+    source = open_table(path, [*special, *request.columns, *request.drop], schema)
+    header = source.header
+    left = [
+        n for n in header.without([*special, *request.drop]) if schema.column(n).type != "ignore"
+    ]
+    names = list(dict.fromkeys(map(header.find, request.columns))) or left
+    if taken := [column for column in names if column not in left]:
+        raise InputError(f"Cannot cluster by {listing(taken)}: it is sensitive, an id or dropped.")
+    if request.ids and header.find(request.ids) == "cluster":
+        raise InputError("The id column cannot be called 'cluster', as the result is.")
+    table = source.read(strict=terms is None)
+    groups = table.frame.select(list(dict.fromkeys(map(header.find, request.sensitive))))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EvenveilWarning)  # the state keeps them as notes
+        if terms is None:
+            labels, result = _exact(model, table, names, groups, request, schema)
+        else:
+            people = table[person[0]] if person else None
+            model.fit(table.frame[names], sensitive_features=groups, person=people)
+            labels = model.predict(table.frame[names], sensitive_features=groups)
+            result = _private(model)
+    labelled = pl.DataFrame(
+        [*([table[request.ids]] if request.ids else []), pl.Series("cluster", labels)]
+    )
+    return labelled, {
+        "format": 1,
+        "kind": "clusters",
+        "method": name,
+        "scaled": request.scale,
+        **result,
+    }
+
+
+def _model(request: Request, schema: Schema, terms: Terms | None) -> tuple[str, Any]:
+    """Subspaces and graphs have no centres to describe, so they are for Python only."""
+    usable = {
+        m.name: m for m in catalogue.METHODS if m.guarantee == "none" or m.kind == "private_k_means"
+    }
+    name = request.method or (
+        catalogue.DEFAULT_PRIVATE_CLUSTERER if terms else catalogue.DEFAULT_CLUSTERER
+    )
+    check_choice("--method", name, usable)
+    method, settings = usable[name], {"n_clusters": request.clusters, "random_state": request.seed}
+    if (method.guarantee == "none") != (terms is None):
+        raise InputError(
+            f"{name} is not private, so it takes no --epsilon."
+            if terms
+            else f"{name} needs --epsilon."
+        )
+    if not 0 <= request.seed < 2**32:
+        raise InputError("--seed must be a whole number from 0 to 4,294,967,295.")
+    model = method.make(**settings)
+    if request.tolerance is not None:
+        if _tolerance(model) is None:
+            raise InputError(f"{name} sets no bounds, so it takes no --tolerance.")
+        model.set_params(tolerance=request.tolerance)
+    if terms is not None:
+        shared = {
+            key: getattr(terms, key) for key in ("epsilon", "delta", "rows_per_person", "ledger")
+        }
+        model.set_params(scale=request.scale, schema=schema, **shared)
+    return name, model
+
+
+def _tolerance(model: Any) -> float | None:
+    bounded = getattr(model, "fairness", "representation") == "representation"
+    return getattr(model, "tolerance", None) if bounded else None
+
+
+def _exact(
+    model: Any,
+    table: Table,
+    names: list[str],
+    groups: pl.DataFrame,
+    request: Request,
+    schema: Schema,
+) -> tuple[Ints, Json]:
+    notes, notation = list[str](), exact_notation(table, names, schema.notation, refuse, Notation())
+    table.check_copies_agree(groups.columns)
+    members = Membership.of_columns(groups.get_columns(), len(table))
+    if len(members.names) > _MOST_GROUPS:
+        raise InputError(
+            f"The sensitive columns hold {len(members.names):,} groups; the limit here is "
+            f"{_MOST_GROUPS}. Merge some, or cut a measurement into bands."
+        )
+    cells = {name: clean(table[name], notation) for name in names}
+    # A column with a few stray words is meant to hold numbers, and gets an error that names one.
+    wordy = [n for n, c in cells.items() if np.sum(c.codes >= 0) >= np.sum(c.codes < BLANK)]
+    if wordy and not request.columns:
+        notes.append(f"Left out, because they hold no numbers or dates: {listing(wordy, 20)}.")
+        names = [name for name in names if name not in wordy]
+    space = exact_space(table, names, notation, request.scale, notes.append)
+    values = space.points(table)
+    state = model.fit(values, sensitive_features=groups)._state
+    labels, objective, random = state.labels, state.objective, np.random.RandomState(request.seed)
+
+    blind = plain_centres(values, request.clusters, random, objective)
+    plain, few = nearest(values, blind), some_rows(len(values), _CURVE_ROWS, random)
+    curve = cost_curve(values[few], members.rows(few), blind, objective) if members.names else None
+    makeup, base = Makeup.of(labels, members), total_cost(values, blind, plain, objective)
+    result = _described(state, makeup, space, _tolerance(model), curve)
+    means = members.means(own_costs(values, state.centres, labels, objective))
+    for group, mean in zip(result["groups"], means, strict=True):
+        group["mean_cost"] = float(mean)
+    return labels, {
+        **result,
+        "cost": state.cost,
+        "cost_ratio": state.cost / base if base else None,
+        "group_blind": _figures(Makeup.of(plain, members), _tolerance(model)),
+        "notes": [*notes, *state.notes],
+    }
+
+
+def _private(model: Any) -> Json:
+    state = model._state
+    counts, slots = state.counts, np.arange(state.counts.shape[1])
+    members = Membership.of_slots(state.attributes, slots)
+    held, sizes = (counts @ members.incidence).clip(0), counts.sum(axis=1).clip(0)
+    makeup = Makeup(members, held, np.maximum(sizes, held.max(axis=1, initial=0)))
+    result = _described(state, makeup, state.space, _tolerance(model), state.curve)
+    for cluster in result["clusters"]:
+        for group, parts in zip(cluster["groups"], members.totals(), strict=True):
+            share = group["share"] or 0.0
+            spread = math.sqrt(parts * (1 - share) ** 2 + (len(slots) - parts) * share**2)
+            reach = 1.96 * state.sigma * spread / max(cluster["rows"], 1)
+            group |= {"low": max(share - reach, 0.0), "high": min(share + reach, 1.0)}
+    return {**result, "notes": list(state.notes)}
+
+
+def _described(
+    state: Clusters,
+    makeup: Makeup,
+    space: Space,
+    tolerance: float | None,
+    curve: Floats | None,
+) -> Json:
+    members = makeup.members
+    named = [{"column": a.column, "group": g} for a in members.attributes for g in a.groups]
+    groups: list[Json] = [
+        {**g, "share": float(s)} for g, s in zip(named, makeup.overall, strict=True)
+    ]
+    if tolerance is not None:
+        bounds = share_bounds(members, makeup.overall, tolerance)
+        for group, lower, upper in zip(groups, *bounds, strict=True):
+            group |= {"lower": float(lower), "upper": float(upper)}
+    clusters = [
+        {
+            "cluster": number,
+            "rows": round(size),
+            "center": space.spelled(state.centres[number]),
+            "groups": [
+                {**group, "count": round(count), "share": count / size if size else None}
+                for group, count in zip(named, makeup.counts[number].tolist(), strict=True)
+            ],
+        }
+        for number, size in enumerate(makeup.sizes.tolist())
+    ]
+    points = () if curve is None else zip(TOLERANCES, curve.tolist(), strict=True)
+    return {
+        **guarantee_json(state.guarantee),
+        "rows": round(makeup.sizes.sum()),
+        "columns": list(space.columns),
+        "objective": state.objective,
+        "tolerance": tolerance,
+        **_figures(makeup, tolerance),
+        "groups": groups,
+        "clusters": clusters,
+        "curve": [{"tolerance": t, "cost_ratio": ratio} for t, ratio in points],
+    }
+
+
+def _figures(makeup: Makeup, tolerance: float | None) -> Json:
+    bounds = None if tolerance is None else share_bounds(makeup.members, makeup.overall, tolerance)
+    return {
+        "balance": makeup.balance(),
+        "max_fairness_cost": makeup.fairness_cost(),
+        "violation": None if bounds is None else makeup.violation(*bounds),
+    }
