@@ -73,7 +73,12 @@ def test_blanks(text):
 
 @pytest.mark.parametrize(
     ("text", "word"),
-    [(" >50K. ", ">50k"), ("New  YORK", "new york"), ("None", "none"), ("2023-02-30", "2023-02-30")],
+    [
+        (" >50K. ", ">50k"),
+        ("New  YORK", "new york"),
+        ("None", "none"),
+        ("2023-02-30", "2023-02-30"),
+    ],
 )
 def test_words(text, word):
     assert read(text) == word

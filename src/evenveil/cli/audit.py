@@ -1,5 +1,6 @@
 """`evenveil audit`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,32 +10,49 @@ from evenveil._base.atomic import check_outputs
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil.cli import flags
-from evenveil.cli.output import emit, progress_bar, write_report
+from evenveil.cli.output import emit, progress_bar, status_of, write_report
 
-_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+_Words = list[str] | None
+_GROUPS, _MORE, _PRIVACY = "Groups", "Further checks, which hold the table in memory", "Privacy"
 
 
 def run(
-    data: flags.Data,
-    /,
-    *,
+    *data: flags.Parts,
     sensitive: flags.Sensitive,
     target: str | None = None,
-    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    positive: flags.Positive = None,
     prediction: str | None = None,
     score: str | None = None,
-    threshold: float | None = None,
+    threshold: list[float] | None = None,
     model: Path | None = None,
+    regression: bool = False,
     ids: flags.Ids = None,
+    weight: str | None = None,
     fairness: str | None = None,
     max_gap: float | None = None,
-    check: bool = False,
-    epsilon: float | None = None,
-    delta: flags.Delta = DEFAULT_DELTA,
+    check: flags.Check = False,
+    bands: Annotated[_Words, Parameter(group=_GROUPS)] = None,
+    reference: Annotated[_Words, Parameter(group=_GROUPS)] = None,
+    control: Annotated[_Words, Parameter(group=_GROUPS)] = None,
+    expected_share: Annotated[_Words, Parameter(group=_GROUPS)] = None,
+    diagnose: Annotated[bool, Parameter(group=_MORE)] = False,
+    drop: Annotated[_Words, Parameter(group=_MORE)] = None,
+    training: Annotated[Path | None, Parameter(group=_MORE)] = None,
+    local_law_144: Annotated[bool, Parameter(group=_MORE)] = False,
+    similar: Annotated[_Words, Parameter(group=_MORE)] = None,
+    distance: Annotated[str, Parameter(group=_MORE)] = "euclidean",
+    lipschitz: Annotated[float, Parameter(group=_MORE)] = 1.0,
+    location: Annotated[_Words, Parameter(group=_MORE)] = None,
+    region: Annotated[str | None, Parameter(group=_MORE)] = None,
+    cause: Annotated[_Words, Parameter(group=_MORE)] = None,
+    flip: Annotated[bool, Parameter(group=_MORE)] = False,
+    epsilon: Annotated[float | None, Parameter(group=_PRIVACY)] = None,
+    delta: Annotated[flags.Delta, Parameter(group=_PRIVACY)] = DEFAULT_DELTA,
+    person: Annotated[flags.Person, Parameter(group=_PRIVACY)] = None,
+    rows_per_person: Annotated[flags.RowsPerPerson, Parameter(group=_PRIVACY)] = 1,
+    ledger: Annotated[flags.LedgerFile, Parameter(group=_PRIVACY)] = None,
     schema: flags.SchemaFile = None,
-    person: flags.Person = None,
-    rows_per_person: flags.RowsPerPerson = 1,
-    ledger: flags.LedgerFile = None,
+    scheduler: flags.Scheduler = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:
@@ -44,30 +62,63 @@ def run(
     ----------
     target
         The column of true labels. Without it, only selection rates are compared.
-    positive
-        The label that counts as positive. Needed unless labels are 0/1, -1/1 or true/false.
     prediction
         A column of decisions.
     score
         A column of scores, to cut at --threshold.
     threshold
-        A score at or above this is positive.
+        A score at or above this is positive. Repeat it for a result at each.
     model
         A model file whose decisions to audit.
+    regression
+        --prediction and --target hold amounts.
+    weight
+        A column of sample weights.
     fairness
-        The notion that the verdict is about. Default: the one --model enforces, or else all.
+        The notion that the verdict is about. Default: the one --model enforces, or else
+        demographic parity, equal opportunity and equalized odds.
     max_gap
         The largest gap that passes. Default: that of --model, or else 0.05.
-    check
-        Exit with 1 if the verdict is fail and 3 if it is inconclusive.
+    bands
+        Cut a measurement into groups: age=25,45.
+    reference
+        The group to compare with: race=White. Default: the one with the highest rate.
+    control
+        A column within whose values parity is also measured.
+    expected_share
+        A group's share of the population: sex=female:0.51.
+    diagnose
+        Search the other columns for proxies, blanks and badly treated subgroups.
+    drop
+        A column for --diagnose to leave out.
+    training
+        The file of training rows, to measure shift. Implies --diagnose.
+    local_law_144
+        Add the tables of a New York City bias audit.
+    similar
+        A column by which people are alike, for individual fairness.
+    distance
+        A SciPy metric over the standardised --similar columns. Default: euclidean.
+    lipschitz
+        How far two scores may differ for each unit of distance. Default: 1.
+    location
+        A column of plane coordinates, for spatial fairness.
+    region
+        A column of regions, for calibration by place.
+    cause
+        An effect and its direct causes, for counterfactual fairness: income=sex,age.
+    flip
+        Change only the group, and count the decisions that change.
     epsilon
         Make the audit private at this budget. Without it the figures are exact.
     """
     from evenveil.mitigation.saved import Saved
     from evenveil.privacy.terms import optional_terms
     from evenveil.report.views import audit as view
+    from evenveil.tables.bands import Bands
+    from evenveil.tables.batches import table_paths
     from evenveil.tables.schema import as_schema
-    from evenveil.tasks.audit import Question, audit_file
+    from evenveil.tasks.audit import Extras, Question, audit_files
 
     if [prediction, score, model].count(None) != 2:
         raise InputError("Give exactly one of --prediction, --score and --model.")
@@ -75,8 +126,29 @@ def run(
         raise InputError("--score and --threshold go together.")
     if ids is not None and model is None:
         raise InputError("--id keys a model's randomised decisions, so it goes with --model.")
+    diagnose = diagnose or training is not None
+    if drop and not diagnose:
+        raise InputError("--drop leaves a column out of --diagnose, so it goes with that.")
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([report], [data, model, schema, ledger])
+    check_outputs([report], [*table_paths(data), model, schema, ledger, training])
+
+    causes: dict[str, list[str]] = {}
+    for effect, listed in _settings("--cause", "income=sex,age", cause, ()):
+        causes.setdefault(effect, []).extend(name.strip() for name in listed.split(","))
+    shares: dict[str, dict[str, float]] = {}
+    for name, text in _settings("--expected-share", "sex=female:0.51", expected_share, sensitive):
+        group, _, share = text.rpartition(":")
+        shares.setdefault(name, {})[group] = _number("--expected-share", share)
+    extras = Extras(
+        local_law_144=local_law_144,
+        similar=tuple(similar or ()),
+        distance=distance,
+        lipschitz=lipschitz,
+        locations=tuple(location or ()),
+        region=region,
+        causes=causes,
+        flip=flip,
+    )
     question = Question(
         tuple(sensitive),
         target,
@@ -87,9 +159,47 @@ def run(
         ids,
         max_gap,
         fairness,
+        regression,
+        weight,
+        tuple(control or ()),
+        {
+            name: Bands.at(name, [_number("--bands", edge) for edge in edges.split(",")])
+            for name, edges in _settings("--bands", "age=25,45", bands, sensitive)
+        },
+        dict(_settings("--reference", "race=White", reference, sensitive)),
+        shares,
+        extras,
     )
     with progress_bar("Count the decisions"):
-        result = audit_file(data, question, as_schema(schema), terms)
+        result = audit_files(
+            data,
+            question,
+            as_schema(schema),
+            terms,
+            diagnose_but=(drop or ()) if diagnose else None,
+            training=training,
+            scheduler=scheduler,
+        )
     write_report(result, report)
     emit(result, as_json, view.summary(result))
-    return _STATUS[result["verdict"]] if check else 0
+    return status_of(result, check)
+
+
+def _settings(
+    flag: str, example: str, given: _Words, sensitive: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Split each COLUMN=VALUE. With one sensitive column, its name may be left out."""
+    settings = []
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not equals and len(sensitive) != 1:
+            raise InputError(f"{flag} takes a column and a value, such as {example}.")
+        settings.append((name.strip(), value.strip()) if equals else (sensitive[0], text))
+    return settings
+
+
+def _number(flag: str, text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"{flag} needs a number where it has {text!r}.") from None

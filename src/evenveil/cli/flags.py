@@ -6,6 +6,22 @@ from typing import Annotated
 from cyclopts import Parameter
 
 Data = Annotated[Path, Parameter(help="A CSV, TSV, gzip, Parquet or xlsx file.")]
+Parts = Annotated[
+    Path, Parameter(help="CSV, TSV, gzip, Parquet or xlsx files, or folders of them: one table.")
+]
+Scheduler = Annotated[
+    str | None, Parameter(help="The address of a Dask scheduler, whose workers read the files.")
+]
+Positive = Annotated[
+    str | None,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="The label that counts as positive. Needed unless labels are 0/1, -1/1 or true/false.",
+    ),
+]
+Check = Annotated[
+    bool, Parameter(help="Exit with 1 if the verdict is fail and 3 if it is inconclusive.")
+]
 Model = Annotated[Path, Parameter(help="A model file written by train.")]
 Sensitive = Annotated[
     list[str], Parameter(help="A column of groups. Repeat it for several; they are intersected.")

@@ -34,6 +34,10 @@ def emit(result: Any, as_json: bool, view: "Iterable[RenderableType]") -> None:
     show(Console(width=None if sys.stdout.isatty() else 110), view)
 
 
+def status_of(result: "Json", check: bool) -> int:
+    return {"pass": 0, "fail": 1, "inconclusive": 3}[result["verdict"]] if check else 0
+
+
 def write_report(result: "Json", path: Path | None) -> None:
     if path is not None:
         from evenveil.report.result import Report

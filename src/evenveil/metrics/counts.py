@@ -50,6 +50,16 @@ class Counts:
         """The slots in which every attribute is known."""
         return known_slots(self.shape)
 
+    def over(self, axes: Sequence[int]) -> "Counts":
+        """Keep the attributes at these rising `axes`, and add up over the others."""
+        others = tuple(axis for axis in range(len(self.shape)) if axis not in axes)
+        cell = self.values.shape[1:]
+        parts = (
+            part.reshape(*self.shape, *cell).sum(axis=others).reshape(-1, *cell)
+            for part in (self.values, self.variance)
+        )
+        return Counts(tuple(self.attributes[axis] for axis in axes), *parts)
+
     def __add__(self, other: "Counts") -> "Counts":
         columns = [[fold_name(a.column) for a in counts.attributes] for counts in (self, other)]
         if columns[0] != columns[1] or self.values.shape[1:] != other.values.shape[1:]:
@@ -86,13 +96,17 @@ def known_slots(shape: Sequence[int]) -> Ints:
 
 @dataclass(frozen=True)
 class Observations:
-    """Each row's slot, label and bin. A row with a negative bin is not counted."""
+    """Each row's slot, label and bin. A row with a negative bin is not counted.
+
+    `possible_labels`, if given, are those that are worth counting under noise.
+    """
 
     attributes: tuple[Attribute, ...]
     slots: Ints
     labels: Ints
     bins: Ints
     bin_count: int = 2
+    possible_labels: tuple[int, ...] = ()
 
     @property
     def _shape(self) -> tuple[int, int, int]:

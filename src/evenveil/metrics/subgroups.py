@@ -106,6 +106,9 @@ def _worst(names: list[Json], own: Tally, rest: Tally, z: float, low_is_bad: boo
     first, second = (rest, own) if low_is_bad else (own, rest)
     value, low, high = difference(_Cautious(first), _Cautious(second), z)
     top = np.argsort(-low, kind="stable")
+    # A column that adds nothing gives the same rows again, under a longer name.
+    firsts = np.unique(own.sums[:2, top], axis=1, return_index=True)[1]
+    top = top[np.sort(firsts)]
     top = top[value[top] > 0][:_SHOWN]
     gaps = written(value[top], low[top], high[top], "")
     figures = zip(top, gaps, entries(own[top], ""), entries(rest[top], ""), strict=True)

@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import words
+from evenveil.report import findings, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
@@ -34,7 +34,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(w=words, ticks=ticks, along=along, version=__version__)
+    environment.globals.update(
+        w=words, findings=findings, ticks=ticks, along=along, version=__version__
+    )
     return environment
 
 

@@ -7,23 +7,48 @@ NOTIONS = {
     "demographic_parity": "Demographic parity",
     "equal_opportunity": "Equal opportunity",
     "equalized_odds": "Equalized odds",
+    "equalized_odds_sum": "Equalized odds, summed",
+    "equalized_odds_mean": "Equalized odds, averaged",
+    "predictive_parity": "Predictive parity",
+    "accuracy_discrepancy": "Accuracy discrepancy",
+    "conditional_parity": "Conditional parity",
+    "auc": "AUC",
+    "calibration": "Calibration",
 }
+_ON_REQUEST = ("equalized_odds_sum", "equalized_odds_mean")
 MEANINGS = {
     "demographic_parity": "Every group gets the positive decision equally often.",
     "equal_opportunity": "People whose true outcome is positive get the positive decision equally "
     "often in every group.",
     "equalized_odds": "Both kinds of mistake are equally common in every group.",
+    "equalized_odds_sum": "The gaps in both kinds of mistake, added up.",
+    "equalized_odds_mean": "The mean of the gaps in both kinds of mistake.",
+    "predictive_parity": "A positive decision is right equally often in every group.",
+    "accuracy_discrepancy": "No group suffers more mistakes than people do overall.",
+    "conditional_parity": "Among people alike in the control columns, every group gets the "
+    "positive decision equally often.",
+    "auc": "Scores rank people equally well in every group.",
+    "calibration": "A score stands for the same share of positive outcomes in every group.",
+}
+MEASURES = {
+    "mean_prediction": "Mean prediction",
+    "mean_error": "Mean error",
+    "mean_absolute_error": "Mean absolute error",
+    "mean_squared_error": "Mean squared error",
 }
 RATES = {
     "selection_rate": "Selected",
     "true_positive_rate": "True positive rate",
     "false_positive_rate": "False positive rate",
     "accuracy": "Accuracy",
+    "precision": "Precision",
+    "base_rate": "Truly positive",
 }
 RATE_MEANINGS = {
     "selection_rate": "Share given the positive decision",
     "true_positive_rate": "The same, among those who truly are positive",
     "false_positive_rate": "The same, among those who truly are negative",
+    "accuracy": "Share given the right decision",
 }
 
 
@@ -61,11 +86,37 @@ def count_text(count: int, result: Json) -> str:
 
 
 def shown_rates(result: Json) -> list[str]:
-    return list(RATES) if result["target"] else ["selection_rate"]
+    task = result.get("task", "binary")
+    if task != "binary":
+        return ["accuracy"] if task == "classes" and result["target"] else []
+    return list(RATES)[:4] if result["target"] else ["selection_rate"]
 
 
 def shown_notions(result: Json) -> list[str]:
-    return list(NOTIONS) if result["target"] else ["demographic_parity"]
+    measured = result["attributes"][0]["gaps"] if result["attributes"] else ()
+    wanted = NOTIONS if result["target"] else ("demographic_parity", "conditional_parity")
+    listed = (name for name in wanted if name not in _ON_REQUEST or name in result["judged"])
+    return [name for name in listed if name in measured]
+
+
+def figure_text(figure: Json, style: str = ".3g") -> str:
+    """A figure that is no share, and its interval."""
+    if figure["value"] is None:
+        return "undefined"
+    low, high = ("?" if figure[e] is None else format(figure[e], style) for e in ("low", "high"))
+    return format(figure["value"], style) + ("" if low == high == "?" else f" ({low} to {high})")
+
+
+def needed_text(gap: Json) -> str:
+    """Say how many rows would settle an inconclusive gap."""
+    if gap["verdict"] != "inconclusive" or "reason" in gap:
+        return ""
+    rows = gap["rows_needed"]
+    return f"about {rows:,} rows would settle it" if rows else "too near the limit to settle"
+
+
+def rate_name(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def privacy_line(result: Json) -> str:
@@ -96,8 +147,9 @@ def verdict_line(result: Json) -> str:
     if not result["attributes"]:
         return "No sensitive column was given, so fairness was not measured."
     limit = f"{100 * result['max_gap']:g} points"
-    first, *others = result["judged"]
-    on = "on all three notions" if others else f"on {NOTIONS[first].lower()}"
+    *others, last = (NOTIONS[name].lower().replace("auc", "AUC") for name in result["judged"])
+    on = f"on {', '.join(others)}{' and ' * bool(others)}{last}"
+    on += " at every threshold" * ("thresholds" in result and result["verdict"] != "fail")
     return {
         "pass": f"With 95% confidence, the gap between groups {on} is within {limit}.",
         "fail": f"With 95% confidence, a gap between groups is over {limit}, judged {on}.",
@@ -108,8 +160,19 @@ def verdict_line(result: Json) -> str:
 
 def performance_line(result: Json) -> str:
     overall = result["overall"]
+    if result.get("task") == "regression":
+        known = (name for name in MEASURES if overall[name]["value"] is not None)
+        return " ".join(f"{MEASURES[name]} {overall[name]['value']:.3g}." for name in known)
     selected = f"{percent(overall['selection_rate']['value'])} get the positive decision."
     baseline = overall["majority_baseline"]
+    if result.get("task") == "classes":
+        line = f"Each of {len(result['classes'])} classes is judged against the rest."
+        if baseline["accuracy"] is None:
+            return line
+        return (
+            f"{line} Accuracy {percent(overall['accuracy']['value'])}; always giving the "
+            f"commonest class would score {percent(baseline['accuracy'])}."
+        )
     if baseline["accuracy"] is None:
         return selected
     who = "everybody" if baseline["selection_rate"] else "nobody"

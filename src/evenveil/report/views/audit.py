@@ -1,34 +1,47 @@
 """An audit, on the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from evenveil._base.types import Json
-from evenveil.report import words
+from evenveil.report import findings, words
 from evenveil.report.terminal import grid, plain, verdict
 
 
 def summary(result: Json) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
-    yield from fairness(result)
+    yield from fairness(result, further=True)
     yield from notes(result)
 
 
-def fairness(result: Json) -> Iterator[RenderableType]:
-    """The rates, the gaps and the verdict."""
+def fairness(result: Json, further: bool = False) -> Iterator[RenderableType]:
+    """The rates, the gaps, if wanted the `further` findings of an audit, and the verdict."""
     yield plain(
         f"Rows: {words.count_text(result['rows'], result)}. {words.performance_line(result)}"
     )
     for attribute in result["attributes"]:
         yield from _attribute(attribute, result)
+        if further:
+            yield from tables(findings.of_attribute(attribute, result))
+    if further:
+        yield from tables(findings.of_table(result))
     yield ""
     yield Text.assemble(verdict(result["verdict"].upper()), ". ", words.verdict_line(result))
 
 
 def notes(result: Json) -> Iterator[RenderableType]:
     return (plain(f"Note: {note}") for note in result["notes"])
+
+
+def tables(found: Iterable[findings.Finding]) -> Iterator[RenderableType]:
+    for finding in found:
+        if finding.on_terminal:
+            yield ""
+            yield Text.assemble(plain(f"{finding.title}. ", "bold"), plain(finding.text))
+            if finding.rows:
+                yield grid(finding.head, finding.rows)
 
 
 def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
@@ -58,9 +71,15 @@ def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
                 words.NOTIONS[name],
                 words.gap_text(gap),
                 verdict(gap["verdict"]),
-                "" if name in result["judged"] else "not enforced" if "rules" in result else "",
+                _remark(name, gap, result),
             ]
             for name, gap in gaps.items()
         ),
     )
     yield from map(plain, dict.fromkeys(gap["reason"] for gap in gaps.values() if "reason" in gap))
+
+
+def _remark(name: str, gap: Json, result: Json) -> str:
+    unjudged = "not enforced" if "rules" in result else "not judged"
+    remarks = ["" if name in result["judged"] else unjudged, words.needed_text(gap)]
+    return "; ".join(filter(None, remarks))

@@ -1,0 +1,119 @@
+"""Turn each line's raw cells into a slot, a label and a bin."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base.types import Ints
+from evenveil.metrics.classes import MAX_CLASSES, class_bins
+from evenveil.metrics.counts import POSITIVE, UNLABELLED, Observations
+from evenveil.tables.cells import BLANK, keys, keys_of
+from evenveil.tables.groups import Attribute, in_order, slots_of
+from evenveil.tables.labels import (
+    classes_among,
+    could_be_decisions,
+    positive_among,
+    positive_decision,
+    positives,
+)
+from evenveil.tasks.audit.looks import Look, Private
+from evenveil.tasks.audit.question import Question
+
+_MOST_NOISY_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Coded:
+    """The bins of `seen` are the thresholds passed or, with `classes`, label × decision."""
+
+    seen: Observations
+    controls: tuple[Attribute, ...]
+    positive: str | None = None
+    classes: tuple[str, ...] = ()
+
+
+def code(look: Look, question: Question) -> Coded:
+    values, attributes = look.outline()
+    frame, count = look.rows.frame, len(question.sensitive)
+    columns = [frame[f"group {place}"] for place in range(count)]
+    slots = slots_of(attributes[:count], columns, frame.height)
+    labels: Ints = np.full(frame.height, UNLABELLED)
+    seen = Observations(tuple(attributes[:count]), slots, labels, labels)
+    coded = Coded(seen, tuple(attributes[count:]))
+
+    positive, known = question.positive_label, values.get("label")
+    unnamed = positive is None and "decision" in values
+    if unnamed and (classes := classes_among(known, values["decision"])):
+        return _with_classes(look, coded, in_order(classes))
+    if known is not None:
+        positive = positive_among(known, positive, str(question.target))
+        labels = positives(frame["label"], positive, UNLABELLED)
+        if len(known) > 2:
+            look.notes.append(
+                f"{question.target!r} holds {listing(known, 5)}. Every label but {positive!r} "
+                "counts as negative."
+            )
+    if "decision" in values:
+        positive = positive or positive_among(values["decision"], None, str(question.column))
+        bins = _decisions(look, question, values["decision"], known or [], positive)
+    else:
+        bins = frame["passed"].to_numpy().astype(np.intp)
+    seen = replace(seen, labels=labels, bins=bins, bin_count=max(len(question.thresholds), 1) + 1)
+    return replace(coded, seen=seen, positive=positive)
+
+
+def _decisions(
+    look: Look, question: Question, values: list[str], labels: list[str], positive: str
+) -> Ints:
+    column, name = look.rows.frame["decision"], str(question.column)
+    marker = positive_decision(values, labels, positive, name)
+    if not values:
+        look.notes.append(
+            f"No value of {name!r} is common enough to be named. Only {marker!r} was counted as a "
+            "positive decision."
+        )
+    decisions = positives(column, marker, -1)
+    if isinstance(look, Private):
+        decisions[~could_be_decisions(column, question.positive)] = -1
+    return decisions
+
+
+def _with_classes(look: Look, coded: Coded, classes: tuple[str, ...]) -> Coded:
+    seen, frame, wanted = coded.seen, look.rows.frame, keys_of(classes)
+    size = class_bins(len(classes), "label" in look.rows)
+    cells = size * np.prod([attribute.slots for attribute in seen.attributes])
+    if len(classes) > MAX_CLASSES or (isinstance(look, Private) and cells > _MOST_NOISY_CELLS):
+        raise InputError(
+            f"There are {len(classes):,} classes; the limit is {MAX_CLASSES}, or under privacy "
+            f"{_MOST_NOISY_CELLS:,} cells of group × label × decision. Name one class with "
+            "--positive, or audit amounts with --regression."
+        )
+    decided = keys(frame["decision"])
+    labels, bins = seen.labels, decided.positions(wanted)
+    if "label" in look.rows:
+        truth = keys(frame["label"])
+        labels = np.where(truth.codes == BLANK, UNLABELLED, POSITIVE)
+        bins = bins + (len(classes) + 1) * truth.positions(wanted) * (labels == POSITIVE)
+    bins = np.where(decided.codes == BLANK, -1, bins)
+    possible = (POSITIVE, UNLABELLED) if "label" in look.rows else ()
+    seen = replace(seen, labels=labels, bins=bins, bin_count=size, possible_labels=possible)
+    return replace(coded, seen=seen, classes=classes)
+
+
+def references(look: Look, question: Question, seen: Observations) -> dict[str, str]:
+    """Spell each reference group as its column does."""
+    found = {}
+    for attribute in seen.attributes:
+        if (wanted := question.references.get(attribute.column)) is None:
+            continue
+        spelled = dict(zip(keys_of(attribute.groups), attribute.groups, strict=True))
+        if (group := spelled.get(keys_of([wanted])[0])) is not None:
+            found[attribute.column] = group
+            continue
+        hint = near_match(wanted, attribute.groups) or f" It has {listing(attribute.groups)}."
+        missing = f"The reference {wanted!r} is not among the groups of {attribute.column!r}.{hint}"
+        if not isinstance(look, Private):
+            raise InputError(missing)
+        look.notes.append(f"{missing} The highest rate stands in for it.")  # the budget is spent
+    return found

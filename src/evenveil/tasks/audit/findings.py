@@ -1,0 +1,177 @@
+"""Group fairness of two-way decisions, of classes and of amounts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints, Json
+from evenveil.metrics.classes import summarise_classes
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
+from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
+from evenveil.metrics.figures import undefined
+from evenveil.metrics.gaps import worst
+from evenveil.metrics.rates import AUDITED_RATES, SELECTION
+from evenveil.metrics.regression import measure_entries, measured, regression_entry
+from evenveil.metrics.scores import (
+    BANDS,
+    NOISY_BINS,
+    add_scores,
+    even_edges,
+    ranked_counts,
+    ranked_rows,
+)
+from evenveil.metrics.strata import MAX_STRATA, conditional_parity
+from evenveil.metrics.summary import conclude, overall
+from evenveil.metrics.views import View, views_of
+from evenveil.tables.groups import MAX_GROUPS, slots_of
+from evenveil.tasks.audit.coding import Coded, references
+from evenveil.tasks.audit.looks import Look, unlabelled
+from evenveil.tasks.audit.question import CONDITIONAL, Question
+
+_MAIN = "Count by group, label and decision"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The main part of the result, and the `views` behind its attributes.
+
+    `counts` has two bins, the decisions, unless there are classes or amounts.
+    """
+
+    result: Json
+    views: Sequence[View]
+    counts: Counts
+
+
+def findings(look: Look, question: Question, coded: Coded) -> Findings:
+    """Spend all that is left of a private look."""
+    rows = look.review(coded.seen)
+    if question.regression:
+        return _amounts(look, question, coded, rows)
+    return (_classes if coded.classes else _decisions)(look, question, coded, rows)
+
+
+def groups_in(view: View, coded: Coded) -> Ints:
+    """Return each line's group; the number of groups if that is unknown or it has no decision."""
+    groups = view.grouping.of_slots()[coded.seen.slots]
+    return np.where(coded.seen.bins >= 0, groups, len(view.grouping))
+
+
+def cut_at(counts: Counts, passed: int) -> Counts:
+    """Approve those who passed at least so many thresholds."""
+    parts = (np.add.reduceat(a, [0, passed], axis=2) for a in (counts.values, counts.variance))
+    return Counts(counts.attributes, *parts)
+
+
+def first_cut(question: Question) -> int:
+    cuts = question.thresholds
+    return sorted(cuts).index(cuts[0]) + 1 if cuts else 1
+
+
+def _decisions(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
+    seen, max_gap, cuts = coded.seen, question.tolerance, question.thresholds
+    strata = _count_strata(look, coded) if coded.controls else None
+    banded = None
+    if look.edges is not None:
+        bands = look.rows.frame["band"].to_numpy()
+        by_band = replace(seen, bins=bands, bin_count=NOISY_BINS)
+        by_band = replace(by_band, possible_labels=(NEGATIVE, POSITIVE))
+        banded = look.count("Count by group, label and score", 0.2, by_band)[0]
+    counts, squares = look.count(_MAIN, 1.0, seen)
+    named = references(look, question, seen)
+
+    def at(passed: int, scores: bool) -> Findings:
+        decided, weights = cut_at(counts, passed), squares and cut_at(squares, passed)
+        whole, *views = views_of(decided, None, AUDITED_RATES, weights, rows)
+        entries = [audited_entry(view, max_gap, named) for view in views]
+        if strata is not None:
+            tables = cut_at(strata[0], passed), strata[1] and cut_at(strata[1], passed)
+            found = conditional_parity(*tables, len(coded.controls), whole.rows, max_gap)
+            for entry, within in zip(entries, found, strict=True):
+                entry["gaps"][CONDITIONAL], entry["conditional"] = within.pop("gap"), within
+        if scores and question.target and (banded is not None or "score" in look.rows):
+            for entry, view in zip(entries, views, strict=True):
+                _add_scores(entry, view, look, coded, banded, max_gap)
+        judged = [name for name in question.judged if name in entries[0]["gaps"]]
+        return Findings(conclude(whole, overall(whole), entries, max_gap, judged), views, decided)
+
+    first = at(first_cut(question), scores=True)
+    result = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
+    if len(cuts) > 1:
+        each = [at(sorted(cuts).index(cut) + 1, scores=False).result for cut in cuts]
+        result["thresholds"] = [{"threshold": t, **r} for t, r in zip(cuts, each, strict=True)]
+        result["verdict"] = worst([result["verdict"], *(r["verdict"] for r in each if r["judged"])])
+    return replace(first, result=result)
+
+
+def _count_strata(look: Look, coded: Coded) -> tuple[Counts, Counts | None]:
+    seen, frame = coded.seen, look.rows.frame
+    strata = math.prod(len(control.groups) for control in coded.controls)
+    groups = math.prod(len(attribute.groups) for attribute in seen.attributes)
+    if strata > MAX_STRATA or strata * groups > 10 * MAX_GROUPS:
+        raise InputError(
+            f"The controls make {strata:,} strata of {groups:,} groups; the limit is {MAX_STRATA} "
+            f"strata, and {10 * MAX_GROUPS:,} groups over all of them. Cut a measurement into "
+            "bands: --bands COLUMN=25,45 (in Python, bands=)."
+        )
+    first = len(seen.attributes)
+    columns = [frame[f"group {first + place}"] for place in range(len(coded.controls))]
+    size = math.prod(control.slots for control in coded.controls)
+    slots = seen.slots * size + slots_of(coded.controls, columns, frame.height)
+    crossed = replace(unlabelled(seen), attributes=seen.attributes + coded.controls, slots=slots)
+    return look.count("Count by group, stratum and decision", 0.4, crossed)
+
+
+def _add_scores(
+    entry: Json, view: View, look: Look, coded: Coded, banded: Counts | None, max_gap: float
+) -> None:
+    if banded is not None and look.edges is not None:
+        edges = look.edges[:: NOISY_BINS // BANDS]
+        ranked = ranked_counts(view, banded, look.edges)
+    else:
+        scores, groups = look.rows["score"], groups_in(view, coded)
+        edges = _score_bands(scores)
+        ranked = ranked_rows(
+            groups, len(view.grouping), coded.seen.labels, scores, *look.rows.weights
+        )
+    add_scores(entry, view, list(ranked), edges, max_gap)
+
+
+def _score_bands(scores: Floats) -> Floats:
+    low, high = float(np.nanmin(scores)), float(np.nanmax(scores))
+    return even_edges(*((0.0, 1.0) if low >= 0 and high <= 1 else (low, high)), BANDS)
+
+
+def _classes(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
+    extras = question.extras
+    two_way = coded.controls or extras.local_law_144 or extras.similar or extras.locations
+    if two_way or question.judged[0] not in EQUAL_RATES:
+        raise InputError(
+            f"There are {len(coded.classes)} classes, and this audit needs two. Name one with "
+            "--positive (in Python, pos_label=)."
+        )
+    counts, squares = look.count(_MAIN, 1.0, coded.seen)
+    named = references(look, question, coded.seen)
+    result = summarise_classes(
+        coded.classes, counts, squares, rows, question.tolerance, question.judged, named
+    )
+    weights = squares and cut_at(squares, 1)
+    views = views_of(cut_at(counts, 1), None, [SELECTION], weights, rows)[1:]
+    return Findings({"task": "classes", **result}, views, counts)
+
+
+def _amounts(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
+    counts, squares = look.count(_MAIN, 1.0, coded.seen)
+    whole, *views = views_of(counts, None, [SELECTION], squares, rows)
+    scores, weights, terms = look.rows["score"], look.rows.weights[0], look.rows.moments
+    entries = [
+        regression_entry(view, groups_in(view, coded), scores, weights, terms, question.tolerance)
+        for view in views
+    ]
+    totals = measure_entries(measured(groups_in(whole, coded), 1, terms))[0]
+    totals["accuracy"] = undefined("Amounts are not right or wrong.")
+    result = conclude(whole, totals, entries, question.tolerance, question.judged)
+    return Findings({"task": "regression", **result}, views, counts)

@@ -1,0 +1,105 @@
+"""The exact parts of an audit that compare one row with another, or with what it might be."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints, Json
+from evenveil.metrics import individual, spatial
+from evenveil.metrics.causal import Change
+from evenveil.metrics.counterfactual import switched
+from evenveil.metrics.law import local_law_144
+from evenveil.tables.table import Table
+from evenveil.tasks.audit.coding import Coded
+from evenveil.tasks.audit.decider import Decider
+from evenveil.tasks.audit.findings import Findings, first_cut, groups_in
+from evenveil.tasks.audit.looks import Exact
+from evenveil.tasks.audit.question import Question
+
+_NEIGHBOURS = 5
+
+
+def compare_people(look: Exact, question: Question, coded: Coded) -> Json:
+    """Return the keys `individual`, `spatial`, `counterfactual` and `flip` that were asked for."""
+    extras, result = question.extras, dict[str, object]()
+    kept = np.flatnonzero(coded.seen.bins >= 0)
+    table = look.table.rows(kept)
+    decisions = (coded.seen.bins[kept] >= first_cut(question)).astype(np.float64)
+    outputs = look.rows["score"][kept] if "score" in look.rows else decisions
+    if extras.similar:
+        alike = Table.of([table[name] for name in extras.similar])
+        points = individual.points_of(alike, look.notation, standardise=True)
+        broken = individual.violations(points, outputs, extras.distance, extras.lipschitz)
+        agreement = None
+        if not question.regression:
+            agreement = individual.agreement(points, decisions, min(_NEIGHBOURS, len(points)))
+        result["individual"] = {
+            "columns": list(extras.similar),
+            "lipschitz": _renumbered(broken, kept),
+            "consistency": agreement,
+        }
+    if extras.locations or extras.region:
+        result["spatial"] = _spatial(look, question, coded, kept, outputs)
+    if question.decider is not None:
+        for key, causes in (("counterfactual", extras.causes), ("flip", {})):
+            if causes or (key == "flip" and extras.flip):
+                result[key] = _switches(look, question, question.decider, causes)
+    return result
+
+
+def _renumbered(broken: Json, kept: Ints) -> Json:
+    """Count rows as in the whole table."""
+    for pair in broken["worst"]:
+        pair["rows"] = kept[pair["rows"]].tolist()
+    return broken
+
+
+def _spatial(look: Exact, question: Question, coded: Coded, kept: Ints, outputs: Floats) -> Json:
+    extras, table, result = question.extras, look.table.rows(kept), {}
+    if extras.locations:
+        places = Table.of([table[name] for name in extras.locations])
+        points = spatial.coordinates(places, look.notation)
+        broken = spatial.over_the_map(points, outputs, extras.lipschitz)
+        result["lipschitz"] = _renumbered(broken, kept)
+    if extras.region:
+        labels = coded.seen.labels[kept]
+        result["calibration"] = spatial.by_region(table[extras.region], outputs, labels)
+    return result
+
+
+def _switches(
+    look: Exact, question: Question, model: Decider, graph: Mapping[str, Sequence[str]]
+) -> list[Json]:
+    """Each row keeps its draw in the model's lottery, so that no change is mere chance."""
+    table = look.table
+    own = table.frame.with_row_index("\0")["\0"] if question.ids is None else table[question.ids]
+    wanted = question.positive_label in (None, model.labels[1])
+
+    def outputs(changes: Mapping[str, Change]) -> Floats:
+        changed = (change.applied_to(table[name]) for name, change in changes.items())
+        world = Table(table.header, table.frame.with_columns(changed), table.separator)
+        approved = model.outcomes(world, look.notation, own, lambda _: None)[0]
+        return np.asarray(approved == wanted, dtype=np.float64)
+
+    causing = {table.header.find(name) for names in graph.values() for name in names}
+    columns = [name for name in question.sensitive if name in causing or not graph]
+    return [
+        switched(outputs, table, name, graph, look.notation)
+        for name in columns or question.sensitive
+    ]
+
+
+def new_york_tables(look: Exact, coded: Coded, found: Findings) -> list[Json]:
+    """Make the tables of Local Law 144, with scoring rates if there are scores."""
+    tables = []
+    for view in found.views:
+        above = None
+        if "score" in look.rows:
+            scores, groups, size = look.rows["score"], groups_in(view, coded), len(view.grouping)
+            higher, every = (
+                np.bincount(part, minlength=size + 1)[:size].astype(np.float64)
+                for part in (groups[scores > np.nanmedian(scores)], groups)
+            )
+            above = higher, every
+        tables.append(local_law_144(view, above))
+    return tables

@@ -1,0 +1,224 @@
+"""The little that an audit keeps of each row, and how that adds up over batches."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints, Mask
+from evenveil.metrics.regression import MEASURES, MOMENTS, moments
+from evenveil.metrics.scores import bin_of
+from evenveil.tables.batches import joined
+from evenveil.tables.cells import BLANK, keys
+from evenveil.tables.groups import MAX_GROUPS, check_groups
+from evenveil.tables.labels import could_be_decisions, positive_among
+from evenveil.tables.notation import Notation, votes
+from evenveil.tables.numbers import numbers_in, only_numbers
+from evenveil.tables.table import Table
+from evenveil.tasks.audit.question import DECISIONS, Question
+
+EXACT_SCORES = 1 << 20
+"""Once batches hold more rows than this, close scores are merged."""
+_SCORE_CELLS = 4_096
+_MOST_NOTES = 5
+_MOMENTS = [f"{name} {k}" for name in MEASURES for k in range(MOMENTS)]
+_AMOUNTS = ["rows", "weight", "square", *_MOMENTS]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Lines that each stand for a number of equal `rows`.
+
+    The keys are the raw cells of each grouped column ("group 0", ...), of the `label` and of the
+    `decision`; how many thresholds were `passed`, or -1; and the `score`, or under privacy its
+    `band`. The other columns are amounts, which add up. `notes` are exact, so not private.
+    """
+
+    frame: pl.DataFrame
+    notes: tuple[str, ...] = ()
+    rounded: bool = False
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.frame[name].to_numpy()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.frame.columns
+
+    @property
+    def repeats(self) -> Ints:
+        return self.frame["rows"].to_numpy()
+
+    @property
+    def weights(self) -> tuple[Floats, Floats]:
+        """The sum of each line's weights, and of their squares."""
+        plain = self.repeats.astype(np.float64)
+        return (self["weight"], self["square"]) if "weight" in self else (plain, plain)
+
+    @property
+    def moments(self) -> dict[str, Floats]:
+        sums = self.frame[_MOMENTS].to_numpy().T.reshape(len(MEASURES), MOMENTS, -1)
+        return dict(zip(MEASURES, sums, strict=True))
+
+    def __add__(self, other: "Rows") -> "Rows":
+        frame = pl.DataFrame([joined([part, other.frame[part.name]]) for part in self.frame])
+        notes = tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
+        rounded = self.rounded or other.rounded
+        if "score" not in self:
+            return Rows(_merged(frame), notes)
+        if frame.height > EXACT_SCORES:
+            exact = frame["score"].n_unique() <= _SCORE_CELLS
+            frame, rounded = _merged(frame) if exact else _rounded(frame), rounded or not exact
+        return Rows(frame, notes, rounded)
+
+
+def _merged(frame: pl.DataFrame) -> pl.DataFrame:
+    amounts = [name for name in _AMOUNTS if name in frame.columns]
+    keyed = frame.lazy().group_by(pl.exclude(amounts), maintain_order=True)
+    return keyed.agg(pl.col(amounts).sum()).collect().select(frame.columns)
+
+
+def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
+    """Cut the scores into runs of about equally many lines, and keep each line's mean in each."""
+    lines = frame.select(pl.exclude("score", *_AMOUNTS)).n_unique()
+    cells = min(max(EXACT_SCORES // 4 // lines, 64), _SCORE_CELLS)
+    scores = frame["score"].to_numpy()
+    ordered = np.sort(scores[~np.isnan(scores)])
+    edges = ordered[:: max(len(ordered) // cells, 1)]
+    run = pl.Series("score", np.searchsorted(edges, scores, side="right"))
+    amounts = [name for name in _AMOUNTS if name in frame.columns]
+    mean = (pl.col("total").sum() / pl.col("rows").sum()).alias("mean")
+    runs = frame.with_columns(run, total=pl.col("score") * pl.col("rows")).lazy()
+    merged = runs.group_by(pl.exclude("total", *amounts)).agg(pl.col(amounts).sum(), mean)
+    return merged.with_columns(score="mean").select(frame.columns).sort("score").collect()
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads each row from that row and these settings alone.
+
+    If `exact`, an odd cell is an error. Otherwise no cell can be, and scores are kept only as
+    their bands between `edges`.
+    """
+
+    question: Question
+    notation: Notation
+    exact: bool
+    edges: Floats | None = None
+
+    def rows(self, table: Table) -> Rows:
+        """Return a line for each row, in order."""
+        question, notes = self.question, list[str]()
+        if self.exact:
+            table.check_copies_agree(question.columns)
+        columns = {
+            f"group {place}": self._group(table, name)
+            for place, name in enumerate(question.grouped)
+        }
+        if question.target is not None and not question.regression:
+            columns["label"] = table[question.target]
+        if question.decision_column is not None:
+            columns["decision"] = table[question.decision_column]
+        numbers = self._outputs(table, notes) | self._amounts(table)
+        if question.regression:
+            numbers |= self._moments(table, numbers["score"], numbers.get("weight"))
+        frame = pl.DataFrame({**columns, **numbers}).with_columns(rows=pl.lit(1, pl.Int64))
+        return Rows(frame, tuple(notes))
+
+    def condensed(self, table: Table) -> Rows:
+        """Merge equal lines, unless exact scores tell them apart."""
+        rows = self.rows(table)
+        return self.checked(rows if "score" in rows else Rows(_merged(rows.frame), rows.notes))
+
+    def added(self, first: Rows, second: Rows) -> Rows:
+        return self.checked(first + second)
+
+    def checked(self, rows: Rows) -> Rows:
+        """Refuse, in an exact run, a column with so many values that merging would not help."""
+        question = self.question
+        if not self.exact or rows.frame.height <= MAX_GROUPS:
+            return rows
+        for place, name in enumerate(question.grouped):
+            check_groups(rows.frame[f"group {place}"].alias(name))
+        for key, named in (("decision", question.column), ("label", question.target)):
+            if key in rows and rows.frame[key].n_unique() > MAX_GROUPS:
+                raise InputError(
+                    f"{named!r} has more than the limit of {MAX_GROUPS:,} different values. Scores "
+                    "need --score COLUMN --threshold T, and amounts --regression (in Python, "
+                    "threshold= or regression=True)."
+                )
+        return rows
+
+    def _group(self, table: Table, name: str) -> pl.Series:
+        bands = self.question.bands.get(name)
+        if bands is not None and self.exact:
+            self._numbers(table, name, "number to put in a band")
+        return table[name] if bands is None else bands.cut(table[name], self.notation)
+
+    def _numbers(self, table: Table, name: str, what: str, most: float = math.inf) -> Floats:
+        if not self.exact:
+            return numbers_in(table[name], self.notation)
+        return only_numbers(table[name], self.notation, what, table.start, span=(-most, most))
+
+    def _outputs(self, table: Table, notes: list[str]) -> dict[str, Floats]:
+        question, model = self.question, self.question.decider
+        if question.decision_column is not None:
+            return {}
+        if model is not None:
+            ids = None if question.ids is None else table[question.ids]
+            approved, scores = model.outcomes(table, self.notation, ids, notes.append)
+            if positive_among(model.labels, question.positive_label, DECISIONS) != model.labels[1]:
+                approved, scores = ~approved, 1 - scores
+            passed = approved.astype(np.int8)
+        else:
+            kind = ("amount", 1e60) if question.regression else ("score", math.inf)
+            scores = self._numbers(table, str(question.column), *kind)
+            passed = np.searchsorted(sorted(question.thresholds), scores, "right").astype(np.int8)
+            passed[np.isnan(scores)] = -1
+        outputs: dict[str, Any] = {"passed": passed}
+        if self.exact and (question.target or question.regression or question.extras):
+            outputs["score"] = np.clip(scores, -1e60, 1e60)
+        elif self.edges is not None:
+            outputs["band"] = np.where(passed < 0, -1, bin_of(scores, self.edges)).astype(np.int8)
+        return outputs
+
+    def _amounts(self, table: Table) -> dict[str, Floats]:
+        if (name := self.question.weight) is None:
+            return {}
+        what = "weight: a number that is 0 or more"
+        weights = only_numbers(
+            table[name], self.notation, what, table.start, blanks=False, span=(0, 1e30)
+        )
+        return {"weight": weights, "square": weights**2}
+
+    def _moments(self, table: Table, scores: Floats, weights: Floats | None) -> dict[str, Floats]:
+        truths = np.full(len(table), np.nan)
+        if self.question.target is not None:
+            truths = self._numbers(table, self.question.target, "amount", 1e60)
+        terms = moments(scores, truths, np.ones(len(table)) if weights is None else weights)
+        return dict(zip(_MOMENTS, (part for each in terms.values() for part in each), strict=True))
+
+
+def decided(question: Question, table: Table) -> Mask:
+    """Mark the rows that may hold a decision, whatever the notation."""
+    if question.column is None:
+        return np.ones(len(table), dtype=bool)
+    if question.decision_column is not None:
+        return could_be_decisions(table[question.column], question.positive)
+    return np.asarray(keys(table[question.column]).codes != BLANK)
+
+
+def first_codes(question: Question, table: Table) -> list[Ints]:
+    """Return for each row whether it is `decided`, and its two votes on the notation."""
+    return [decided(question, table).astype(np.int8), *votes(table, question.measured)]
+
+
+FIRST_SHAPE = (2, 4, 4)
+
+
+def first_counts(question: Question, table: Table) -> Ints:
+    """Count the rows with each combination of `first_codes`."""
+    cells = np.ravel_multi_index(first_codes(question, table), FIRST_SHAPE)
+    return np.bincount(cells, minlength=math.prod(FIRST_SHAPE))
