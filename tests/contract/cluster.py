@@ -13,6 +13,7 @@ EXCUSED = {
     | ({} if m.guarantee == "none" else {"check_clustering": _NO_LABELS})
     for m in METHODS
 }
+EXCUSED["private-fair-k-means"]["check_fit2d_1sample"] = "The number of rows is private."
 
 
 def _partition():

@@ -16,8 +16,7 @@ from evenveil.metrics.makeup import Makeup
 from evenveil.metrics.membership import Membership
 
 _SEARCH_ROWS = 5_000
-_TRIES = 60
-_SIZES = (0.25, 0.5, 1.0)
+_TRIES = 800
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ class AntidoteKMeans(Placer):
     fairness
         "balance" raises `cluster_balance`; "social" lowers `social_cost`.
     method
-        "search" treats k-means as a black box. "convex", for social fairness, solves for the best
-        centres and then for the points that make those centres stationary.
+        "search" looks for fairer centres without derivatives. "convex", for social fairness, solves
+        for them. The points that make those centres stationary then follow in closed form.
     max_added
         The most points to add, as a share of the rows.
 
@@ -88,10 +87,14 @@ class AntidoteKMeans(Placer):
         if members.names:
             harm = _imbalance if self.fairness == "balance" else worst_cost
             if self.method == "convex":
-                sites, copies, start = _solved(values, members, centres, most)
+                wanted = fair_lloyd(values, members, centres)
             else:
-                sites, copies, start = _searched(points, centres, most, harm)
-            steered = _steered(values, start, sites, copies.astype(np.float64))
+                wanted = _searched(points, centres, self.max_added, harm)
+            sites, needed = _holding(values, wanted, nearest(values, wanted))
+            copies = np.floor(needed * min(most / needed.sum(), 1)).astype(np.int64)
+            steered = lloyd(
+                np.vstack([values, sites]), wanted, np.append(np.ones(len(values)), copies)
+            )
             before, after = (
                 harm(values, members, tried, nearest(values, tried)) for tried in (centres, steered)
             )
@@ -109,17 +112,11 @@ def _imbalance(values: Floats, members: Membership, centres: Floats, labels: Int
     return len(centres) - len(makeup.shares) - makeup.balance() + 1e-3 * makeup.fairness_cost()
 
 
-def _steered(values: Floats, start: Floats, sites: Floats, weights: Floats) -> Floats:
-    return lloyd(np.vstack([values, sites]), start, np.append(np.ones(len(values)), weights))
+def _holding(values: Floats, centres: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Return the sites, and the copies of each, that make every centre its cluster's mean.
 
-
-def _solved(
-    values: Floats, members: Membership, plain: Floats, most: int
-) -> tuple[Floats, Ints, Floats]:
-    """Put each cluster's points beyond its fair centre, as far out as its cell and the ranges
-    allow, in the number that brings the mean to that centre."""
-    centres = fair_lloyd(values, members, plain)
-    labels = nearest(values, centres)
+    A site lies beyond its centre, nearly as far out as the cell and the ranges allow.
+    """
     away = centres - means_of(values, labels, centres)
     walls = np.where(away > 0, values.max(axis=0), values.min(axis=0)) - centres
     closing = 2 * (away @ centres.T - (away * centres).sum(axis=1, keepdims=True))
@@ -129,25 +126,20 @@ def _solved(
     reach = np.divide(room, speed, out=np.full_like(room, 1e9), where=moving).min(axis=1).clip(1e-9)
     sizes = np.bincount(labels, minlength=len(centres))
     copies = np.ceil(sizes / (0.9 * reach))
-    sites = centres + away * (sizes / np.maximum(copies, 1))[:, None]
-    return sites, np.floor(copies * min(most / copies.sum(), 1)).astype(np.int64), centres
+    return centres + away * (sizes / np.maximum(copies, 1))[:, None], copies
 
 
-def _searched(
-    points: Points, plain: Floats, most: int, harm: Callable[..., float]
-) -> tuple[Floats, Ints, Floats]:
-    """Move one site at a time at random, and keep what helps, with more and more copies."""
+def _searched(points: Points, centres: Floats, added: float, harm: Callable[..., float]) -> Floats:
+    """Nudge the centres at random, and keep what helps if few enough points can hold it."""
     chosen = some_rows(len(points.values), _SEARCH_ROWS, points.random)
     values, members, random = points.values[chosen], points.members.rows(chosen), points.random
-    low, high, spread = values.min(axis=0), values.max(axis=0), values.std(axis=0)
-    best = plain, np.zeros(len(plain), dtype=np.int64), plain
-    least = harm(values, members, plain, nearest(values, plain))
-    for size in np.repeat(_SIZES, _TRIES):
-        sites, copies = best[0].copy(), np.full(len(plain), int(size * most / len(plain)))
-        step = random.standard_normal(len(spread)) * spread * random.choice([0.3, 1.0, 3.0])
-        sites[random.randint(len(sites))] += step
-        sites = sites.clip(low, high)
-        centres = _steered(values, plain, sites, copies * len(values) / len(points.values))
-        if (tried := harm(values, members, centres, nearest(values, centres))) < least:
-            least, best = tried, (sites, copies, centres)
-    return best
+    least, spread = harm(values, members, centres, nearest(values, centres)), values.std(axis=0)
+    for _ in range(_TRIES):
+        moving = random.uniform(size=(len(centres), 1)) < 2 / len(centres)
+        steps = random.standard_normal(centres.shape) * random.choice([0.02, 0.07, 0.25])
+        tried = centres + moving * steps * spread
+        labels = nearest(values, tried)
+        found = harm(values, members, tried, labels)
+        if found < least and _holding(values, tried, labels)[1].sum() <= 0.9 * added * len(values):
+            least, centres = found, tried
+    return centres

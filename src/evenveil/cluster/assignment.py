@@ -182,7 +182,8 @@ def _support(plan: Plan, bundles: Ints) -> Mask:
 
 def _numbered(*parts: Ints) -> Ints:
     """Number the distinct combinations of these small whole numbers, from 0."""
-    codes, span = np.zeros(len(parts[0]), dtype=np.int64), 1
+    codes: Ints = np.zeros(len(parts[0]), dtype=np.int64)
+    span = 1
     for part in parts:
         size = int(part.max()) + 1
         if span * size > 1 << 62:

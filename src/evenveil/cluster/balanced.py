@@ -113,7 +113,7 @@ def _swap(points: Points, centres: Floats, labels: Ints, most: int) -> int:
     makeup = Makeup.of(labels, members)
     due = makeup.sizes[:, None] * makeup.overall
     filled, surplus = (makeup.counts + 1) / (due + 1), makeup.counts - due
-    poor, scarce = np.unravel_index(filled.argmin(), filled.shape)
+    poor, scarce = divmod(int(filled.argmin()), filled.shape[1])
     span = next(span for span in members.spans if span.start <= scarce < span.stop)
     ample = span.start + int(surplus[poor, span].argmax())
     rich = int((surplus[:, scarce] - surplus[:, ample]).argmax())

@@ -142,7 +142,9 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         if self._USES_GROUPS and not members.names:
             notes.append("No groups were given in sensitive_features, so nothing was made fair.")
         for attribute, span in zip(members.attributes, members.spans, strict=True):
-            if blank := np.count_nonzero(~members.incidence[:, span].any(axis=1)[members.kinds]):
+            if blank := np.count_nonzero(
+                members.incidence[:, span].sum(axis=1)[members.kinds] == 0
+            ):
                 notes.append(f"{blank:,} rows have no {attribute.column!r}, and are in no group.")
         return Points(
             values, members, int(self.n_clusters), check_random_state(self.random_state), notes

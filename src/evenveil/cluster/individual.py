@@ -56,7 +56,7 @@ def greedy_capture(values: Floats, sites: Floats, clusters: int) -> Floats:
     """Grow a ball round every site. One opens when it holds n/k free rows, and captures all that
     it reaches from then on. Centres left over go where they save most, which harms nobody."""
     apart, coalition = costs_of(sites, values, "median"), math.ceil(len(values) / clusters)
-    served, opened = np.full(len(values), np.inf), []
+    served, opened = np.full(len(values), np.inf), list[int]()
     radii = np.partition(apart, coalition - 1, axis=1)[:, coalition - 1]  # never too large
     while len(opened) < clusters and np.isfinite(radius := radii[site := int(radii.argmin())]):
         free = apart[site, served > radius]

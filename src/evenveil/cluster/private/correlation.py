@@ -62,7 +62,7 @@ class PrivateCorrelationClustering(ClusterMixin, Estimator):  # type: ignore[mis
         if (size := graph.shape[0]) > MAX_NODES:
             raise InputError(f"Every pair gets noise, so the limit is {MAX_NODES:,} nodes.")
         terms = EdgeTerms(self.epsilon, 0.0, ledger=self.ledger, noise=self.noise)
-        budget = PureBudget(terms, "private correlation clustering", Schema())
+        budget = PureBudget(terms, "private correlation clustering", Schema(public=True))
         pairs, signs = np.tri(size, k=-1, dtype=bool), np.zeros((size, size))
         joined = (graph > 0).toarray()[pairs].astype(np.int8)
         signs[pairs] = 2 * respond(budget, "Release a synthetic graph", joined, 2) - 1

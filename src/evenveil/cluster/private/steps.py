@@ -73,7 +73,7 @@ class Hidden:
         signal = np.square(pulls).sum(axis=1, keepdims=True) + 1e-300
         trust = np.maximum(1 - self.width * noisy.sigma**2 / signal, 0)
         shifts = radius * trust * pulls / np.maximum(mass, 4 * noisy.sigma + 0.1)
-        return np.clip(centres + shifts, *self.box)
+        return np.asarray(np.clip(centres + shifts, *self.box))
 
     def pulls(self, centres: Floats, labels: Ints, radius: float, share: float) -> Pulls:
         """Estimate what each group's cost depends on, with offsets cut to `radius`."""

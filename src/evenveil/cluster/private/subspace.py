@@ -74,10 +74,12 @@ class PrivateSubspaceClustering(PrivatePlacer):
         self.noise = noise
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, person: Any = None) -> Self:  # type: ignore[override]
-        """Learn the subspaces. No cell can make this fail."""
+    def fit(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
+    ) -> Self:
+        """Learn the subspaces. No cell can make this fail. Sensitive columns are only left out."""
         schema, notes = as_schema(self.schema), list[str]()
-        sample = read_sample(X, None, None, person, schema, False)
+        sample = read_sample(X, None, sensitive_features, person, schema, False)
         names, random = sample.inputs.features, check_random_state(self.random_state)
         check_number("n_clusters", self.n_clusters, 1, 100)
         if len(names) > MAX_WIDTH:
@@ -105,10 +107,6 @@ class PrivateSubspaceClustering(PrivatePlacer):
         shared = (sample.inputs, self._promise(sampled, sample), space, origins, "means", ())
         return self._adopt(Subspaces(*shared, None, None, None, tuple(notes), bases))
 
-    def predict(self, X: Any) -> Ints:  # type: ignore[override]
-        """Return the subspace that each row is nearest."""
-        return self._place(X, None)
-
     def _place(self, X: Any, sensitive_features: Any, members: Any = None) -> Ints:
         return _closest(self._read(X), self._state.bases)
 
@@ -118,7 +116,7 @@ class PrivateSubspaceClustering(PrivatePlacer):
 
 
 def _closest(points: Floats, bases: Floats) -> Ints:
-    return np.argmax([np.square(points @ basis.T).sum(axis=1) for basis in bases], axis=0)
+    return np.asarray(np.argmax([np.square(points @ b.T).sum(axis=1) for b in bases], axis=0))
 
 
 def _refined(

@@ -58,7 +58,7 @@ def _quantiles(field: Field) -> Floats:
 def draw(weights: Floats, random: Random, size: int = CLOUD) -> Ints:
     """Pick positions in proportion to their weights, with as little luck as possible."""
     ends = np.cumsum(np.maximum(weights, 0) + 1e-12)
-    return np.searchsorted(ends, (np.arange(size) + random.uniform()) / size * ends[-1])
+    return np.asarray(np.searchsorted(ends, (np.arange(size) + random.uniform()) / size * ends[-1]))
 
 
 def marginal_cloud(marks: Floats, random: Random) -> Floats:

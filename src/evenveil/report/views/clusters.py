@@ -33,5 +33,5 @@ def summary(result: Json) -> Iterator[RenderableType]:
 
 def _figures(figures: Json) -> str:
     missed = figures["violation"]
-    ending = "." if missed is None else f"; no bound is missed by more than {missed:,.1f} rows."
-    return f"Balance {figures['balance']:.2f}{ending}"
+    ending = f"; the worst bound is missed by {missed:,.1f} rows" if missed else "; all bounds hold"
+    return f"Balance {figures['balance']:.2f}{'' if missed is None else ending}."
