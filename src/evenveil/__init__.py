@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 from evenveil._base.exports import lazy
 
 if TYPE_CHECKING:
+    from evenveil._api.attack import attack
     from evenveil._api.audit import audit
     from evenveil._api.models import inspect, load, save
     from evenveil._base.errors import BudgetError, EvenveilWarning, InputError
+    from evenveil.mitigation.after.thresholds import FairThresholds
     from evenveil.mitigation.classifier import PrivateFairClassifier
+    from evenveil.mitigation.guarantees import PublicModel, guarantee_of
+    from evenveil.mitigation.search import PrivateSearch
     from evenveil.privacy.guarantee import Guarantee, NoGuarantee
     from evenveil.privacy.ledger import Ledger
     from evenveil.privacy.noise import InsecureSeed
@@ -20,6 +24,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BudgetError",
     "EvenveilWarning",
+    "FairThresholds",
     "Guarantee",
     "InputError",
     "InsecureSeed",
@@ -28,6 +33,7 @@ __all__ = [
     "PrivateFairClassifier",
     "Report",
     "Schema",
+    "attack",
     "audit",
     "inspect",
     "load",
@@ -35,6 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_api.attack": ("attack",),
     "_api.audit": ("audit",),
     "_api.models": ("inspect", "load", "save"),
     "_base.errors": ("BudgetError", "EvenveilWarning", "InputError"),

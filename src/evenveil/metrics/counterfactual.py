@@ -48,7 +48,7 @@ def counterfactual_fairness(
     }
 
     def outputs(changes: Mapping[str, Change]) -> Any:
-        return predict(_changed(X, {names.index(name): new for name, new in changes.items()}))
+        return predict(changed(X, {names.index(name): new for name, new in changes.items()}))
 
     return switched(outputs, table, named(sensitive), graph, notation_of(table))
 
@@ -98,15 +98,15 @@ def switched(
 
 
 def _movement(moved: Any, numeric: bool) -> Json:
-    sums = np.array([np.count_nonzero(np.abs(moved) > 1e-9), len(moved), 0, 0, 0.0])
+    share = Tally.plain(np.array([np.count_nonzero(np.abs(moved) > 1e-9)]), len(moved))
     return {
         "count": len(moved),
-        "changed": entries(Tally(sums[:, None]), "")[0],
+        "changed": entries(share, "")[0],
         "mean_change": float(moved.mean()) if numeric else None,
     }
 
 
-def _changed(X: Any, changes: Mapping[int, Change]) -> Any:
+def changed(X: Any, changes: Mapping[int, Change]) -> Any:
     """Copy `X`, in its own kind of container, with new cells in the columns at these places."""
     if hasattr(X, "iloc"):
         copy = X.copy()

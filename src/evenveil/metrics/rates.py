@@ -85,6 +85,16 @@ class Tally:
             parts += [hits * squares.values, among * squares.values]
         return cls(np.array(parts).sum(axis=(2, 3)))
 
+    @classmethod
+    def plain(cls, hits: Floats | Ints, total: Floats | Ints | int) -> "Tally":
+        """Tally exact counts of unweighted rows."""
+        return cls(np.array(np.broadcast_arrays(hits, total, 0, 0, 0), dtype=np.float64))
+
+    @classmethod
+    def counted(cls, groups: Ints, hits: Mask, count: int) -> "Tally":
+        """Count the `hits` in each of the first `count` groups."""
+        return cls.plain(*(np.bincount(g, minlength=count)[:count] for g in (groups[hits], groups)))
+
     def merged(self, shape: tuple[int, ...], kept: tuple[int, ...]) -> "Tally":
         """Add up over all attributes but those `kept`."""
         others = tuple(1 + axis for axis in range(len(shape)) if axis not in kept)

@@ -79,7 +79,7 @@ def by_region(regions: pl.Series, scores: Floats, labels: Ints) -> Json:
     )
     if not rows.any():
         raise InputError("No row has both a region and a label.")
-    rates = entries(Tally(np.array([hits, rows, *np.zeros((3, len(rows)))])), "")
+    rates = entries(Tally.plain(hits, rows), "")
     means, misses = quotient(expected, rows), np.abs(expected - hits)
     return {
         "column": attribute.column,

@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import findings, words
+from evenveil.report import findings, leaks, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
@@ -35,7 +35,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        w=words, findings=findings, ticks=ticks, along=along, version=__version__
+        w=words, findings=findings, leaks=leaks, ticks=ticks, along=along, version=__version__
     )
     return environment
 

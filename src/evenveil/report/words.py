@@ -112,7 +112,7 @@ def needed_text(gap: Json) -> str:
     if gap["verdict"] != "inconclusive" or "reason" in gap:
         return ""
     rows = gap["rows_needed"]
-    return f"about {rows:,} rows would settle it" if rows else "too near the limit to settle"
+    return f"settled by about {rows:,} rows" if rows else "too near the limit to settle"
 
 
 def rate_name(name: str) -> str:
@@ -209,4 +209,17 @@ def column_line(column: Json) -> str:
     for share, what in (("other_share", "pooled as “other”"), ("blank_share", "blank")):
         if column[share] >= 0.005:
             parts.append(f"About {column[share]:.0%} of rows are {what}.")
+    return " ".join(parts)
+
+
+def method_line(result: Json) -> str:
+    """Say what any fitted estimator is."""
+    method, parts = result["method"], []
+    if method is not None:
+        parts.append(f"{method['name']}: {method['summary']}")
+    if result["labels"]:
+        notion = NOTIONS.get(result["fairness"], "no notion of group fairness")
+        groups = ", ".join(result["sensitive"])
+        reads = f"read {groups}" if groups and not result["group_blind"] else "read no group"
+        parts.append(f"It aims at {notion.lower()}. Decisions {reads}.")
     return " ".join(parts)

@@ -37,6 +37,8 @@ EXACT = NoGuarantee(
 )
 Outline = tuple[dict[str, list[str]], list[Attribute]]
 """The values of the "label" and the "decision", and the groups of each grouped column."""
+NAMING_SHARE = 0.4
+"""The most that a private audit spends on finding its labels and groups."""
 _LABELLED = ("label", "decision")
 
 
@@ -180,7 +182,7 @@ class Private:
             list(grouped),
             Schema(tuple(declared)),
             self._size,
-            0.4,
+            NAMING_SHARE,
         )
         self.notes.append("Groups too small to be named privately count as unknown.")
         return dict(zip(labelled, values, strict=True)), [

@@ -1,0 +1,74 @@
+"""`evenveil attack`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenveil._base.atomic import check_outputs
+from evenveil._base.errors import InputError
+from evenveil.cli import flags
+from evenveil.cli.output import emit, progress_bar, status_of, write_report
+
+
+def run(
+    data: Annotated[Path, Parameter(help="The file of rows that trained the model.")],
+    /,
+    *,
+    holdout: Path,
+    target: str,
+    sensitive: flags.Sensitive,
+    positive: flags.Positive = None,
+    model: Path | None = None,
+    score: str | None = None,
+    shadow_models: int | None = None,
+    canaries: int | None = None,
+    max_advantage: float = 0.05,
+    check: flags.Check = False,
+    schema: flags.SchemaFile = None,
+    report: flags.ReportFile = None,
+    as_json: flags.AsJson = False,
+) -> int:
+    """Measure what your own model leaks, and about whom.
+
+    Parameters
+    ----------
+    holdout
+        A file of rows from the same population that the model never saw.
+    target
+        The column of true labels.
+    model
+        A model file.
+    score
+        A column, in both files, of any model's probability of the positive label.
+    shadow_models
+        How many copies of --model to train for the likelihood-ratio attack. Default: 8.
+    canaries
+        How many made-up rows to plant in one more copy, to bound ε from below. Default: 1000.
+    max_advantage
+        The largest advantage of a membership attack that passes. Default: 0.05.
+    """
+    from evenveil.report.views import attack as view
+    from evenveil.tables.schema import as_schema
+    from evenveil.tasks.attack import Effort, attack_files
+
+    if (model is None) == (score is None):
+        raise InputError("Give exactly one of --model and --score.")
+    if model is None and (shadow_models or canaries):
+        raise InputError("Shadow models and canaries train the model again, so they need --model.")
+    if data.exists() and holdout.exists() and data.samefile(holdout):
+        raise InputError("--holdout must hold other rows than those that trained the model.")
+    effort = Effort(
+        Effort.shadow_models if shadow_models is None else shadow_models,
+        Effort.canaries if canaries is None else canaries,
+        max_advantage,
+    )
+    check_outputs([report], [data, holdout, model, schema])
+    columns = (target, positive, sensitive)
+    with progress_bar("Read the rows") as progress:
+        result = attack_files(
+            (data, holdout), columns, model or str(score), as_schema(schema), effort, progress
+        )
+    write_report(result, report)
+    emit(result, as_json, view.summary(result))
+    return status_of(result, check)
