@@ -112,13 +112,13 @@ def run(
     epsilon
         Make the audit private at this budget. Without it the figures are exact.
     """
-    from evenveil.mitigation.saved import Saved
     from evenveil.privacy.terms import optional_terms
     from evenveil.report.views import audit as view
     from evenveil.tables.bands import Bands
     from evenveil.tables.batches import table_paths
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.audit import Extras, Question, audit_files
+    from evenveil.tasks.opening import open_model
 
     if [prediction, score, model].count(None) != 2:
         raise InputError("Give exactly one of --prediction, --score and --model.")
@@ -155,7 +155,7 @@ def run(
         positive,
         prediction if score is None else score,
         threshold,
-        None if model is None else Saved.read(model).model,
+        None if model is None else open_model(model),
         ids,
         max_gap,
         fairness,

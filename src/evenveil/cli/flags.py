@@ -1,9 +1,12 @@
 """Flags that several commands share, so that each means one thing."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
+
+from evenveil._base.errors import InputError
 
 Data = Annotated[Path, Parameter(help="A CSV, TSV, gzip, Parquet or xlsx file.")]
 Parts = Annotated[
@@ -41,3 +44,22 @@ Ids = Annotated[
 ]
 ReportFile = Annotated[Path | None, Parameter(help="Write an HTML report here.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON and nothing else.")]
+Settings = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="A setting of the method, as NAME=VALUE. Repeat it for several."),
+]
+
+
+def read_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Read each value as JSON, or else as text."""
+    found = {}
+    for pair in pairs or ():
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as strength=0.5, not {pair!r}.")
+        try:
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+        except (ValueError, RecursionError):
+            value = None if text == "None" else text
+        found[name.strip().replace("-", "_")] = value
+    return found

@@ -101,7 +101,7 @@ class Budget(Spending):
         scores = {}
         for (first, second), handicap in handicaps.items():
             cells = columns[first].astype(np.intp) * (int(columns[second].max(initial=0)) + 1)
-            sums = np.bincount(cells + columns[second], weights)
+            sums = self._pooled(np.asarray(np.bincount(cells + columns[second], weights), float))
             scores[first, second] = float(np.abs(sums).sum()) - handicap
         picked: list[tuple[int, int]] = []
         while scores and len(picked) < most:
@@ -111,6 +111,10 @@ class Budget(Spending):
             picked.append(list(scores)[winner])
             del scores[picked[-1]]
         return picked
+
+    def _pooled(self, sums: Floats) -> Floats:
+        """Add the sums of any others who hold rows."""
+        return sums
 
     def _scale(self, share: float, sensitivity: float) -> float:
         return self.sigma(share, sensitivity)

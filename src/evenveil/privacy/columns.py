@@ -22,11 +22,11 @@ from evenveil._base.types import Floats, Ints
 from evenveil.privacy import grid
 from evenveil.privacy.spending import Spending
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import DATE, NUMBER, Cells
+from evenveil.tables.cells import DATE, NUMBER, Cells, Keys
 from evenveil.tables.schema import Column
 
 STEP = "Find column types, ranges and categories"
-COUNTING = 0.04
+_COUNTING = {2: 0.04, 1: 0.08}  # by the budget's order
 BUCKETS = 256
 _BUCKET_NAMES = pl.Series([f"bucket {bucket}" for bucket in range(BUCKETS)])
 _MOST_CATEGORIES = 200
@@ -40,7 +40,7 @@ class Sketch:
     """What is released about one column.
 
     `bounds` are the ends of its intervals, the outer two included, and `rows` estimates the rows
-    in each bin, in the order of `Bins`.
+    in each bin, in the order of `Bins`. `noise` is that on these, once they have been counted.
     """
 
     name: str
@@ -49,6 +49,7 @@ class Sketch:
     categories: tuple[str, ...]
     rows: Floats
     declared: bool = False
+    noise: float = math.inf
 
     @property
     def bins(self) -> Bins:
@@ -78,38 +79,53 @@ def discover_columns(
     declared: Sequence[Column],
     rows: float,
     effort: float = 1.0,
+    naming: float = 0.7,
 ) -> list[Sketch | None]:
     """Sketch each column, or give None where too few rows agree on anything to use it.
 
-    `rows` is a released estimate of the number of rows. This spends at most 0.32·`effort`. With a
-    budget that cannot name words, columns with no declared categories must be `hashed` first.
+    `rows` is a released estimate of the number of rows. This spends at most 0.32·`effort`, and the
+    part `naming` of the δ for names. With a budget that cannot name words, columns with no
+    declared categories must be `hashed` first.
     """
     sketches = [from_schema(column, rows) for column in declared]
     unknown = [place for place, sketch in enumerate(sketches) if sketch is None]
     if unknown:
         # Aim to name whatever one row in 200 holds, as far as a fair part of the budget allows.
         needed = budget.share_for(rows / 1200, len(unknown))
-        fair = 0.08 + 0.17 * min(needed / 1000, 1.0) if budget.order == 2 else 0.2
+        fair = 0.08 + 0.17 * min(needed / 1000, 1.0) if budget.order == 2 else 0.16
         share = min(max(needed, 0.01), fair) * effort
-        looks = [_first_look(cells[place]) for place in unknown]
+        floor = 1 + int(rows / 2000)
+        seen = {place: _numbered_alike(budget, cells[place], floor) for place in unknown}
+        looks = [_first_look(column) for column in seen.values()]
         if budget.can_name:
-            named = budget.frequent(STEP, share, 0.7, looks, 1 + int(rows / 2000)).found
+            named = budget.frequent(STEP, share, naming, looks, floor).found
         else:
             named = _clear_codes(budget, share, looks, rows)
         for place, found in zip(unknown, named, strict=True):
-            sketches[place] = _from_first_look(declared[place], cells[place], found)
+            sketch = _from_first_look(declared[place], seen[place], found)
+            if sketch and budget.order == 1 and not declared[place].categories:
+                # Laplace noise grows with the columns counted, so count none twice.
+                sigma = budget.deviation(share, len(unknown))
+                sketch = _as_named(sketch, cells[place], found, rows, sigma)
+            sketches[place] = sketch
 
     usable = {place: sketch for place, sketch in enumerate(sketches) if sketch is not None}
-    pending = usable
+    pending = {place: sketch for place, sketch in usable.items() if sketch.noise == math.inf}
     for look in range(1 + _ZOOMS):
         if not pending:
             break
-        counted = _count(budget, cells, pending, rows, (0.01 if look else COUNTING) * effort)
+        share = (0.01 if look else _COUNTING[budget.order]) * effort
+        counted = _count(budget, cells, pending, rows, share)
         usable = usable | counted
         pending = {place: sketch for place, sketch in counted.items() if _crowded(sketch)}
         if 32 * budget.deviation(0.01 * effort, len(pending)) > rows:
             break  # a closer look would show only noise
     return [usable.get(place) for place in range(len(cells))]
+
+
+def _numbered_alike(budget: Spending, cells: Cells, floor: int) -> Cells:
+    words = budget.alike(Keys(cells.codes, cells.words), floor)
+    return Cells(words.codes, cells.values, words.names)
 
 
 def _clear_codes(
@@ -200,6 +216,19 @@ def _from_first_look(column: Column, cells: Cells, found: dict[int, float]) -> S
     return Sketch(column.name, kind, bounds, categories, np.append(spread, rest))
 
 
+def _as_named(
+    sketch: Sketch, cells: Cells, found: dict[int, float], rows: float, noise: float
+) -> Sketch:
+    """Give a column of categories the counts that named them. The other rows count as "other"."""
+    if sketch.type != "category":
+        return sketch
+    first_word = len(_KINDS) * _SPAN
+    named = {cells.words[code - first_word]: n for code, n in found.items() if code >= first_word}
+    counts = [named[word] for word in sketch.categories]
+    counts += [rows - sum(counts), 0.0]
+    return replace(sketch, rows=grid.plausible(np.array(counts), rows), noise=noise)
+
+
 def _count(
     budget: Spending, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
 ) -> dict[int, Sketch]:
@@ -210,7 +239,7 @@ def _count(
     noisy = budget.histograms(STEP, share, codes)
     doubt, counted = sigma * (1.0 if budget.order == 2 else 1.4), {}  # Laplace tails are longer
     for (place, sketch), counts in zip(sketches.items(), noisy.arrays, strict=True):
-        sketch = replace(sketch, rows=grid.plausible(counts, rows))
+        sketch = replace(sketch, rows=grid.plausible(counts, rows), noise=sigma)
         if sketch.type != "category":
             evidence = counts[: sketch.bins.intervals] / max(doubt, rows / 10_000)
             sketch = sketch.with_intervals(*_trim(sketch.bounds, sketch.interval_rows, evidence))

@@ -1,8 +1,8 @@
 """Discover a table's outline privately: its size, its notation, its labels and its groups.
 
 Privacy argument. Each look is a noisy histogram of a code that a row computes for itself.
-A label or a group is named only through `Spending.frequent`, and so is the way it is spelled: one
-row can change neither.
+A label or a group is named only through `Spending.frequent`, or with no δ `common_values`, and so
+is the way it is spelled: one row can change neither.
 """
 
 import math
@@ -13,6 +13,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints, Mask
+from evenveil.privacy.names import common_values
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.groups import Attribute, in_order
@@ -73,15 +74,16 @@ def discover_outline(
     schema: Schema,
     rows: float,
     most_share: float,
+    naming: float = 0.3,
 ) -> tuple[list[list[str]], list[Attribute]]:
     """Return the values of each column of `labels`, and the groups of each `sensitive` one.
 
     What the schema lists costs nothing. If there are too many intersections, the smallest
-    discovered groups are pooled as unknown.
+    discovered groups are pooled as unknown. `naming` is the part of the δ for names to spend.
     """
     listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}
     unknown = [name for name, categories in listed.items() if not categories]
-    seen = _frequent_values(budget, [table[name] for name in unknown], rows, most_share)
+    seen = _frequent_values(budget, [table[name] for name in unknown], rows, most_share, naming)
     found = dict(zip(unknown, seen, strict=True))
     pools = [found[name] for name in sensitive if name in found]
     while any(pools) and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_SLOTS:
@@ -103,7 +105,7 @@ def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
 
 
 def _frequent_values(
-    budget: Spending, columns: Sequence[pl.Series], rows: float, most_share: float
+    budget: Spending, columns: Sequence[pl.Series], rows: float, most_share: float, naming: float
 ) -> list[dict[str, float]]:
     """Name the values that many rows hold, each with its noisy count, commonest first.
 
@@ -111,10 +113,15 @@ def _frequent_values(
     """
     if not columns:
         return []
-    readings = [read(column) for column in columns for read in (keys, spellings)]
+    if not budget.can_name:
+        return common_values(budget, OUTLINE, columns, rows, most_share)
+    floor = 1 + int(rows / 20_000)
+    readings = [
+        budget.alike(read(column), floor) for column in columns for read in (keys, spellings)
+    ]
     share = _share_to_see(budget, rows / 200, len(readings), 0.002, most_share)
     codes = [reading.codes for reading in readings]
-    named = budget.frequent(OUTLINE, share, 0.3, codes, 1 + int(rows / 20_000))
+    named = budget.frequent(OUTLINE, share, naming, codes, floor)
     ranked = [
         sorted(((reading.names[code], n) for code, n in found.items()), key=lambda v: (-v[1], v[0]))
         for reading, found in zip(readings, named.found, strict=True)

@@ -8,11 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.privacy.terms import Terms
-from evenveil.tables.cells import BLANK, identities
+from evenveil.tables.cells import BLANK, Keys, identities
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
@@ -134,6 +133,10 @@ class Spending(ABC):
         ]
         return Frequent(found, self.deviation(share, len(columns)), threshold)
 
+    def alike(self, read: Keys, floor: int) -> Keys:
+        """Number names for `frequent` as all who hold rows do. Here, one holds them all."""
+        return read
+
     def perturb(
         self, name: str, share: float, values: Floats, l2: float, l1: float | None = None
     ) -> Noisy:
@@ -220,12 +223,7 @@ class Spending(ABC):
             "quote that it opens.",
         ]
         if terms.only:
-            said.insert(
-                0,
-                f"Only {listing(terms.only)} is protected. Who is in the table, the number of rows "
-                "and every other column, labels included, are not protected at all, and neither "
-                "is what they suggest about the protected value.",
-            )
+            said.insert(0, terms.limits)
         if terms.person is None:
             said.append("Someone with several rows is protected less than someone with one.")
         else:

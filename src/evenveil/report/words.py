@@ -135,6 +135,12 @@ def privacy_meaning(promise: Json) -> str:
     guess = (
         f"Suppose someone knows every other row and must guess, from even odds, whether {who} used."
     )
+    if "sensitive value" in promise["unit"]:
+        guess = (
+            "Only the sensitive value is protected, not who took part or their other columns. "
+            "Suppose someone knows all else and must guess, from even odds, which of two sensitive "
+            "values one person has."
+        )
     if best > 0.99:
         return f"{guess} At this ε they could be right almost always: it protects very little."
     return (

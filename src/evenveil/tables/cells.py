@@ -4,6 +4,7 @@ What a cell becomes depends on that cell and the `Notation` alone, never on anot
 column's storage type. The privacy of everything above rests on this.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from evenveil.tables.notation import LOOKS_GROUPED, Notation, as_days, parse_dat
 BLANK, NUMBER, DATE = -1, -2, -3
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 _BLANKS = ["", "?", "na", "n/a", "<na>", "nan", "nat", "null", *_SPREADSHEET_ERRORS]
+_FEW = 16
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -79,6 +81,16 @@ def _fold(text: pl.Series) -> pl.Series:
 
 def _canonical(text: pl.Series) -> pl.Series:
     """Fold `text` and give equal numbers one spelling. Whole numbers keep every digit."""
+    return _spell_few(tuple(text)).clone() if len(text) <= _FEW else _spell_alike(text)
+
+
+@functools.lru_cache(maxsize=64)
+def _spell_few(text: tuple[str | None, ...]) -> pl.Series:
+    """Labels and groups are read again and again, and each reading takes a millisecond."""
+    return _spell_alike(pl.Series(text, dtype=pl.String))
+
+
+def _spell_alike(text: pl.Series) -> pl.Series:
     folded = _fold(text)
     number = folded.str.replace(r"^([-+]?[0-9]+),([0-9]{1,2})$", "$1.$2")
     whole = number.str.extract(r"^([-+]?[0-9]+)(?:\.0*)?$").cast(pl.Int128, strict=False)

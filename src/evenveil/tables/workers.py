@@ -1,8 +1,12 @@
 """A Dask cluster, whose workers read the files of a table."""
 
+import asyncio
 import logging
+import queue
+import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil.tables.batches import Spread
 
-_PATIENCE = 10
+_PATIENCE, _ABANDONED = 10, 6 * 3_600  # seconds
 
 
 @contextmanager
@@ -65,3 +69,74 @@ def spread_over(client: Any) -> Spread:
             yield futures.pop().result()
 
     return spread
+
+
+Program = Callable[[int, Callable[[Any], Any]], Any]
+"""Is given its number, and a function through which to ask its coordinator."""
+_RUNNING: dict[tuple[str, str], "_Seat"] = {}
+
+
+def in_step(
+    client: Any, workers: Sequence[str], program: Program, answer: Callable[[list[Any]], Any]
+) -> Any:
+    """Run `program` on each of `workers`, and return the first one's result.
+
+    Whenever all have asked, each is given the one `answer` to their questions.
+    """
+    run = uuid.uuid4().hex
+
+    def on_all(function: Any, *arguments: Any) -> list[Any]:
+        replies = client.run(function, run, *arguments, workers=list(workers))
+        return [replies[worker] for worker in workers]
+
+    try:
+        turns = on_all(_start, program, list(workers))
+        while all(state == "asks" for state, _ in turns):
+            turns = on_all(_resume, answer([question for _, question in turns]))
+        for state, outcome in turns:
+            if state == "fails":
+                raise outcome
+        if any(state == "asks" for state, _ in turns):
+            raise RuntimeError("The workers are out of step.")
+        return turns[0][1]
+    finally:
+        with suppress(Exception):
+            client.run(_leave, run, on_error="ignore")
+
+
+class _Seat:
+    """A program in a thread of its own, which waits whenever it has asked something."""
+
+    def __init__(self, program: Program, number: int) -> None:
+        self.turns: queue.Queue[tuple[str, Any]] = queue.Queue()
+        self.answers: queue.Queue[Any] = queue.Queue()
+        threading.Thread(target=self._run, args=(program, number), daemon=True).start()
+
+    def _run(self, program: Program, number: int) -> None:
+        try:
+            self.turns.put(("ends", program(number, self._ask)))
+        except BaseException as error:
+            self.turns.put(("fails", error))
+
+    def _ask(self, question: Any) -> Any:
+        self.turns.put(("asks", question))
+        answer = self.answers.get(timeout=_ABANDONED)
+        if answer is self:
+            raise RuntimeError("The coordinator has left.")
+        return answer
+
+
+async def _start(run: str, program: Program, workers: list[str], dask_worker: Any) -> Any:
+    seat = _RUNNING[run, dask_worker.address] = _Seat(program, workers.index(dask_worker.address))
+    return await asyncio.to_thread(seat.turns.get)
+
+
+async def _resume(run: str, answer: Any, dask_worker: Any) -> Any:
+    seat = _RUNNING[run, dask_worker.address]
+    seat.answers.put(answer)
+    return await asyncio.to_thread(seat.turns.get)
+
+
+def _leave(run: str, dask_worker: Any) -> None:
+    if seat := _RUNNING.pop((run, dask_worker.address), None):
+        seat.answers.put(seat)
