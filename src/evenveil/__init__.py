@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from evenveil._api.attack import attack
     from evenveil._api.audit import audit
     from evenveil._api.models import inspect, load, save
+    from evenveil._api.responses import audit_responses
     from evenveil._base.errors import BudgetError, EvenveilWarning, InputError
     from evenveil.mitigation.after.thresholds import FairThresholds
     from evenveil.mitigation.classifier import PrivateFairClassifier
@@ -31,10 +32,14 @@ __all__ = [
     "Ledger",
     "NoGuarantee",
     "PrivateFairClassifier",
+    "PrivateSearch",
+    "PublicModel",
     "Report",
     "Schema",
     "attack",
     "audit",
+    "audit_responses",
+    "guarantee_of",
     "inspect",
     "load",
     "save",
@@ -44,8 +49,12 @@ _HOMES = {
     "_api.attack": ("attack",),
     "_api.audit": ("audit",),
     "_api.models": ("inspect", "load", "save"),
+    "_api.responses": ("audit_responses",),
     "_base.errors": ("BudgetError", "EvenveilWarning", "InputError"),
+    "mitigation.after.thresholds": ("FairThresholds",),
     "mitigation.classifier": ("PrivateFairClassifier",),
+    "mitigation.guarantees": ("PublicModel", "guarantee_of"),
+    "mitigation.search": ("PrivateSearch",),
     "privacy.guarantee": ("Guarantee", "NoGuarantee"),
     "privacy.ledger": ("Ledger",),
     "privacy.noise": ("InsecureSeed",),

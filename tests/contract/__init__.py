@@ -111,6 +111,8 @@ def example(method):
 
 def same(first, second, tolerance=1e-9):
     first, second = np.asarray(first, dtype=object), np.asarray(second, dtype=object)
-    return first.shape == second.shape and first.ravel().tolist() == pytest.approx(
-        second.ravel().tolist(), rel=tolerance, abs=tolerance, nan_ok=True
+    close = {"rel": tolerance, "abs": tolerance, "nan_ok": True}
+    return first.shape == second.shape and all(
+        a == (b if isinstance(b, str | None) else pytest.approx(b, **close))
+        for a, b in zip(first.ravel().tolist(), second.ravel().tolist(), strict=True)
     )

@@ -11,9 +11,9 @@ from evenveil.tasks.catalogue import KINDS
 
 def inspect(model: Any) -> Report:
     """Report a fitted model's guarantee and what it has learned. This spends no budget."""
-    from evenveil.tasks.describe import describe
+    from evenveil.tasks.overview import overview
 
-    return Report(describe(model._state.model))
+    return Report(overview(model))
 
 
 def save(model: Any, path: PathLike) -> None:

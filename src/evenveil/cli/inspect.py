@@ -8,12 +8,12 @@ from evenveil.cli.output import emit, write_report
 def run(
     model: flags.Model, /, *, report: flags.ReportFile = None, as_json: flags.AsJson = False
 ) -> None:
-    """Show a model's guarantee, fairness, rule and scorecard. This spends no budget."""
-    from evenveil.mitigation.saved import Saved
-    from evenveil.report.views import model as view
-    from evenveil.tasks.describe import describe
+    """Show a model's guarantee and what it has learned. This spends no budget."""
+    from evenveil.report.terminal import view_of
+    from evenveil.tasks.opening import describe_file
 
     check_outputs([report], [model])
-    result = describe(Saved.read(model).model)
+    result = describe_file(model)
+    view = view_of(result)
     write_report(result, report)
     emit(result, as_json, [*view.summary(result), *view.details(result)])

@@ -24,15 +24,15 @@ def run(
     out
         Write the decisions here, as CSV, TSV, gzip, Parquet or xlsx.
     explain
-        Add each decision's three main reasons and the rule that was applied.
+        Add each decision's three main reasons and the rule that was applied. Scorecards only.
     """
-    from evenveil.mitigation.saved import Saved
     from evenveil.tables.schema import as_schema
     from evenveil.tables.writing import write_table
+    from evenveil.tasks.opening import open_model
     from evenveil.tasks.predict import predict_file
 
     check_outputs([out], [model, data, schema])
     with progress_bar("Decide the rows"):
-        decided = predict_file(Saved.read(model).model, data, as_schema(schema), ids, explain, warn)
+        decided = predict_file(open_model(model), data, as_schema(schema), ids, explain, warn)
         write_table(decided, out)
     tell(f"Wrote {decided.height:,} decisions to {out}")

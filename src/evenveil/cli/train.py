@@ -1,7 +1,7 @@
 """`evenveil train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -19,9 +19,10 @@ def run(
     target: str,
     positive: Annotated[str, Parameter(allow_leading_hyphen=True)],
     sensitive: flags.Sensitive,
-    epsilon: float,
     out: Path,
-    fairness: str = "demographic-parity",
+    epsilon: float | None = None,
+    no_privacy: bool = False,
+    fairness: str | None = None,
     max_gap: float | None = None,
     group_blind: bool = False,
     delta: flags.Delta = DEFAULT_DELTA,
@@ -32,6 +33,7 @@ def run(
     ledger: flags.LedgerFile = None,
     test: Path | None = None,
     method: str | None = None,
+    settings: flags.Settings = None,
     report: flags.ReportFile = None,
     report_test: bool = False,
     as_json: flags.AsJson = False,
@@ -46,10 +48,13 @@ def run(
         The value of the target that counts as positive.
     epsilon
         The privacy budget of this run. Smaller is more private; 1 is a common choice.
+    no_privacy
+        In place of --epsilon, train a --method with no guarantee. The model can reveal the rows.
     out
         Write the model here.
     fairness
-        demographic-parity (the default), equal-opportunity, equalized-odds or none.
+        demographic-parity, equal-opportunity, equalized-odds or none. Default: demographic-parity,
+        or the notion that --method is made for.
     max_gap
         The largest gap to accept, such as 0.1. By default, aim for no gap and judge at 0.05.
     group_blind
@@ -65,31 +70,43 @@ def run(
     """
     from evenveil.metrics.gaps import notion_named
     from evenveil.mitigation.model import Goal
-    from evenveil.privacy.terms import Terms
-    from evenveil.report.views import model as view
+    from evenveil.privacy.terms import optional_terms
+    from evenveil.report.terminal import view_of
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
     from evenveil.tasks.describe import describe
     from evenveil.tasks.train import Columns, audit_held_out, train_file
 
-    terms = Terms(epsilon, delta, person, rows_per_person, ledger)
-    goal = Goal(notion_named(fairness), max_gap, group_blind)
-    check_trainable(method or DEFAULT_METHOD)
+    chosen = check_trainable(method or DEFAULT_METHOD)
+    if (epsilon is None) != no_privacy:
+        raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
+    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [data, schema, ledger, test])
     if report_test and not (test and report):
         raise InputError("--report-test needs both --test and --report.")
-    columns = Columns(target, positive, sensitive, drop or ())
+    columns, declared = Columns(target, positive, sensitive, drop or ()), as_schema(schema)
 
+    model: Any
     with progress_bar() as progress:
-        saved, held_out = train_file(data, columns, goal, as_schema(schema), terms, test, progress)
-    saved.write(out)
+        if chosen.name == DEFAULT_METHOD and terms is not None and not settings:
+            goal = Goal(notion_named(fairness or "demographic_parity"), max_gap, group_blind)
+            saved, held_out = train_file(data, columns, goal, declared, terms, test, progress)
+            saved.write(out)
+            model, result = saved.model, describe(saved.model)
+        else:
+            from evenveil.tasks.recipe import Recipe, train_recipe
+
+            wanted = flags.read_settings(settings)
+            recipe = Recipe(chosen, terms, fairness, max_gap, group_blind, wanted)
+            model, result, held_out = train_recipe(data, columns, recipe, declared, test, progress)
+            model.write(out)
     tell(f"Wrote the model to {out}")
-    shown = result = describe(saved.model)
+    shown = result
     if held_out is not None:
         try:
-            shown = {**result, "test": audit_held_out(saved.model, held_out)}
+            shown = {**result, "test": audit_held_out(model, held_out)}
         except InputError as error:  # the budget is spent and the model is sound: keep it
             warn(f"The test file could not be audited. {error}")
     write_report(shown if report_test else result, report)
-    emit(shown, as_json, view.summary(shown))
+    emit(shown, as_json, view_of(shown).summary(shown))

@@ -12,10 +12,11 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.types import Floats, Json
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.base import accuracy, lottery_of
+from evenveil.mitigation.base import accuracy
 from evenveil.mitigation.model import Decisions, Goal
 from evenveil.mitigation.reasons import decision_table
 from evenveil.mitigation.saved import Saved
+from evenveil.mitigation.study import lottery_of
 from evenveil.mitigation.training import Roles, check_roles, train_model
 from evenveil.models.estimator import (
     Estimator,

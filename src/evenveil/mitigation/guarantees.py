@@ -23,6 +23,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.terms import Terms
 from evenveil.store.standins import StoredColumns
 from evenveil.store.stateful import Stateful
 
@@ -149,6 +150,16 @@ def combined(parts: Sequence[Part]) -> Guarantee | NoGuarantee:
         steps=tuple(steps),
         assumptions=tuple(dict.fromkeys(assumed)),
     )
+
+
+def stated_as(guarantee: Guarantee | NoGuarantee, terms: Terms) -> Guarantee | NoGuarantee:
+    """State the (ε, δ) that was paid for, if the parts add up to no more but for rounding."""
+    if isinstance(guarantee, NoGuarantee):
+        return guarantee
+    slack = 1 + 1e-12  # far inside the margin that every budget keeps
+    if guarantee.epsilon > terms.epsilon * slack or guarantee.delta > terms.delta * slack:
+        return guarantee
+    return replace(guarantee, epsilon=terms.epsilon, delta=terms.delta)
 
 
 def _assumptions(part: Guarantee | NoGuarantee) -> tuple[str, ...]:

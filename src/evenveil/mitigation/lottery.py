@@ -4,13 +4,14 @@ Stored models rely on these exact steps. Changing any of them changes people's d
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from evenveil._base.types import Floats, Ints
-from evenveil.tables.cells import Cells, Keys
+from evenveil.tables.cells import BLANK, Cells, Keys, identities
 
 Words = NDArray[np.uint64]
 
@@ -46,3 +47,25 @@ def draws(lottery: int, parts: Sequence[Words], rows: int) -> Floats:
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
     return (state >> np.uint64(11)).astype(np.float64) * 2.0**-53
+
+
+def keyed_draws(
+    lottery: int,
+    cells: Sequence[Cells],
+    ids: pl.Series | None,
+    rows: Ints,
+    warn: Callable[[str], None],
+) -> Floats:
+    """Return a draw for each of `rows`, keyed by its id if it has one, and else by its cells."""
+    drawn = draws(lottery, [of_cells(column, rows) for column in cells], len(rows))
+    if ids is not None:
+        names = identities(ids)
+        named = names.codes[rows] != BLANK
+        drawn[named] = draws(lottery, [of_keys(names, rows[named])], int(named.sum()))
+    if len(rows) >= 50 and len(np.unique(drawn)) < len(rows) / 10:
+        warn(
+            "Many rows whose decision is drawn at random are identical, so they share one "
+            "draw and the groups' rates may drift apart. Give each row an id: --id COLUMN "
+            "(in Python, ids=)."
+        )
+    return drawn

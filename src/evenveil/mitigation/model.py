@@ -9,14 +9,14 @@ import polars as pl
 
 from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Ints, Mask
-from evenveil.metrics.counts import LABELS, Counts
+from evenveil.metrics.counts import LABELS, Counts, known_slots
 from evenveil.metrics.gaps import NOTIONS, check_max_gap
 from evenveil.mitigation import lottery
 from evenveil.models.descent import logistic
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.tables.cells import BLANK, Cells, clean, identities
-from evenveil.tables.groups import slots_of
+from evenveil.tables.cells import clean
+from evenveil.tables.groups import Attribute, slots_of
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -114,32 +114,15 @@ class FairModel:
         bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
         self._check_familiar(bins, warn)
         points = self.scorecard.points(bins, len(table))
-        slots = self._slots(groups, len(table), warn)
+        slots: Ints = np.full(len(table), len(self.approval) - 1)
+        if self.goal.reads_groups:
+            slots = slots_for(self.counts.attributes, groups, len(table), warn)
         probability = self.approval[slots, np.searchsorted(self.edges, points, side="right")]
         approved = probability >= 1
         drawn = np.flatnonzero((probability > 0) & ~approved)
-        approved[drawn] = self._draws(list(cells.values()), ids, drawn, warn) < probability[drawn]
+        draws = lottery.keyed_draws(self.lottery, list(cells.values()), ids, drawn, warn)
+        approved[drawn] = draws < probability[drawn]
         return Decisions(bins, slots, points, probability, approved)
-
-    def _slots(
-        self, groups: Sequence[pl.Series] | None, rows: int, warn: Callable[[str], None]
-    ) -> Ints:
-        pooled = np.full(rows, len(self.approval) - 1)
-        if not self.goal.reads_groups:
-            return pooled
-        if groups is None:
-            warn(
-                f"This model's rule depends on {listing(self.sensitive)}, but no "
-                "sensitive_features were given. Every row got the pooled rule, which is not fair."
-            )
-            return pooled
-        slots = slots_of(self.counts.attributes, groups, rows)
-        if unknown := np.count_nonzero(~np.isin(slots, self.counts.known)):
-            warn(
-                f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
-                f"know, in {listing(self.sensitive)}. They got the pooled rule."
-            )
-        return slots
 
     def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
         for column, placed, term in zip(
@@ -152,20 +135,25 @@ class FairModel:
                     'as "other". Is the column written differently here?'
                 )
 
-    def _draws(
-        self, cells: Sequence[Cells], ids: pl.Series | None, rows: Ints, warn: Callable[[str], None]
-    ) -> Floats:
-        parts = [lottery.of_cells(column, rows) for column in cells]
-        draws = lottery.draws(self.lottery, parts, len(rows))
-        if ids is not None:
-            names = identities(ids)
-            named = names.codes[rows] != BLANK
-            by_id = [lottery.of_keys(names, rows[named])]
-            draws[named] = lottery.draws(self.lottery, by_id, int(named.sum()))
-        if len(rows) >= 50 and len(np.unique(draws)) < len(rows) / 10:
-            warn(
-                "Many rows whose decision is drawn at random are identical, so they share one "
-                "draw and the groups' rates may drift apart. Give each row an id: --id COLUMN "
-                "(in Python, ids=)."
-            )
-        return draws
+
+def slots_for(
+    attributes: Sequence[Attribute],
+    groups: Sequence[pl.Series] | None,
+    rows: int,
+    warn: Callable[[str], None],
+) -> Ints:
+    """Return each row's slot, and warn of rows that get the pooled rule, which is the last."""
+    shape, names = [a.slots for a in attributes], listing(a.column for a in attributes)
+    if groups is None:
+        warn(
+            f"This model's rule depends on {names}, but no sensitive_features were given. Every "
+            "row got the pooled rule, which is not fair."
+        )
+        return np.full(rows, math.prod(shape) - 1)
+    slots = slots_of(attributes, groups, rows)
+    if unknown := np.count_nonzero(~np.isin(slots, known_slots(shape))):
+        warn(
+            f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
+            f"know, in {names}. They got the pooled rule."
+        )
+    return slots

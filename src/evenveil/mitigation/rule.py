@@ -5,11 +5,14 @@ of groups. It reads only released counts, so it costs no privacy.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.gaps import NOTIONS
@@ -19,6 +22,25 @@ from evenveil.mitigation.smoothing import smoothed
 _SURE = 0.02  # a rate known this well is held to its constraint at any cost in accuracy
 
 
+@dataclass(frozen=True)
+class Wishes:
+    """What a rule must respect besides fairness.
+
+    `cost` is that of a false positive, where a false negative costs 1 - `cost`. At most the share
+    `most_selected` is approved. Each group's first constrained rate is at least `floor`, or with
+    "baseline" at least what the best single threshold gives it.
+    """
+
+    cost: float = 0.5
+    most_selected: float | None = None
+    floor: float | str | None = None
+
+    def gains(self, table: Floats) -> Floats:
+        """Return what approving each bin is worth."""
+        worth = (1 - self.cost) * table[..., POSITIVE, :] - self.cost * table[..., NEGATIVE, :]
+        return 2 * worth
+
+
 class RuleSolver:
     """Finds `approval[slot, bin]`, which never falls as the score rises.
 
@@ -26,9 +48,12 @@ class RuleSolver:
     `blind`, every slot gets the same rule.
     """
 
-    def __init__(self, counts: Counts, notion: str, blind: bool) -> None:
+    def __init__(
+        self, counts: Counts, notion: str, blind: bool, wishes: Wishes | None = None
+    ) -> None:
         self._counts, self._rates, self._blind = counts, NOTIONS[notion], blind
-        self.estimate = smoothed(counts)
+        self._wishes = wishes or Wishes()
+        self.estimate = smoothed(counts) if counts.noisy else counts.values[:, :2] + 1e-12
         sizes = Tally.of(SELECTION, counts, np.ones_like(counts.values[:, 0]))
         self._groups: Ints = counts.known[sizes.defined[counts.known]]
 
@@ -40,6 +65,22 @@ class RuleSolver:
         """
         errors = self.errors()
         return self.within(np.maximum((max_gap or 0.0) / 2 - z_score() * errors, 0.0), errors)
+
+    def exactly(self, max_gap: float) -> Floats:
+        """Return the most accurate rule whose gap on these exact counts is at most `max_gap`."""
+        everyone = np.ones_like(self._counts.values[:, 0])
+        defined = [Tally.of(r, self._counts, everyone).defined[self._groups] for r in self._rates]
+        slack = np.where(defined, max_gap / 2, 1.0)
+        return self.within(slack, np.zeros_like(slack))
+
+    def baseline(self) -> Floats:
+        """Return the best single threshold, as a rule for every slot."""
+        gains = self._wishes.gains(self.estimate.sum(axis=0))
+        return np.tile(_best_cut(gains), (len(self.estimate), 1))
+
+    def rates(self, approval: Floats) -> Floats:
+        """Estimate each slot's first constrained rate."""
+        return np.asarray((_mix(self.estimate, self._rates[0]) * approval).sum(axis=-1))
 
     def errors(self) -> Floats:
         """Return the standard error of each constrained rate in each group, near the solution."""
@@ -58,12 +99,14 @@ class RuleSolver:
         The bound is soft where `errors` is large. Otherwise one tiny group, whose counts are
         mostly noise, could drag every other group down to guessing.
         """
-        slots, _, bins = self.estimate.shape
-        everyone = self.estimate.sum(axis=0)
-        if len(self._groups) < 2:
-            return np.tile(_best_cut(everyone), (slots, 1))
-        groups = self.estimate[self._groups]
-        gains = (groups[:, POSITIVE] - groups[:, NEGATIVE]) / everyone.sum()
+        slots, wishes = len(self.estimate), self._wishes
+        everyone, groups = self.estimate.sum(axis=0), self.estimate[self._groups]
+        alone = len(groups) < 2
+        if alone and wishes.floor is None and wishes.most_selected is None:
+            return self.baseline()
+        if alone:
+            groups, slack, errors = everyone[None], *np.ones((2, len(self._rates), 1))
+        gains = wishes.gains(groups) / everyone.sum()
         mixes = [_mix(groups, rate) for rate in self._rates]
         sizes = groups.sum(axis=(1, 2)) / everyone.sum()
         prices = 2 * sizes + np.minimum((_SURE / np.maximum(errors, 1e-6)) ** 2, 50)
@@ -71,11 +114,26 @@ class RuleSolver:
             # One rule for all can often close a gap only by approving nobody. Give up at most a
             # point of accuracy for a point of gap, and chase no gap that may be chance.
             prices, slack = np.minimum(prices, 1.0), np.maximum(slack, errors / 2)
-        chosen, common = _programme(gains, mixes, slack, prices, self._blind)
-        pooled = chosen[0] if self._blind else _cut_at(_mix(everyone, self._rates[0]), common[0])
-        approval = np.tile(pooled, (slots, 1))
+        hard = self._hard_limits(groups, mixes[0])
+        chosen, common = _programme(gains, mixes, slack, prices, self._blind, hard)
+        if alone or self._blind:
+            return np.tile(chosen[0], (slots, 1))
+        if hard or not self._counts.noisy:  # the common value is loose wherever there is slack
+            common = [np.average((mixes[0] * chosen).sum(axis=1), weights=sizes)]
+        approval = np.tile(_cut_at(_mix(everyone, self._rates[0]), common[0]), (slots, 1))
         approval[self._groups] = chosen
         return approval
+
+    def _hard_limits(self, groups: Floats, mix: Floats) -> list[tuple[Any, Floats]]:
+        """Return each (A, b) for which A·approvals ≤ b must hold."""
+        wishes, limits = self._wishes, []
+        if wishes.most_selected is not None:
+            shares = groups.sum(axis=1).reshape(1, -1) / groups.sum()
+            limits.append((sparse.csr_array(shares), np.array([wishes.most_selected])))
+        if wishes.floor is not None:
+            floors = mix @ self.baseline()[0] if wishes.floor == "baseline" else wishes.floor
+            limits.append((-_each(mix), -np.full(len(mix), floors)))
+        return limits
 
 
 def _mix(table: Floats, rate: Rate) -> Floats:
@@ -84,9 +142,15 @@ def _mix(table: Floats, rate: Rate) -> Floats:
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
 
 
-def _best_cut(table: Floats) -> Floats:
-    gains = np.append(np.cumsum((table[POSITIVE] - table[NEGATIVE])[::-1])[::-1], 0.0)
-    return (np.arange(table.shape[-1]) >= np.argmax(gains)).astype(np.float64)
+def _each(mix: Floats) -> Any:
+    """Return the matrix that turns all approvals into each group's rate."""
+    ends = np.arange(0, mix.size + 1, mix.shape[1])
+    return sparse.csr_array((mix.ravel(), np.arange(mix.size), ends))
+
+
+def _best_cut(gains: Floats) -> Floats:
+    above = np.append(np.cumsum(gains[::-1])[::-1], 0.0)
+    return (np.arange(len(gains)) >= np.argmax(above)).astype(np.float64)
 
 
 def _cut_at(mix: Floats, rate: float) -> Floats:
@@ -96,32 +160,35 @@ def _cut_at(mix: Floats, rate: float) -> Floats:
 
 
 def _programme(
-    gains: Floats, mixes: Sequence[Floats], slack: Floats, prices: Floats, shared: bool
-) -> tuple[Floats, Floats]:
+    gains: Floats,
+    mixes: Sequence[Floats],
+    slack: Floats,
+    prices: Floats,
+    shared: bool,
+    hard: Sequence[tuple[Any, Floats]],
+) -> tuple[Floats, Any]:
     """Return the best approvals, and the common value of each rate.
 
     The variables are the approvals, one common value a rate, and one excess a rate and group.
     """
     groups, bins = gains.shape
     rules = 1 if shared else groups
-    achieved = sparse.vstack(
-        [
-            sparse.csr_array(mix) if shared else sparse.block_diag(list(mix[:, None]))
-            for mix in mixes
-        ]
-    )
-    common = sparse.kron(sparse.eye_array(len(mixes)), np.ones((groups, 1)))
-    excess = sparse.eye_array(len(mixes) * groups)
-    rising = sparse.kron(
-        sparse.eye_array(rules), np.eye(bins - 1, bins) - np.eye(bins - 1, bins, 1)
-    )
-    limits = sparse.block_array(
-        [[achieved, -common, -excess], [-achieved, common, -excess], [rising, None, None]]
-    )
-    bounds = np.concatenate([slack.ravel(), slack.ravel(), np.zeros(rising.shape[0])])
+    achieved = sparse.vstack([sparse.csr_array(mix) if shared else _each(mix) for mix in mixes])
+    common = sparse.csr_array(np.repeat(np.eye(len(mixes)), groups, axis=0))
+    excess = sparse.eye_array(len(mixes) * groups, format="csr")
+    rising = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(rules * bins, rules * bins + 1))
+    rising = rising.tocsr()[np.arange(rules * bins) % bins < bins - 1, :-1]
+    blocks = [[achieved, -common, -excess], [-achieved, common, -excess], [rising, None, None]]
+    limits = sparse.block_array(blocks + [[matrix, None, None] for matrix, _ in hard])
+    ends = [slack.ravel(), slack.ravel(), np.zeros(rising.shape[0]), *(end for _, end in hard)]
     worth = gains.sum(axis=0) if shared else gains.ravel()
     costs = np.concatenate([-worth, np.zeros(len(mixes)), prices.ravel()])
-    # Approving nobody is always feasible, and every variable is bounded.
-    solution = linprog(costs, A_ub=limits, b_ub=bounds, bounds=(0, 1), method="highs-ds").x
-    approval = np.round(np.clip(solution[: rules * bins], 0, 1), 6).reshape(rules, bins)
-    return np.maximum.accumulate(approval, axis=1), solution[rules * bins :][: len(mixes)]
+    # Every variable is bounded, and but for the hard limits approving nobody is feasible.
+    found = linprog(costs, A_ub=limits, b_ub=np.concatenate(ends), bounds=(0, 1), method="highs-ds")
+    if found.x is None:
+        raise InputError(
+            "The constraints are infeasible: no rule gives every group min_rate and stays within "
+            "max_selected. Relax one of them."
+        )
+    approval = np.round(np.clip(found.x[: rules * bins], 0, 1), 6).reshape(rules, bins)
+    return np.maximum.accumulate(approval, axis=1), found.x[rules * bins :][: len(mixes)]

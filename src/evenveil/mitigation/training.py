@@ -16,13 +16,12 @@ from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Ints, Progress, silent
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Observations, known_slots
 from evenveil.mitigation.blind import PricedLoss
-from evenveil.mitigation.calibration import profile_scores
 from evenveil.mitigation.model import FairModel, Goal
 from evenveil.mitigation.rule import RuleSolver
+from evenveil.models.calibration import profile_scores
 from evenveil.models.descent import LogisticLoss, Loss
-from evenveil.models.learner import Binned, intervals_affordable, learn_scorecard
+from evenveil.models.learner import bin_rows, learn_scorecard
 from evenveil.privacy.budget import Budget
-from evenveil.privacy.columns import discover_columns
 from evenveil.privacy.outline import (
     OUTLINE,
     check_declared_groups,
@@ -30,7 +29,7 @@ from evenveil.privacy.outline import (
     discover_notation,
     discover_outline,
 )
-from evenveil.tables.cells import BLANK, clean, keys
+from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute, in_order, slots_of
 from evenveil.tables.labels import (
     check_positive,
@@ -103,7 +102,7 @@ def train_model(
 
     notation = discover_notation(budget, table, roles.features, schema.notation, rows, notes.append)
     positive_share = float(np.clip(sizes[:, POSITIVE].sum() / max(sizes.sum(), 1.0), 0.01, 0.99))
-    data = _bin_rows(
+    data = bin_rows(
         budget, table, roles.features, schema, notation, rows, positive_share, notes.append
     )
 
@@ -126,12 +125,11 @@ def train_model(
     else:
         approval = RuleSolver(counts, goal.fairness, goal.group_blind).solve(goal.max_gap)
 
-    columns = () if schema.header else tuple(map(Column, schema.names))
     return FairModel(
         features=roles.features,
         target=roles.target,
         labels=names,
-        layout=replace(schema, columns=columns, notation=notation),
+        layout=layout_of(schema, notation),
         goal=goal,
         scorecard=card,
         edges=edges,
@@ -141,6 +139,12 @@ def train_model(
         guarantee=budget.guarantee(protected),
         notes=tuple(notes),
     )
+
+
+def layout_of(schema: Schema, notation: Notation) -> Schema:
+    """Keep of a schema only how the file is written."""
+    columns = () if schema.header else tuple(map(Column, schema.names))
+    return replace(schema, columns=columns, notation=notation)
 
 
 def _label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
@@ -202,30 +206,6 @@ def _plan_rule(
     most = 0.25 if goal.fairness else 0.05 if attributes else 0.01
     share = min(max((1100 * budget.sigma(1.0) / smallest) ** 2, 0.01), most)
     return share, int(np.clip(0.6 * math.sqrt(smallest / budget.sigma(share)), 4, 40))
-
-
-def _bin_rows(
-    budget: Budget,
-    table: Table,
-    features: Sequence[str],
-    schema: Schema,
-    notation: Notation,
-    rows: float,
-    positive_share: float,
-    note: Note,
-) -> Binned:
-    cells = [clean(table[name], notation) for name in features]
-    declared = [replace(schema.column(name), name=name) for name in features]
-    found = discover_columns(budget, cells, declared, rows)
-    if unused := [name for name, sketch in zip(features, found, strict=True) if sketch is None]:
-        note(
-            f"Left out, because no value or range is shared by enough rows to be named: "
-            f"{listing(unused, 20)}. A public schema can describe such columns."
-        )
-    intervals = intervals_affordable(rows / budget.sigma(budget.left))
-    kept = [(s.finer(intervals), c) for s, c in zip(found, cells, strict=True) if s is not None]
-    bins = [sketch.bins.place(column) for sketch, column in kept]
-    return Binned(bins, len(table), [sketch for sketch, _ in kept], rows, positive_share)
 
 
 def _loss(

@@ -4,6 +4,7 @@ import importlib
 import io
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -33,10 +34,14 @@ def show(console: Console, parts: Iterable[RenderableType]) -> None:
         console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
 
 
+def view_of(result: Json) -> Any:
+    """Return the module that shows this kind of result."""
+    return importlib.import_module(f"evenveil.report.views.{result['kind']}")
+
+
 def as_text(result: Json) -> str:
     console = Console(file=(text := io.StringIO()), width=110, force_jupyter=False)
-    view = importlib.import_module(f"evenveil.report.views.{result['kind']}")
-    show(console, view.summary(result))
+    show(console, view_of(result).summary(result))
     return text.getvalue()
 
 

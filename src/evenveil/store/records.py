@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenveil._base.types import Floats, Ints, Mask
+from evenveil.store.stateful import Stateful
 
 _hints = functools.cache(typing.get_type_hints)
 _ARRAYS: dict[Any, str] = {Floats: "f", Ints: "i", Mask: "i"}
@@ -34,7 +35,7 @@ def flatten(value: Any, arrays: list[NDArray[Any]], pack: Callable[[Any], Any] =
 
     Whatever is no plain value or dataclass goes through `pack`.
     """
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not isinstance(value, Stateful):
         fields = dataclasses.fields(value)
         return {f.name: flatten(getattr(value, f.name), arrays, pack) for f in fields}
     if isinstance(value, np.ndarray):

@@ -1,6 +1,7 @@
 """Decide the rows of a file."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,9 +13,12 @@ from evenveil.tables.files import open_table
 from evenveil.tables.notation import exact_notation
 from evenveil.tables.schema import Schema
 
+if TYPE_CHECKING:
+    from evenveil.tasks.hosted import Hosted
+
 
 def predict_file(
-    model: FairModel,
+    model: "FairModel | Hosted",
     path: PathLike,
     schema: Schema,
     ids: str | None,
@@ -22,14 +26,19 @@ def predict_file(
     warn: Callable[[str], None],
 ) -> pl.DataFrame:
     """Return one row for each row of the file, in order, led by its id if there is one."""
+    if explain and not isinstance(model, FairModel):
+        raise InputError("--explain needs a scorecard, which train makes if given no --method.")
     needed = model.needs + ([] if ids is None else [ids])
     table = open_table(path, needed, schema if schema.columns else model.layout).read(strict=True)
     table.check_copies_agree([name for name in needed if name not in model.features])
     notation = exact_notation(table, model.features, schema.notation, refuse, model.layout.notation)
-    groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
     keyed_by = None if ids is None else table[ids]
-    decisions = model.decide(table, groups, notation, keyed_by, warn)
-    result = decision_table(model, decisions, pl.Series(model.labels), explain)
+    if isinstance(model, FairModel):
+        groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
+        decisions = model.decide(table, groups, notation, keyed_by, warn)
+        result = decision_table(model, decisions, pl.Series(model.labels), explain)
+    else:
+        result = model.decide(table, notation, keyed_by, warn)
     if keyed_by is None:
         return result
     if keyed_by.name in result.columns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
@@ -16,6 +17,9 @@ from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question, audit_table
+
+if TYPE_CHECKING:
+    from evenveil.tasks.hosted import Hosted
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,9 @@ def train_file(
 
     All that can be checked without the training rows is checked before the ledger is charged.
     """
-    person = [] if terms.person is None else [terms.person]
-    special = [columns.target, *columns.sensitive, *person]
-    source = open_table(path, [*special, *columns.drop], schema)
-    roles = _roles(source, columns, special, schema)
+    source, roles = open_training(path, columns, terms.person, schema)
     check_roles(roles, goal, schema)
-    held_out = None
-    if test is not None:
-        needed = [roles.target, *roles.sensitive, *roles.features]
-        held_out = open_table(test, needed, schema).read(strict=True)
-
+    held_out = read_held_out(test, roles, schema)
     budget = Budget(terms, "train", schema)
     progress("Read the table", 0.0)
     model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
@@ -59,7 +56,21 @@ def train_file(
     return Saved(model, *settings, inputs, label_type_of(model.labels)), held_out
 
 
-def audit_held_out(model: FairModel, table: Table) -> Json:
+def open_training(
+    path: PathLike, columns: Columns, person: str | None, schema: Schema
+) -> tuple[TableFile, Roles]:
+    """Read the header, and no row."""
+    special = [columns.target, *columns.sensitive, *([] if person is None else [person])]
+    source = open_table(path, [*special, *columns.drop], schema)
+    return source, _roles(source, columns, special, schema)
+
+
+def read_held_out(path: PathLike | None, roles: Roles, schema: Schema) -> Table | None:
+    needed = [roles.target, *roles.sensitive, *roles.features]
+    return None if path is None else open_table(path, needed, schema).read(strict=True)
+
+
+def audit_held_out(model: "FairModel | Hosted", table: Table) -> Json:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
     question = Question(tuple(model.sensitive), model.target, model=model)
     return audit_table(lambda: table, question, Schema(), None)

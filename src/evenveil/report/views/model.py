@@ -17,20 +17,12 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield from fairness(result)
     yield from _pooling(result)
     yield from notes(result)
-    if "test" in result:
-        yield plain("\nOn the test rows (exact figures, not private)", "bold underline")
-        yield from fairness(result["test"])
-        yield from notes(result["test"])
+    yield from held_out(result)
 
 
 def details(result: Json) -> Iterator[RenderableType]:
     """A model's spend, rule, columns and scorecard."""
-    if promise := result["guarantee"]:
-        yield plain("\nPrivacy", "bold")
-        yield plain(words.privacy_meaning(promise))
-        steps = ((s["name"], f"{s['share']:.1%}", s["mechanism"]) for s in promise["steps"])
-        yield grid(["Step", "Budget", "How"], steps)
-        yield from (plain(f"Assumes: {assumption}") for assumption in promise["assumptions"])
+    yield from spending(result)
     yield plain("\nDecision rule", "bold")
     others = "everyone" if result["group_blind"] else "anyone else"
     rules = ((words.title(rule["group"] or [others]), rule["text"]) for rule in result["rules"])
@@ -42,6 +34,22 @@ def details(result: Json) -> Iterator[RenderableType]:
     card = result["scorecard"]
     yield plain(f"\nScorecard: start at {card['base']:+.2f} and add", "bold")
     yield grid(["Column", "Value", "Points"], (row for t in card["terms"] for row in _points(t)))
+
+
+def spending(result: Json) -> Iterator[RenderableType]:
+    if promise := result["guarantee"]:
+        yield plain("\nPrivacy", "bold")
+        yield plain(words.privacy_meaning(promise))
+        steps = ((s["name"], f"{s['share']:.1%}", s["mechanism"]) for s in promise["steps"])
+        yield grid(["Step", "Budget", "How"], steps)
+        yield from (plain(f"Assumes: {assumption}") for assumption in promise["assumptions"])
+
+
+def held_out(result: Json) -> Iterator[RenderableType]:
+    if "test" in result:
+        yield plain("\nOn the test rows (exact figures, not private)", "bold underline")
+        yield from fairness(result["test"])
+        yield from notes(result["test"])
 
 
 def _pooling(result: Json) -> Iterator[RenderableType]:

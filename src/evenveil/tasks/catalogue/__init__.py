@@ -33,3 +33,14 @@ def check_trainable(name: str) -> Method:
             f"{found.object.replace(':', '.')}."
         )
     return found
+
+
+def method_of(estimator: object) -> Method | None:
+    """Return the entry of this estimator's class whose settings it matches best."""
+    kind = type(estimator)
+    own = [m for m in METHODS if m.object.endswith(f":{kind.__name__}")]
+    return max(
+        own if kind.__module__.startswith("evenveil.") else (),
+        key=lambda m: sum(getattr(estimator, key, None) == v for key, v in m.settings.items()),
+        default=None,
+    )

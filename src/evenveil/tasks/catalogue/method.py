@@ -64,3 +64,9 @@ class Method:
         """Return what `train` and `compare` fit."""
         made = self.make(**settings)
         return made if self.builder is None else pkgutil.resolve_name(self.builder)(made)
+
+    @property
+    def privacy(self) -> str:
+        """Whether it is private: "always", "never", or "optional" if an epsilon makes it so."""
+        epsilon = self.defaults().get("epsilon", False)
+        return "never" if epsilon is False else "optional" if epsilon is None else "always"

@@ -1,0 +1,107 @@
+"""How a network is kept fair while it trains. A strategy picks each batch and gives its slopes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from evenveil._base.types import Floats, Ints
+from evenveil.deep.networks import Adam, Network, tensor
+from evenveil.mitigation.parity import Parity
+from evenveil.mitigation.study import Study
+
+
+class Plain:
+    """No strategy: uniform batches and the log loss."""
+
+    def __init__(
+        self, study: Study, parity: Parity, strength: float, rate: float, steps: int
+    ) -> None:
+        self.study, self.parity, self.strength = study, parity, strength
+        self.labels = tensor(study.labels)
+        self.prepare(rate, steps)
+
+    def prepare(self, rate: float, steps: int) -> None:
+        """Make what the strategy itself learns."""
+
+    def batch(self, uniform: Ints) -> Ints:
+        return uniform
+
+    def review(self, margins: Floats, max_gap: float) -> None:
+        """Look at the margins of all rows, every so often."""
+
+    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+        return optimiser.slopes(self.losses(rows, margins).mean())
+
+    def losses(self, rows: Ints, margins: Any) -> Any:
+        return binary_cross_entropy_with_logits(margins, self.labels[rows], reduction="none")
+
+
+class Adversary(Plain):
+    """An adversary guesses the group from the score. The network never moves so as to help it,
+    and moves against it by a weight that grows while the gap is too wide."""
+
+    def prepare(self, rate: float, steps: int) -> None:
+        parity = self.parity
+        self._guesser = Network([3, 16, int(parity.group.max()) + 1], self.study.rng)
+        self._optimiser = Adam([self._guesser], 4 * rate, steps)
+        self._groups = torch.from_numpy(np.append(parity.group, -100)[parity.cells])
+        # Each cell counts alike, so a small group is as well worth guessing as a large one.
+        self._weights = tensor(parity.by_row(len(parity.cells) / parity.sizes / parity.count))
+        self._given = tensor(np.append(parity.rate, 0)[parity.cells])
+        self._weight = self.strength
+
+    def review(self, margins: Floats, max_gap: float) -> None:
+        excess = self.parity.gap(margins > 0) - max_gap
+        self._weight *= float(np.exp(np.clip(8 * excess, -0.2, 0.2)))
+        self._weight = min(self._weight, 30 * self.strength)
+
+    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+        seen, given = torch.sigmoid(3 * margins), self._given[rows]
+        guesses = self._guesser(torch.stack([seen, seen * given, seen * (1 - given)], dim=1))
+        misses = cross_entropy(guesses, self._groups[rows], reduction="none")
+        miss = (misses * self._weights[rows]).mean()
+        slopes, helpful = super().slopes(rows, features, margins, optimiser), optimiser.slopes(miss)
+        self._optimiser.step(self._optimiser.slopes(miss))
+        along = sum((own * other).sum() for own, other in zip(slopes, helpful, strict=True))
+        length = sum(other.square().sum() for other in helpful) + 1e-12
+        push = torch.clamp(along / length, min=0) * min(self._weight, 1.0) + self._weight
+        return [own - push * other for own, other in zip(slopes, helpful, strict=True)]
+
+
+class FairBatches(Plain):
+    """Each group and label has a share of every batch, which follows that group's rate."""
+
+    def prepare(self, rate: float, steps: int) -> None:
+        self._tilts = np.zeros(self.parity.count)
+        self._totals = np.arange(1.0, self.study.size + 1)
+
+    def review(self, margins: Floats, max_gap: float) -> None:
+        parity = self.parity
+        ahead, allowed = parity.ahead(margins > 0), 0.9 * max_gap * (1 - parity.mix)
+        moved, shrink = self._tilts + 3 * self.strength * ahead, 3 * self.strength * allowed
+        self._tilts = np.clip(moved - moved.clip(-shrink, shrink), -4, 4)
+        self._totals = np.exp(parity.by_row(self._tilts) * (1 - 2 * self.study.labels)).cumsum()
+
+    def batch(self, uniform: Ints) -> Ints:
+        return np.searchsorted(self._totals, self.study.rng.random(len(uniform)) * self._totals[-1])
+
+
+class Reweighter(Plain):
+    """A linear adversary of features and label moves weight to where the loss is high."""
+
+    def prepare(self, rate: float, steps: int) -> None:
+        self._judge = Network([self.study.matrix.shape[1] + 1, 1], self.study.rng)
+        self._optimiser = Adam([self._judge], rate, steps)
+
+    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+        judged = torch.sigmoid(self._judge(torch.column_stack([features, self.labels[rows]])))[:, 0]
+        weights = 1 + self.strength * judged / (judged.mean() + 1e-9)
+        loss = (weights * self.losses(rows, margins)).mean() / (1 + self.strength)
+        slopes = optimiser.slopes(loss)
+        self._optimiser.step(self._optimiser.slopes(-loss))
+        return slopes
+
+
+STRATEGIES = {"adversary": Adversary, "batches": FairBatches, "reweighting": Reweighter}

@@ -1,0 +1,1 @@
+"""Mitigations that change what is made of a model's scores."""

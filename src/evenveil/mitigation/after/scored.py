@@ -1,0 +1,153 @@
+"""What the post-processors share: a model's scores, and the table that counts them.
+
+Privacy argument. A row's score comes from that row and the wrapped model, whose own guarantee is
+added. The row then adds 1 to one cell of each of two histograms over public codes, which place the
+bins, and to one cell of a histogram over those bins. All else is post-processing.
+"""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
+from evenveil.mitigation.base import Wrapper
+from evenveil.mitigation.smoothing import smoothed
+from evenveil.mitigation.study import Study
+from evenveil.models.calibration import ScoreProfile
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.grid import plausible
+
+COUNTING = "Count by group, label and score"
+_GRID = np.sinh(np.linspace(-3, 3, 49))  # log-odds, finest where decisions are close
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A fitted model, and its scores of the rows that the next step learns from."""
+
+    model: object
+    rows: Ints | slice
+    scores: Floats
+    slots: Ints
+    labels: Ints
+
+
+@settings
+class PostProcessor(Wrapper):
+    """Learns from the scores of a model that it fits first, unless that is `prefit`."""
+
+    prefit: bool = False
+    holdout: float = 0.0
+
+    def _check(self) -> None:
+        check_number("holdout", self.holdout, 0.0, 0.9)
+        if not self.prefit:
+            return
+        if self.estimator is None or self.holdout:
+            raise InputError("prefit=True needs a fitted estimator, and takes no holdout.")
+        try:
+            if hasattr(self.estimator, "__sklearn_tags__"):
+                check_is_fitted(self.estimator)
+        except NotFittedError:
+            raise InputError(
+                "prefit=True, but the estimator is not fitted. Cloning unfits it; to prevent that, "
+                "wrap it in scikit-learn's FrozenEstimator."
+            ) from None
+
+    def _score(self, study: Study) -> Scored:
+        rows: Ints | slice = slice(None)
+        if self.prefit:
+            model = copy.deepcopy(self.estimator)  # so that a later refit cannot change this one
+        elif self.holdout:
+            held = study.held_out(self.holdout)
+            rows = np.flatnonzero(held)
+            if study.budget is None and not 0 < len(rows) < study.size:
+                raise InputError("There are too few rows to hold some out.")
+            model = study.fit(self._template(study), rows=np.flatnonzero(~held))
+        else:
+            model = study.fit(self._template(study))
+        scores, labels = study.scores(model)[rows], study.labels[rows]
+        if study.budget is None and not self.holdout and len(labels) >= 1_000:
+            decided = scores > 0.5 if scores.ndim == 1 else scores.argmax(axis=1)
+            if np.mean(decided == labels) > 0.995 > np.bincount(labels).max() / len(labels):
+                study.notes.append(
+                    "The model makes almost no mistake on these rows. If it has learned them by "
+                    "heart, new rows will be treated differently: set holdout=0.3, or prefit it "
+                    "on other rows."
+                )
+        return Scored(model, rows, scores, study.slots[rows], labels)
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """`counts` of the rows between score `edges`. A score on an edge is in the upper bin."""
+
+    edges: Floats
+    counts: Counts
+
+    @property
+    def estimate(self) -> Floats:
+        """`[slot, label, bin]`, never negative."""
+        return smoothed(self.counts) if self.counts.noisy else self.counts.values[:, :2]
+
+    @property
+    def middles(self) -> Floats:
+        bounds = np.concatenate([[0.0], self.edges, [1.0]])
+        return (bounds[:-1] + bounds[1:]) / 2
+
+
+def tabulate(study: Study, scored: Scored, bins: int, cut: float = 0.5) -> Tabulated:
+    """Count in about `bins` bins, or in as many as noise allows, with an edge just above `cut`.
+
+    This spends all that is left of the study's budget.
+    """
+    budget = study.budget
+    edges = _even_edges(scored.scores, bins) if budget is None else _edges(budget, study, scored)
+    if budget is not None and len(edges) >= bins:
+        edges = edges[np.linspace(-1, len(edges), bins + 1).round().astype(int)[1:-1]]
+    edges = np.unique(np.append(edges[np.abs(edges - cut) > 1e-9], np.nextafter(cut, 2)))
+    placed = np.searchsorted(edges, scored.scores, side="right")
+    seen = Observations(study.attributes, scored.slots, scored.labels, placed, len(edges) + 1)
+    if budget is None:
+        return Tabulated(edges, seen.exact())
+    return Tabulated(edges, seen.noisy(budget, COUNTING, budget.left, [NEGATIVE, POSITIVE]))
+
+
+def log_odds(scores: Floats) -> Floats:
+    return np.asarray(logit(np.clip(scores, 1e-9, 1 - 1e-9)))
+
+
+def _even_edges(scores: Floats, bins: int) -> Floats:
+    """Cut midway between neighbouring values, so that rounding cannot move a tie across."""
+    ordered = np.sort(scores)
+    steps = np.flatnonzero(np.diff(ordered) > 1e-12 * ordered[1:])
+    if len(steps) >= bins:
+        marks = np.arange(1, bins) * len(ordered) / bins - 1
+        steps = np.unique(steps[np.searchsorted(steps, marks).clip(max=len(steps) - 1)])
+    return (ordered[steps] + ordered[steps + 1]) / 2
+
+
+def _edges(budget: Budget, study: Study, scored: Scored) -> Floats:
+    """The smallest group that matters sets how many bins there are: each adds noise to it."""
+    cells = np.searchsorted(_GRID[1:-1], log_odds(scored.scores), side="right")
+    by_label = (scored.slots * 2 + scored.labels, 2 * math.prod(study.shape))
+    share = 0.12 * budget.left
+    spread, sizes = budget.histograms(
+        "Place the score bins", share, [(cells, len(_GRID) - 1), by_label]
+    ).arrays
+    known = np.maximum(sizes.reshape(-1, 2)[study.known], 0)
+    weighty = known[known.sum(axis=1) >= 0.02 * known.sum()]
+    rows = np.sqrt(weighty.sum(axis=1) * weighty.min(axis=1, initial=np.inf))
+    smallest = float(rows.min()) if len(rows) else 0.0
+    bins = int(np.clip(0.8 * math.sqrt(smallest / budget.sigma(budget.left)), 4, 40))
+    profile = ScoreProfile(1.0, 0.0, _GRID, plausible(spread, max(float(spread.sum()), 1.0)))
+    return np.asarray(expit(profile.edges(bins)))

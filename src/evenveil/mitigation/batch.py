@@ -1,0 +1,103 @@
+"""New rows, as a fitted mitigation reads them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.utils.validation import check_is_fitted
+
+from evenveil._base.types import Floats, Ints
+from evenveil.mitigation.lottery import keyed_draws
+from evenveil.mitigation.model import slots_for
+from evenveil.mitigation.outline import Outline, Wrapped, indicators
+from evenveil.mitigation.wrapped import chances_of, indexable, take
+from evenveil.models.estimator import Estimator, column_of, groups_for, notation_for, warn
+from evenveil.tables.cells import clean
+from evenveil.tables.frames import check_aligned, column_names
+from evenveil.tables.notation import Notation
+from evenveil.tables.table import Table
+
+
+class Batch:
+    """New rows. Each view of them is worked out only if it is asked for."""
+
+    def __init__(self, owner: Estimator, X: Any, sensitive_features: Any, ids: Any) -> None:
+        check_is_fitted(owner)
+        self._owner, private = owner, getattr(owner, "epsilon", None) is not None
+        self._state: Outline = owner._state
+        self._X, self._sensitive, self._ids = indexable(X, private), sensitive_features, ids
+        whole = getattr(self._X, "ndim", 2) != 2
+        self._header = owner._table(self._X if whole else take(self._X, slice(1))).header
+        check_aligned(X=self._X, sensitive_features=sensitive_features, ids=ids)
+
+    def __len__(self) -> int:
+        return len(self._X)
+
+    @functools.cached_property
+    def table(self) -> Table:
+        return self._owner._table(self._X)
+
+    @functools.cached_property
+    def notation(self) -> Notation:
+        fitted = self._state.features.notation if self._state.features else Notation()
+        if hasattr(self._owner, "transform"):
+            return fitted
+        return notation_for(self.table, self._state.inputs.features, fitted)
+
+    @functools.cached_property
+    def matrix(self) -> Floats:
+        assert self._state.features is not None
+        return self._state.features.standard(self.table, self.notation)
+
+    @functools.cached_property
+    def X(self) -> Any:
+        """The features as they were given."""
+        names = self._header.names
+        places = [names.index(self._header.find(name)) for name in self._state.inputs.features]
+        return self._X if places == list(range(len(names))) else take(self._X, places, 1)
+
+    @functools.cached_property
+    def sensitive(self) -> list[pl.Series] | None:
+        names = self._state.inputs.sensitive
+        within = self._sensitive is None or isinstance(self._sensitive, str)
+        if not names or (self._sensitive is None and not column_names(self._X)):
+            return None
+        return groups_for(self._sensitive, self.table if within else Table.of([]), names)
+
+    @functools.cached_property
+    def slots(self) -> Ints:
+        if not self._state.attributes:
+            return np.zeros(len(self), dtype=np.intp)
+        return slots_for(self._state.attributes, self.sensitive, len(self), warn)
+
+    @property
+    def indicators(self) -> Floats:
+        return indicators(self._state.attributes, self.slots)
+
+    @functools.cached_property
+    def groups(self) -> pl.DataFrame | None:
+        if self.sensitive is None:
+            return None
+        return pl.DataFrame(dict(zip(self._state.inputs.sensitive, self.sensitive, strict=True)))
+
+    @functools.cached_property
+    def scores(self) -> Floats:
+        """The scores of the one wrapped model."""
+        assert isinstance(self._state, Wrapped)
+        return self.ask(self._state.model, self._state.encoded)
+
+    def ask(self, model: Any, encoded: bool) -> Floats:
+        """Score with a wrapped model, which was fitted on `matrix` if `encoded`."""
+        rows = self.matrix if encoded else self.X
+        return chances_of(model, rows, self._state.labels, self.groups)
+
+    def draws(self, rows: Ints) -> Floats:
+        """Return a number from 0 to 1 for each of `rows`, fixed by its id or its features."""
+        if not len(rows):
+            return np.empty(0)
+        table = self.table.rows(rows)
+        cells = [clean(table[name], self.notation) for name in self._state.inputs.features]
+        ids = None if self._ids is None else column_of(self._ids, self.table, "ids").gather(rows)
+        tell = (lambda _: None) if hasattr(self._owner, "transform") else warn
+        return keyed_draws(self._state.lottery, cells, ids, np.arange(len(rows)), tell)

@@ -1,0 +1,1 @@
+"""Mitigations that change the rows before a model learns from them."""

@@ -1,0 +1,90 @@
+"""Change the training labels that look discriminatory."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints
+from evenveil.mitigation.base import Wrapper
+from evenveil.mitigation.outline import Wrapped
+from evenveil.mitigation.study import Study
+
+_MOST_COMPARED = 20_000
+
+
+@settings
+class Relabelling(Wrapper):
+    """Fit `estimator` on corrected labels, aiming at demographic parity. Decisions read no group.
+
+    Parameters
+    ----------
+    method
+        "massaging" ranks the rows with `estimator` and flips those nearest the border, until every
+        group has the same share of positive labels (Kamiran and Calders 2012).
+        "situation_testing" makes a negative label positive where the row's nearest neighbours in
+        the best-off group are positive more often than those in its own group, by at least
+        `threshold` (Luong, Ruggieri and Turini 2011). It uses `n_neighbors` of each, from at most
+        20,000 rows of a group.
+    """
+
+    method: str = "massaging"
+    n_neighbors: int = 16
+    threshold: float = 0.1
+    _state: Wrapped = field(init=False)
+
+    def _check(self) -> None:
+        check_choice("method", self.method, ["massaging", "situation_testing"])
+        check_number("n_neighbors", self.n_neighbors, 1, 1_000)
+        check_number("threshold", self.threshold, 0.0, 1.0)
+
+    def _plan(self, person: Any) -> Any:
+        return super()._plan(person).sided(self.method != "massaging")
+
+    def _learn(self, study: Study) -> Wrapped:
+        template, labels = self._template(study), study.labels
+        members = [np.flatnonzero(study.groups == group) for group in range(len(study.known))]
+        members = [rows for rows in members if len(rows)]
+        if len(members) > 1:
+            if self.method == "massaging":
+                labels = massaged(labels, members, study.scores(study.fit(template)))
+            else:
+                labels = self._tested(study, members)
+            study.remarks.append(f"{np.sum(labels != study.labels):,} labels were changed.")
+        return Wrapped(**study.wrapping(study.fit(template, labels=labels)))
+
+    def _tested(self, study: Study, members: list[Ints]) -> Ints:
+        labels, matrix = study.labels.copy(), study.matrix
+        large = [rows for rows in members if len(rows) > self.n_neighbors] or members
+        best = max(large, key=lambda rows: labels[rows].mean())
+
+        def nearby(pool: Ints, rows: Ints, own: bool) -> Floats:
+            pool = study.rng.permutation(pool)[:_MOST_COMPARED]
+            count = min(self.n_neighbors + own, len(pool))
+            search = NearestNeighbors(n_neighbors=count).fit(matrix[pool])
+            found = pool[search.kneighbors(matrix[rows], return_distance=False)]
+            others = found != rows[:, None]
+            others &= others.cumsum(axis=1) <= self.n_neighbors
+            hits = (study.labels[found] * others).sum(axis=1)
+            return np.asarray(hits / np.maximum(others.sum(axis=1), 1))
+
+        for rows in members:
+            denied = rows[study.labels[rows] == 0]
+            if len(denied) and study.labels[rows].mean() < study.labels[best].mean():
+                lead = nearby(best, denied, False) - nearby(rows, denied, True)
+                labels[denied[(lead >= self.threshold) & (lead > 0)]] = 1
+        return labels if labels.min() == 0 else study.labels
+
+
+def massaged(labels: Ints, members: list[Ints], scores: Floats) -> Ints:
+    """Promote each group's best negatives, or demote its worst positives, to the common share."""
+    result, share = labels.copy(), labels[np.concatenate(members)].mean()
+    for rows in members:
+        short = round(share * len(rows) - labels[rows].sum())
+        wrong = rows[labels[rows] == (short < 0)]
+        nearest = np.argsort(-np.sign(short) * scores[wrong], kind="stable")[: abs(short)]
+        result[wrong[nearest]] = short > 0
+    return result

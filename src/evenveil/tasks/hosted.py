@@ -1,0 +1,144 @@
+"""Any of evenveil's classifiers, or a Pipeline of its steps, as the commands use it."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import EvenveilWarning, InputError
+from evenveil._base.types import Floats, Mask
+from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.wrapped import ask, chances_of, reads_groups, steps_of
+from evenveil.models.estimator import Estimator, reading_as
+from evenveil.store.objects import write_object
+from evenveil.tables.cells import keys_of
+from evenveil.tables.frames import spell_label
+from evenveil.tables.labels import positives
+from evenveil.tables.notation import Notation
+from evenveil.tables.table import Table
+from evenveil.tasks.catalogue import KINDS, method_of
+from evenveil.tasks.opening import Usage
+
+
+@contextmanager
+def warnings_to(tell: Callable[[str], None]) -> Iterator[None]:
+    """Pass on what a user can act on, once each."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
+    wanted = (EvenveilWarning, ConvergenceWarning)
+    for message in dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, wanted)):
+        tell(message)
+
+
+def all_steps(estimator: Any) -> list[Any]:
+    """List the steps that a row passes through."""
+    steps = [step for _, step in steps_of(estimator)]
+    if steps and hasattr(steps[-1], "best_estimator_"):
+        return steps[:-1] + all_steps(steps[-1].best_estimator_)
+    return steps
+
+
+def labels_of(model: Any) -> list[str]:
+    """Return a classifier's labels, with the positive one last."""
+    labels = [str(spell_label(label)) for label in getattr(model, "_labels", model.classes_)]
+    positive = spell_label(getattr(model, "pos_label", None))
+    if positive is not None and keys_of([positive]) == keys_of(labels[:1]):
+        labels.reverse()
+    return labels
+
+
+def notion_of(estimator: Any) -> str | None:
+    """Return the notion that the last step with one aims at."""
+    for step in reversed(all_steps(estimator)):
+        method = method_of(step)
+        own = getattr(step, "_notion", getattr(step, "fairness", method.notion if method else None))
+        if own := notion_named(own):
+            return own
+    return None
+
+
+class Hosted:
+    """It serves `predict`, and is the `Decider` of an audit."""
+
+    def __init__(self, estimator: Any, usage: Usage) -> None:
+        self.estimator, self.usage, self.layout = estimator, usage, usage.layout
+        self._steps = all_steps(estimator)
+        if not (self._steps and is_classifier(self._steps[-1])):
+            raise InputError("The file holds no classifier. Open it in Python with evenveil.load.")
+        first, last = self._steps[0], self._steps[-1]
+        if not (isinstance(first, Estimator) and get_tags(first).input_tags.string):
+            raise InputError(
+                "This model needs its columns prepared for scikit-learn, so it cannot read a raw "
+                "file. Open it in Python with evenveil.load."
+            )
+        inputs = first._state.inputs
+        self.features, self.sensitive, self.target = (
+            inputs.features,
+            inputs.sensitive,
+            inputs.target,
+        )
+        self.target = self.target or getattr(last, "_state", first._state).inputs.target
+        self.needs = [*self.features, *(self.sensitive if reads_groups(estimator) else ())]
+        self.fairness, self.max_gap = notion_of(estimator), getattr(last, "max_gap", None)
+
+    @property
+    def labels(self) -> list[str]:
+        labels = labels_of(self._steps[-1])
+        if len(labels) != 2:
+            raise InputError(
+                "This model has more than two classes. Write its decisions with predict, and audit "
+                "them with --prediction."
+            )
+        return labels
+
+    def write(self, path: PathLike) -> None:
+        write_object(path, self.estimator, KINDS, {"usage": self.usage})
+
+    def decide(
+        self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
+    ) -> pl.DataFrame:
+        """Decide each row from that row alone. What `warn` is told is exact, so not private."""
+        *before, last = self._steps
+        inputs, blank = self._steps[0]._state.inputs, pl.repeat(None, len(table), dtype=pl.String)
+        given = {name: table[name] for name in self.needs}
+        X: Any = pl.select(**{name: given.get(name, blank) for name in inputs.names})
+        groups = None
+        if self.sensitive and set(self.sensitive) <= set(given):
+            groups = pl.DataFrame({name: given[name] for name in self.sensitive})
+        with warnings_to(warn), reading_as(notation):
+            for step in before:
+                X = ask(step, "transform", X, groups)
+            if hasattr(last, "decide"):
+                taken = signature(last.decide).parameters
+                wanted = {"sensitive_features": groups, "ids": ids}
+                result = last.decide(X, **{key: wanted[key] for key in wanted if key in taken})
+            else:
+                result = _decided(last, X, groups)
+        spelled = {label: spell_label(label) for label in result["decision"].unique()}
+        decisions = result["decision"].replace_strict(spelled, return_dtype=pl.String)
+        return pl.DataFrame(result.with_columns(decisions))
+
+    def outcomes(
+        self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
+    ) -> tuple[Mask, Floats]:
+        decided = self.decide(table, notation, ids, warn)
+        return positives(decided["decision"], self.labels[1], 0) == 1, decided["score"].to_numpy()
+
+
+def _decided(model: Any, X: Any, groups: Any) -> pl.DataFrame:
+    """Do for a plain classifier what `decide` does."""
+    labels, decisions = labels_of(model), pl.Series(ask(model, "predict", X, groups).tolist())
+    scores, chances = chances_of(model, X, labels, groups), np.ones(len(decisions))
+    if scores.ndim == 1:
+        chances = positives(decisions, labels[1], 0) * 1.0
+    else:
+        scores = scores.max(axis=1)
+    return pl.DataFrame({"score": scores, "probability": chances, "decision": decisions})

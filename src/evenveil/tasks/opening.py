@@ -1,0 +1,54 @@
+"""Open a model file for a command. A scorecard needs no scikit-learn, which is slow to import."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.types import Json
+from evenveil.mitigation.model import FairModel
+from evenveil.mitigation.saved import KIND, Saved
+from evenveil.store.archive import open_archive
+from evenveil.store.objects import Unpacker
+from evenveil.tables.schema import Schema
+from evenveil.tasks.catalogue import KINDS
+
+if TYPE_CHECKING:
+    from evenveil.tasks.hosted import Hosted
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What `train` keeps beside an estimator: the method's name, and how the file was written."""
+
+    method: str | None = None
+    layout: Schema = field(default_factory=Schema)
+
+
+def _read(manifest: Json, arrays: list[NDArray[Any]]) -> FairModel | tuple[Any, Usage]:
+    if manifest["kind"] == KIND:
+        return Saved.of(manifest, arrays).model
+    reader = Unpacker(arrays, KINDS)
+    return reader.unpack(manifest), reader.rebuild(Usage, manifest.get("usage", {}))
+
+
+def open_model(path: PathLike) -> "FairModel | Hosted":
+    """Open a classifier of raw tables."""
+    found = open_archive(path, _read)
+    if isinstance(found, FairModel):
+        return found
+    from evenveil.tasks.hosted import Hosted
+
+    return Hosted(*found)
+
+
+def describe_file(path: PathLike) -> Json:
+    found = open_archive(path, _read)
+    if isinstance(found, FairModel):
+        from evenveil.tasks.describe import describe
+
+        return describe(found)
+    from evenveil.tasks.overview import overview
+
+    return overview(found[0], found[1].method)

@@ -1,0 +1,140 @@
+"""Train any classifier of the catalogue on a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from inspect import signature
+from typing import Any
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError, near_match, refuse
+from evenveil._base.types import Json, Progress
+from evenveil.metrics.gaps import check_max_gap, notion_named
+from evenveil.mitigation.guarantees import guarantee_of, stated_as
+from evenveil.mitigation.training import Roles, layout_of
+from evenveil.mitigation.wrapped import fit_model, reads_groups, steps_of
+from evenveil.models.estimator import reading_as
+from evenveil.privacy.guarantee import Guarantee
+from evenveil.privacy.terms import Terms
+from evenveil.tables.labels import check_positive
+from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.catalogue.method import Method
+from evenveil.tasks.hosted import Hosted, warnings_to
+from evenveil.tasks.opening import Usage
+from evenveil.tasks.overview import overview
+from evenveil.tasks.train import Columns, audit_held_out, open_training, read_held_out
+
+_FLAGGED = {"epsilon", "delta", "ledger", "schema", "rows_per_person", "noise", "pos_label"}
+_FLAGGED |= {"fairness", "max_gap", "estimator"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method, and what the flags ask of it. With no `terms`, it is not private."""
+
+    method: Method
+    terms: Terms | None
+    fairness: str | None = None
+    max_gap: float | None = None
+    group_blind: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def make(self, positive: str, schema: Schema) -> Any:
+        """Return the unfitted classifier, or refuse a flag that it cannot honour.
+
+        It is given no ledger: the caller pays, before any row is read.
+        """
+        method, terms, takes = self.method, self.terms, self.method.defaults()
+        check_max_gap(self.max_gap)
+        check_positive(positive)
+        if method.privacy == ("always" if terms is None else "never"):
+            raise InputError(
+                f"{method.name} is always private. Give --epsilon in place of --no-privacy."
+                if terms is None
+                else f"{method.name} has no privacy guarantee. To train it anyway, give "
+                "--no-privacy in place of --epsilon."
+            )
+        given: Json = {"random_state": 0, "schema": schema}
+        if terms is not None:
+            given |= {key: getattr(terms, key) for key in ("epsilon", "delta", "rows_per_person")}
+        if self.fairness is not None:
+            given["fairness"] = notion_named(self.fairness)
+            if "fairness" not in takes and given["fairness"] != method.notion:
+                aim = f"aims at {method.notion}" if method.notion else "enforces no such notion"
+                raise InputError(
+                    f"{method.name} {aim}, so --fairness {self.fairness} cannot apply."
+                )
+        if self.max_gap is not None:
+            if "max_gap" not in takes:
+                raise InputError(f"{method.name} has no tolerance, so --max-gap cannot apply.")
+            given["max_gap"] = self.max_gap
+        given |= {"group_blind": True} if self.group_blind else {}
+        for name in set(self.settings) - (free := set(takes) - _FLAGGED):
+            hint = near_match(name, free) or f" It takes {', '.join(sorted(free))}."
+            raise InputError(f"{method.name} has no setting {name!r} for --set.{hint}")
+        given = {name: value for name, value in given.items() if name in takes}
+        model = method.classifier(**given | dict(self.settings))
+        steps = [step for _, step in steps_of(model)]
+        for step in steps:
+            step.set_params(**{"pos_label": positive} if hasattr(step, "pos_label") else {})
+            if hasattr(step, "_check") and not signature(step._check).parameters:
+                step._check()
+        if self.group_blind and reads_groups(model):
+            raise InputError(f"{method.name} reads the group to decide, so it cannot be blind.")
+        if (
+            terms
+            and terms.person
+            and not all("person" in signature(s.fit).parameters for s in steps)
+        ):
+            raise InputError(f"{method.name} cannot protect persons, so --person cannot apply.")
+        return model
+
+    def fit(self, model: Any, table: Table, roles: Roles, schema: Schema) -> Hosted:
+        """Fit what `make` gave. A private model is returned only if it cost what was paid."""
+        terms, notation = self.terms, schema.notation
+        if terms is None:
+            notation = exact_notation(table, roles.features, notation, refuse, Notation())
+        person = table[terms.person] if terms and terms.person else None
+        groups = table.frame.select(roles.sensitive)
+        X, y = table.frame.select(roles.features), table[roles.target]
+        with (
+            warnings_to(lambda _: None),
+            reading_as(notation),
+        ):  # the notes hold all that may be told
+            fit_model(model, X, y, sensitive_features=groups, person=person)
+        if terms is not None:
+            promise = stated_as(guarantee_of(model), terms)
+            paid = (terms.epsilon, terms.delta)
+            if not isinstance(promise, Guarantee) or (promise.epsilon, promise.delta) != paid:
+                raise InputError(f"{self.method.name} did not keep to its budget. Nothing is kept.")
+        return Hosted(model, Usage(self.method.name, layout_of(schema, notation)))
+
+
+def train_recipe(
+    path: PathLike,
+    columns: Columns,
+    recipe: Recipe,
+    schema: Schema,
+    test: PathLike | None,
+    progress: Progress,
+) -> tuple[Hosted, Json, Table | None]:
+    """Return the model, what there is to say of it, and the rows of the `test` file."""
+    terms = recipe.terms
+    model = recipe.make(columns.positive, schema)
+    source, roles = open_training(path, columns, terms.person if terms else None, schema)
+    if not roles.features:
+        raise InputError("No column is left to learn from.")
+    held_out = read_held_out(test, roles, schema)
+    if terms is not None:
+        terms.pay("train", schema)
+    progress("Read the table", 0.0)
+    table = source.read(strict=terms is None)
+    progress(f"Train {recipe.method.name}", 0.0)
+    hosted = recipe.fit(model, table, roles, schema)
+    result = overview(hosted.estimator, recipe.method.name)
+    if terms is None and "attributes" not in result:
+        seen = audit_held_out(hosted, table)
+        kept = ("rows", "max_gap", "judged", "verdict", "overall", "attributes")
+        result |= {key: seen[key] for key in kept}
+    return hosted, result, held_out
