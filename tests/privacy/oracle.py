@@ -33,7 +33,7 @@ def weaken_noise(patch):
     """Make every kind of noise 30% too small."""
     whole = Noise.whole
     patch.setattr(Noise, "whole", lambda self, scale, n: whole(self, 0.7 * scale, n))
-    for name in ("blur", "laplace", "softmax"):
+    for name in ("blur", "laplace", "softmax", "spherical"):
         draw = getattr(Noise, name)
         patch.setattr(Noise, name, lambda self, x, scale, draw=draw: draw(self, x, 0.7 * scale))
 

@@ -6,26 +6,32 @@ privacy that this unit really lost.
 """
 
 import copy
+import itertools
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from scipy import linalg
 
-from evenveil.privacy import terms
+from evenveil.models import regression
+from evenveil.privacy import minima, moments, names, terms
 from evenveil.privacy.noise import InsecureSeed, Noise
+from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.spending import Spending
 
 
 @dataclass
 class Look:
-    """One call of a mechanism. `shift` is how far the neighbour moved its `exact` input."""
+    """One call of a mechanism. `shift` is how far the neighbour moved its `exact` input, in the
+    norm of its budget's `order`."""
 
     kind: str
     spend: tuple
     scale: float
     exact: object
     released: object
+    order: int
     shift: float = 0.0
 
     @property
@@ -44,11 +50,14 @@ def replay(release, first, second):
 
 
 def _run(release, table, looks, tape):
-    seeded, spends, naming = Noise(InsecureSeed(0)), [], []
+    seeded, spends, orders, naming, deals = Noise(InsecureSeed(0)), [], [], [], itertools.count(1)
     spend, frequent, blur_counts = Spending._spend, Spending.frequent, Spending._blur_counts
 
+    blur_values, spell_each = PureBudget._blur_values, names.spell_each
+    newton, project = minima.newton, regression.project_moments
+
     def look(kind, scale, exact, released, compare):
-        new = Look(kind, spends[-1], scale, exact, released)
+        new = Look(kind, spends[-1], scale, exact, released, orders[-1])
         if tape is not None:
             old = tape[len(looks)]
             assert (old.kind, old.spend, old.scale) == (kind, new.spend, scale), "the plan differs"
@@ -58,7 +67,7 @@ def _run(release, table, looks, tape):
 
     class Taped:
         secure = True
-        whole = seeded.whole
+        whole, laplace, wishart_root = seeded.whole, seeded.laplace, seeded.wishart_root
 
         def __init__(self, seed):
             pass
@@ -69,11 +78,18 @@ def _run(release, table, looks, tape):
         def softmax(self, scores, heat):
             return look("choice", heat, np.array(scores), seeded.softmax(scores, heat), _range)
 
+        def spherical(self, size, scale):
+            return look("tilt", scale, np.zeros(size), seeded.spherical(size, scale), _distance)
+
+        def uniform(self, size):  # the rows that both tables hold get the same coins
+            return np.random.default_rng(next(deals)).random(size)
+
         def shuffled(self, size):  # the rows that both tables hold come in the same order
             return np.argsort(np.random.default_rng(0).random(size))
 
     def taped_spend(self, *arguments):
         spends.append(arguments)
+        orders.append(self.order)
         return spend(self, *arguments)
 
     def taped_counts(self, exact, sigma):
@@ -84,24 +100,71 @@ def _run(release, table, looks, tape):
         naming.append(name)
         named = frequent(self, name, share, delta_share, columns, floor)
         naming.pop()
-        return look("names", named.sigma, (columns, floor, named.threshold), named, _renumbered)
+        scale = self._scale(share, spends[-1][3])
+        return look("names", scale, (columns, floor, named.threshold), named, _renumbered)
+
+    def taped_values(self, exact, scale, sensitivity):
+        return look("sum", scale, exact, blur_values(self, exact, scale, sensitivity), _distance)
+
+    def taped_spelling(budget, name, share, tallies):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(budget, "_noise", seeded)
+            picked = spell_each(budget, name, share, tallies)
+        return look("spelling", budget._scale(share, 1), tallies, picked, _tallied)
+
+    def taped_newton(slopes, width, tolerance):
+        point = newton(slopes, width, tolerance)
+        tilted = looks and looks[-1].kind == "tilt"
+        return look("minimum", looks[-1].scale, slopes, point, _retilted) if tilted else point
+
+    def taped_projection(budget, name, rows, l2, draws):
+        released = project(budget, name, rows, l2, draws)
+        rows, ridge = moments.shrunk(rows, l2), released[1]
+        law = rows.T @ rows + ridge * np.eye(rows.shape[1])
+        scale = budget._scale(*spends[-1][2:4])
+        return look("projection", scale, (law, l2**2 / ridge), released, _stretched)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(terms, "Noise", Taped)
         patch.setattr(Spending, "_spend", taped_spend)
         patch.setattr(Spending, "_blur_counts", taped_counts)
         patch.setattr(Spending, "frequent", taped_frequent)
+        patch.setattr(PureBudget, "_blur_values", taped_values)
+        patch.setattr(names, "spell_each", taped_spelling)
+        patch.setattr(minima, "newton", taped_newton)
+        patch.setattr(regression, "project_moments", taped_projection)
         return release(table)
 
 
 def _distance(old, exact):
     assert exact.shape == old.exact.shape, "a shape depends on the rows"
-    return float(np.linalg.norm(exact - old.exact)), old.released
+    return float(np.linalg.norm((exact - old.exact).ravel(), old.order)), old.released
 
 
 def _range(old, scores):
     """The log-odds of an event move by the range of the scores' changes, its probit by less."""
-    return math.sqrt(math.pi / 8) * float(np.ptp(scores - old.exact)), old.released
+    slope = math.sqrt(math.pi / 8) if old.order == 2 else 1.0
+    return slope * float(np.ptp(scores - old.exact)), old.released
+
+
+def _tallied(old, tallies):
+    pairs = zip(old.exact, tallies, strict=True)
+    return sum(abs(a.get(k, 0) - b.get(k, 0)) for a, b in pairs for k in a | b), old.released
+
+
+def _retilted(old, slopes):
+    """Return, in units of the tilt's scale, the log of the most that the density of this minimiser
+    can differ by: through the tilt that it now takes, and through the Jacobian."""
+    (_, before), (gradient, after) = old.exact(old.released), slopes(old.released)
+    jacobian = np.linalg.slogdet(after())[1] - np.linalg.slogdet(before())[1]
+    loss = float(np.linalg.norm(gradient)) / old.scale + abs(jacobian)
+    return loss * old.scale, old.released
+
+
+def _stretched(old, exact):
+    """Return the stretch of the projected law, in units of what one row is allowed."""
+    stretches = linalg.eigvalsh(exact[0], old.exact[0]) - 1
+    return float(np.abs(stretches).sum() / exact[1]), old.released
 
 
 def _renumbered(old, exact):
@@ -115,6 +178,6 @@ def _renumbered(old, exact):
         assert len(pairs) == len(codes) == len(set(codes.values())), "a row regroups the others"
         assert np.array_equal(before < 0, shared < 0), "a row blanks the others"
         for code in set(added[added >= 0].tolist()):
-            squares += int(np.sum(added == code)) ** 2
+            squares += int(np.sum(added == code)) ** old.order
         found.append(dict(sorted((codes[code], count) for code, count in named.items())))
-    return math.sqrt(squares), replace(old.released, found=found)
+    return squares ** (1 / old.order), replace(old.released, found=found)

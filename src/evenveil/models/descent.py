@@ -41,7 +41,7 @@ class Loss(Protocol):
 class LogisticLoss:
     steering = 0.0
 
-    def __init__(self, labels: Ints) -> None:
+    def __init__(self, labels: Ints | Floats) -> None:
         self._labels = labels.astype(np.float64)
 
     def slopes(self, scores: Floats) -> Floats:

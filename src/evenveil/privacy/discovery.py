@@ -12,7 +12,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError, listing
 from evenveil.privacy import grid
-from evenveil.privacy.columns import COUNTING, Sketch, discover_columns, from_schema, hashed
+from evenveil.privacy.columns import Sketch, discover_columns, from_schema, hashed
 from evenveil.privacy.encoding import Encoding, Field
 from evenveil.privacy.outline import discover_notation
 from evenveil.privacy.spending import Spending
@@ -30,7 +30,7 @@ def public_encoding(schema: Schema, names: Sequence[str]) -> Encoding:
     sketches = [from_schema(column, 1.0) for column in columns]
     if missing := [name for name, sketch in zip(names, sketches, strict=True) if sketch is None]:
         raise InputError(f"The schema must give a range or categories for {listing(missing)}.")
-    fields = (_field(s, c, math.inf, False) for s, c in zip(sketches, columns, strict=True) if s)
+    fields = (_field(s, c, False) for s, c in zip(sketches, columns, strict=True) if s)
     return Encoding(tuple(fields), schema.notation)
 
 
@@ -42,10 +42,11 @@ def discover_encoding(
     rows: float,
     note: Note,
     effort: float = 1.0,
+    naming: float = 0.7,
 ) -> Encoding:
     """Encode these columns of the admitted `table`. `rows` is a released estimate of its size.
 
-    This spends about 0.05·`effort` where the schema describes every column, and never more than
+    This spends under 0.12·`effort` where the schema describes every column, and never more than
     0.01 + 0.32·`effort`. A column on which too few rows agree is left out, with a `note`.
     """
     columns = [replace(schema.column(name), name=name) for name in names]
@@ -58,10 +59,9 @@ def discover_encoding(
     cells = [
         hashed(plain) if wanted else plain for plain, wanted in zip(cells, bucketed, strict=True)
     ]
-    sketches = sketch_columns(budget, cells, columns, rows, note, effort)
-    noise = budget.deviation(COUNTING * effort, len(names))
+    sketches = sketch_columns(budget, cells, columns, rows, note, effort, naming)
     fields = (
-        _field(sketch, column, noise, in_buckets)
+        _field(sketch, column, in_buckets)
         for sketch, column, in_buckets in zip(sketches, columns, bucketed, strict=True)
         if sketch is not None
     )
@@ -75,9 +75,10 @@ def sketch_columns(
     rows: float,
     note: Note,
     effort: float = 1.0,
+    naming: float = 0.7,
 ) -> list[Sketch | None]:
     """Run `discover_columns`, and tell `note` of those that it had to leave out."""
-    found = discover_columns(budget, cells, columns, rows, effort)
+    found = discover_columns(budget, cells, columns, rows, effort, naming)
     if unused := [c.name for c, sketch in zip(columns, found, strict=True) if sketch is None]:
         note(
             f"Left out, because no value or range is shared by enough rows to be named: "
@@ -86,9 +87,8 @@ def sketch_columns(
     return found
 
 
-def _field(sketch: Sketch, column: Column, noise: float, in_buckets: bool) -> Field:
-    """`noise` is that on the sketch's counts."""
-    low, high = 0.0, 1.0
+def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
+    low, high, noise = 0.0, 1.0, sketch.noise
     if sketch.type != "category":
         low, high = _range(sketch, noise)
         if column.low is not None and column.high is not None:

@@ -61,6 +61,17 @@ class Field:
         mean, square = mean + missing * self._fill, square + missing * self._fill**2
         return np.append(mean, chances), np.append(square, chances)
 
+    @property
+    def typical(self) -> Floats:
+        """The entries of a typical cell in each bin."""
+        ordered, other = self.bins.intervals, self.bins.other
+        entries = np.zeros((len(self.bins), len(self.names)))
+        entries[np.arange(ordered, other), self.numeric + np.arange(other - ordered)] = 1.0
+        if self.numeric:
+            entries[:ordered, 0] = self._intervals[0]
+            entries[other:, -self.flagged] = 1.0 if self.flagged else self._fill
+        return entries
+
     def place(self, cells: Cells) -> Ints:
         return self.bins.place(hashed(cells) if self.hashed else cells)
 

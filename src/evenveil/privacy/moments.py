@@ -1,4 +1,4 @@
-"""The second-moment matrix ZᵀZ, from which linear regression and principal components follow."""
+"""Means, mean squares, and the matrix ZᵀZ behind regression and principal components."""
 
 import math
 
@@ -7,6 +7,23 @@ import numpy as np
 from evenveil._base.types import Floats
 from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.spending import Noisy, Spending, shrunk
+
+
+def unit_means(budget: Spending, share: float, columns: Floats) -> tuple[Floats, float]:
+    """Release the mean of each column of values in [-1, 1], and the deviation of its noise.
+
+    The divisor is a noisy count. With it, a row adds at most 1 to each of d + 1 sums.
+    """
+    rows = np.column_stack([np.ones(len(columns)), columns])
+    noisy = budget.sums("Count and sum", share, rows, rows.shape[1] ** (1 / budget.order))
+    count = max(float(noisy.arrays[0][0]), 1.0)
+    return np.clip(noisy.arrays[0][1:] / count, -1, 1), noisy.sigma / count
+
+
+def unit_moments(budget: Spending, share: float, columns: Floats) -> tuple[Floats, Floats, float]:
+    """Also release the mean squares, through 2x² - 1, which halves their noise."""
+    both, doubt = unit_means(budget, share, np.hstack([columns, 2 * columns**2 - 1]))
+    return both[: columns.shape[1]], (both[columns.shape[1] :] + 1) / 2, doubt
 
 
 def release_moments(

@@ -18,6 +18,7 @@ from evenveil._base.types import Floats
 from evenveil.privacy.accounting import check_bounds, check_range
 from evenveil.privacy.discovery import discover_encoding
 from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.moments import unit_means, unit_moments
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.outline import count_rows, discover_outline
 from evenveil.privacy.pure import open_budget
@@ -69,8 +70,9 @@ def mean(
     """Average the numbers: a noisy sum about the middle of the bounds, over a noisy count."""
     source = _Source(values, epsilon, options, bounds).opened("mean")
     numbers, low, high = source.numbers()
-    (first,) = _chebyshev_means(source.budget, numbers, low, high, 1)
-    return source.release(low + (high - low) * (first + 1) / 2)
+    budget, scaled = source.budget, 2 * (numbers - low) / (high - low) - 1
+    means, _ = unit_means(budget, budget.left, scaled[:, None])
+    return source.release(low + (high - low) * (float(means[0]) + 1) / 2)
 
 
 def variance(
@@ -79,8 +81,9 @@ def variance(
     """Return the variance of the numbers, from their noisy count, sum and sum of squares."""
     source = _Source(values, epsilon, options, bounds).opened("variance")
     numbers, low, high = source.numbers()
-    first, second = _chebyshev_means(source.budget, numbers, low, high, 2)
-    return source.release(max((second + 1) / 2 - first**2, 0.0) * (high - low) ** 2 / 4)
+    budget, scaled = source.budget, 2 * (numbers - low) / (high - low) - 1
+    means, squares, _ = unit_moments(budget, budget.left, scaled[:, None])
+    return source.release(max(float(squares[0] - means[0] ** 2), 0.0) * (high - low) ** 2 / 4)
 
 
 def quantile(
@@ -122,7 +125,7 @@ def histogram(
 
     With `bins`, which is a number of equal bins or their public edges, the value is (counts,
     edges) as in numpy, and outlying numbers count in the outer bins. Otherwise it maps each
-    category to its count. Categories that are not listed must be discovered, which needs a δ.
+    category to its count. If none are listed, the common ones are discovered.
     """
     source = _Source(values, epsilon, options, bounds)
     if bins is None:
@@ -147,11 +150,6 @@ def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release
     listed = list(source.declared.categories if categories is None else categories)
     names = [spell_label(category) or "" for category in listed]
     Column("categories", "category", categories=tuple(names))  # refuses blanks and repeats
-    if not listed and not source.terms.delta:
-        raise InputError(
-            "With delta = 0 no category can be discovered. List them with categories=, give "
-            "bins= for numbers, or allow a small delta such as 1e-6."
-        )
     budget = source.opened("histogram").budget
     if not listed:
         rows = count_rows(budget, np.ones(len(source.table), dtype=bool), _warn, "")
@@ -161,17 +159,6 @@ def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release
     codes = keys(source.column).positions(keys_of(names))
     noisy = budget.histograms("Histogram", budget.left, [(codes, len(names))])
     return source.release(dict(zip(listed, map(int, noisy.arrays[0]), strict=True)))
-
-
-def _chebyshev_means(
-    budget: Spending, numbers: Floats, low: float, high: float, degree: int
-) -> list[float]:
-    """With numbers scaled to x in [-1, 1], release the mean of x and, at degree 2, of 2x² - 1."""
-    scaled = 2 * (numbers - low) / (high - low) - 1
-    powers = np.column_stack([np.ones(len(scaled)), scaled, 2 * scaled**2 - 1][: degree + 1])
-    longest = (degree + 1) ** (1 / budget.order)
-    rows, *sums = budget.sums("Count and sum", budget.left, powers, longest).arrays[0]
-    return [float(np.clip(total / max(rows, 1.0), -1, 1)) for total in sums]
 
 
 class _Source:

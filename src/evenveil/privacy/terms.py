@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, listing
 from evenveil.privacy.accounting import check_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed, Noise
@@ -63,6 +63,15 @@ class Terms:
     @property
     def neighbours(self) -> str:
         return f"{'change' if self.only else 'add or remove'} one {self.unit}"
+
+    @property
+    def limits(self) -> str:
+        """Say what a guarantee for `only` some columns leaves out."""
+        return (
+            f"Only {listing(self.only)} is protected. Who is in the table, the number of rows and "
+            "every other column, labels included, are not protected at all, and neither is what "
+            "they suggest about the protected value."
+        )
 
     def pay(self, purpose: str, schema: Schema) -> Noise:
         """Charge the ledger in full, and only then hand out a source of noise."""

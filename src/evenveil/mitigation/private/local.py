@@ -1,0 +1,275 @@
+"""Fair classifiers that learn from groups given by randomised response."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.optimize import minimize
+from scipy.special import log_expit, softmax
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints, Mask
+from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.after.scored import tabulate
+from evenveil.mitigation.after.thresholds import Rule, Ruled
+from evenveil.mitigation.base import Classifier
+from evenveil.mitigation.batch import Batch
+from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.private.dependence import best_ratios, conditions, prices
+from evenveil.mitigation.private.responses import (
+    Responses,
+    collected,
+    except_clean,
+    listed_groups,
+    randomised,
+)
+from evenveil.mitigation.rule import RuleSolver
+from evenveil.mitigation.study import Plan, Study
+from evenveil.mitigation.wrapped import indexable, take
+from evenveil.models.descent import logistic
+from evenveil.models.estimator import check_target, columns_of, read_features, sized
+from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.terms import Terms
+from evenveil.tables.cells import BLANK, as_text, keys
+from evenveil.tables.frames import as_column, check_aligned, column_names
+from evenveil.tables.schema import Schema, as_schema
+
+_GIVE_GROUPS = "Give it sensitive_features. It protects nothing else."
+_SHARPNESS = 6.0  # so that the penalty sees decisions more than chances
+_OPTIONS = {"maxiter": 300, "ftol": 1e-7}
+
+
+@settings
+class _Local(Classifier):
+    """Nothing after `_study` sees a true group, except those that are marked clean."""
+
+    epsilon: float = 1.0
+    randomized: bool = False
+    categories: Sequence[Any] | None = None
+    schema: Schema | PathLike | None = None
+    ledger: Ledger | PathLike | None = None
+    noise: InsecureSeed | None = None
+
+    def _study(
+        self, X: Any, y: Any, sensitive_features: Any, clean: Mask | None = None
+    ) -> tuple[Study, Responses | None]:
+        self._check()
+        X, plan = indexable(X), replace(self._plan(None), schema=as_schema(self.schema))
+        table = read_features(X)
+        check_target(y)
+        check_aligned(X=X, y=sized(y), sensitive_features=sensitive_features, clean=clean)
+        columns = columns_of(sensitive_features, table, "sensitive_features")
+        if not columns:
+            return Study(plan, X, y, None, None), None
+        if len(columns) > 1:
+            raise InputError(f"{plan.owner} takes one sensitive column. Join them into one.")
+        (column,), header = columns, table.header
+        if header.copies(column.name):
+            if not column_names(X):
+                raise InputError("X has no column names, so give the sensitive column itself.")
+            X = take(X, [header.names.index(name) for name in header.without([column.name])], 1)
+        responses = self._responses(column, plan)
+        answers = responses.answers
+        if clean is not None:
+            answers = as_text(column).zip_with(pl.Series(clean), as_text(answers))
+            responses = replace(responses, guarantee=except_clean(responses.guarantee, clean))
+        study = Study(plan, X, y, answers, None)
+        if responses.options < 2:
+            study.notes.append("List the groups with categories=, or in a public schema.")
+        return study, responses
+
+    def _responses(self, column: pl.Series, plan: Plan) -> Responses:
+        terms = Terms(self.epsilon, 0, ledger=self.ledger, noise=self.noise, only=(column.name,))
+        groups = listed_groups(column.name, self.categories, plan.schema)
+        if not self.randomized:
+            return randomised(column, groups, terms, plan.schema)
+        if self.ledger is not None or self.noise is not None:
+            raise InputError("Answers that are already randomised take no ledger and no noise.")
+        replace(terms, ledger=None).pay("fit", plan.schema)  # refuses a schema that is not public
+        return collected(column, groups, terms)
+
+    def _finish(self, state: Outline, responses: Responses | None) -> Self:
+        if responses is not None:
+            state = replace(state, guarantee=responses.guarantee)
+        return self._adopt(state)
+
+
+@settings
+class ResponseThresholds(Rule, _Local):
+    """A threshold for each group, learned without seeing anyone's true group.
+
+    The counts by answer are corrected for the randomisation (after Mozannar, Ohannessian and Srebro
+    2020). To decide, give each new row's true group: the rule is for those.
+
+    Privacy argument. Each row's group is replaced by a randomised response before anything else
+    reads it, so the rest is post-processing. Only that column is protected. The features, the
+    labels and who is in the table are not, and the wrapped model may reveal them.
+
+    Parameters
+    ----------
+    estimator, fairness, max_gap, holdout, pos_label, random_state
+        As for `FairThresholds`.
+    epsilon
+        That of each answer.
+    randomized
+        The sensitive column already holds answers, given at this `epsilon`, as by
+        `evenveil.privacy.randomized_response`. Nothing is then spent.
+    categories
+        The public list of groups. By default the schema's, or those that can be discovered.
+    prefit
+        Use `estimator` as it is. This needs `randomized`, since it may have seen the true groups.
+    schema, ledger, noise
+        As for `PrivateFairClassifier`.
+    """
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:  # type: ignore[override]
+        """Learn from the rows. `sensitive_features` is one column, or the name of one in `X`."""
+        study, responses = self._study(X, y, sensitive_features)
+        scored = self._score(study)
+        table = tabulate(study, scored, 30)
+        counts, approval = table.counts, np.append(0.0, table.edges > 0.5)[None]
+        if responses is not None and self._notion is not None:
+            counts = responses.corrected(counts)
+            approval = RuleSolver(counts, self._notion, False).solve(self.max_gap)
+            self._review(study, counts, approval)
+        fields = study.wrapping(scored.model, _GIVE_GROUPS)
+        state = Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
+        return self._finish(state, responses)
+
+    def _check(self) -> None:
+        super()._check()
+        if not self.randomized and (self.prefit or _holds_a_fit(self.estimator)):
+            raise InputError(
+                "A model that is already fitted may have seen the true groups. Give an unfitted "
+                "one, or answers that are already randomised, with randomized=True."
+            )
+
+
+def _holds_a_fit(estimator: Any) -> bool:
+    """Say whether some part of `estimator` would come through `clone` as it is."""
+    parts = [estimator, *getattr(estimator, "get_params", dict)().values()]
+    return any(type(part).__name__ == "FrozenEstimator" for part in parts)
+
+
+@dataclass(frozen=True)
+class Weights(Outline):
+    """A weight for each standardised feature, and last the intercept."""
+
+    weights: Floats
+
+    def sound(self) -> bool:
+        return self.weights.shape == (self.width + 1,)
+
+
+@settings
+class SemiPrivateClassifier(_Local):
+    """A fair linear model from many randomised groups and a few true ones (after Chen et al. 2022).
+
+    A corrector learns each row's likely group from its features, label and answer, anchored by the
+    clean rows. The model is then trained against the best adversary for those groups, which for
+    decisions is the χ² dependence. It reads no group when it decides.
+
+    Privacy argument. That of `ResponseThresholds`. The rows marked clean have no privacy at all.
+
+    Parameters
+    ----------
+    epsilon, randomized, categories, schema, ledger, noise, pos_label
+        As for `ResponseThresholds`.
+    fairness, penalty
+        As for `PrivateFairLogisticRegression`.
+    """
+
+    fairness: str | None = "demographic_parity"
+    penalty: float = 30.0
+    _state: Weights = field(init=False)
+
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any, *, sensitive_features: Any = None, clean: Any = None
+    ) -> Self:
+        """Learn from the rows. `clean` is True where a person agreed to give their true group."""
+        marks = None if clean is None else _marks(clean)
+        study, responses = self._study(X, y, sensitive_features, marks)
+        rows, notion = np.column_stack([study.matrix, np.ones(study.size)]), self._notion
+        members = np.zeros((study.size, 0))
+        if responses is not None and notion is not None and len(study.known) > 1:
+            labelled = keys(as_column(y, "y")).codes != BLANK
+            sure = np.zeros(study.size, dtype=bool) if marks is None else marks[labelled]
+            members = _likely_groups(rows, study.labels, study.indicators, sure, responses)
+        weights = _fair_weights(rows, study.labels, members, notion, self.penalty)
+        return self._finish(Weights(weights=weights, **study.done(_GIVE_GROUPS)), responses)
+
+    @property
+    def _notion(self) -> str | None:
+        return notion_named(self.fairness)
+
+    def _check(self) -> None:
+        check_number("penalty", self.penalty, 0.0, 1e6)
+
+    def _plan(self, person: Any) -> Plan:
+        return replace(super()._plan(person), one_sided=self._notion == "equal_opportunity")
+
+    def _scores(self, batch: Batch) -> Floats:
+        weights = self._state.weights
+        return logistic(batch.matrix @ weights[:-1] + weights[-1])
+
+
+def _marks(clean: Any) -> Mask:
+    marks = np.asarray(clean)
+    if marks.ndim != 1 or not np.isin(marks, (0, 1)).all():
+        raise InputError("clean must hold True or False for each row.")
+    return marks.astype(bool)
+
+
+def _likely_groups(
+    rows: Floats, labels: Ints, answers: Floats, clean: Mask, responses: Responses
+) -> Floats:
+    """Fit a softmax model of the true group to the answers, and return each row's posterior."""
+    stray = (1 - responses.truth) / responses.options
+    evidence = np.where(clean[:, None], answers, responses.truth * answers + stray)
+    evidence[~answers.any(axis=1)] = 1.0
+    design, shape = np.column_stack([rows, labels]), (rows.shape[1] + 1, answers.shape[1])
+
+    def posterior(weights: Floats) -> tuple[Floats, Floats, Floats]:
+        prior = softmax(design @ weights.reshape(shape), axis=1)
+        joint = prior * evidence + 1e-300
+        chance = joint.sum(axis=1, keepdims=True)
+        return prior, joint / chance, chance
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        prior, after, chance = posterior(weights)
+        slope = (design.T @ (prior - after)).ravel() + 0.3 * weights
+        return (0.15 * weights @ weights - np.log(chance).sum()) / len(rows), slope / len(rows)
+
+    found = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=_OPTIONS)
+    return posterior(found.x)[1]
+
+
+def _fair_weights(
+    rows: Floats, labels: Ints, members: Floats, notion: str | None, penalty: float
+) -> Floats:
+    """Minimise the logistic loss plus the dependence. `members` has each row's chance by group."""
+    rates, count = conditions(labels, notion or "demographic_parity")
+    cells = (rates[:, None] == np.arange(count))[:, :, None] * members[:, None, :]
+    cells, signs = cells.reshape(len(rows), -1), 2.0 * labels - 1
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        scores = rows @ weights
+        value, slopes = -log_expit(signs * scores).sum(), logistic(scores) - labels
+        if members.size:
+            chance = logistic(_SHARPNESS * scores)
+            sums = (cells.T @ np.column_stack([1 - chance, chance])).reshape(count, -1, 2) + 1e-9
+            shares, ratios = best_ratios(sums)
+            value += penalty * (sums * (ratios - 1)).sum()
+            pull = cells @ (prices(shares, ratios).ravel() * penalty)
+            slopes += pull * _SHARPNESS * chance * (1 - chance)
+        ridge = np.append(weights[:-1], 0.0)
+        return (value + ridge @ ridge / 2) / len(rows), (slopes @ rows + ridge) / len(rows)
+
+    start = np.zeros(rows.shape[1])
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", options=_OPTIONS).x)

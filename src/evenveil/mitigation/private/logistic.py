@@ -1,0 +1,191 @@
+"""Logistic regression that is private and fair in one step."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints
+from evenveil.metrics.counts import known_slots
+from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.private.dependence import NoisyDependence, conditions
+from evenveil.models.descent import LogisticLoss, Loss, descend
+from evenveil.models.estimator import Sample
+from evenveil.models.lesson import Lesson
+from evenveil.models.linear import STEP, Line, LinearClassifier, descent_clip
+from evenveil.models.regression import typical_l1
+from evenveil.models.space import DenseRows, Space, slack
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.moments import release_moments, repaired
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.outline import check_declared_groups, discover_outline
+from evenveil.privacy.spending import Spending
+from evenveil.privacy.terms import Terms
+from evenveil.tables.groups import slots_of
+from evenveil.tables.schema import Schema
+
+_LABEL = 0.5
+_UNPROTECTED = Terms(1e8, noise=InsecureSeed(0))
+
+
+@settings
+class PrivateFairLogisticRegression(LinearClassifier):
+    """A linear model that is trained to be fair, and reads no group when it decides.
+
+    Privacy argument. "fermi" reads the rows through clipped gradients and through counts by group,
+    each with Gaussian noise, over the full batch. "functional" reads them once through the second
+    moments of (features, label), which hold the loss to second order, and once through each
+    group's sum of features, to which a row adds one bounded vector. Solving under the constraint
+    is post-processing. With `protect="sensitive"`, whatever involves no group is computed with
+    no noise, and a changed group is paid for as a removal and an addition.
+
+    Parameters
+    ----------
+    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
+        As for `PrivateLogisticRegression`. "fermi" needs a δ.
+    method
+        "fermi" penalises the χ² dependence between decisions and groups (Lowy, Gupta and
+        Razaviyayn 2022). "functional" makes the groups' mean scores equal (Xu, Yuan and Wu 2019),
+        which narrows the gap between their decisions but need not close it.
+    fairness
+        "demographic_parity", "equal_opportunity", "equalized_odds" or None.
+    penalty
+        The weight of the dependence, for "fermi". The gap falls about as 1/`penalty`.
+    protect
+        "rows", or "sensitive" to hide each row's group and nothing else: not who is in the table,
+        their features or their label, nor what these suggest about the group.
+    """
+
+    method: str = "fermi"
+    fairness: str | None = "demographic_parity"
+    penalty: float = 30.0
+    protect: str = "rows"
+
+    def _check(self, sample: Sample, schema: Schema) -> None:
+        super()._check(sample, schema)
+        check_choice("method", self.method, ("fermi", "functional"))
+        check_choice("protect", self.protect, ("rows", "sensitive"))
+        check_number("penalty", self.penalty, 0.0, 1e6)
+        check_declared_groups(sample.inputs.sensitive, schema)
+        needs_groups = notion_named(self.fairness) or self.protect == "sensitive"
+        if needs_groups and not sample.inputs.sensitive:
+            raise InputError(
+                "This method needs the groups: give --sensitive (in Python, sensitive_features=)."
+            )
+
+    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+        if self.method == "fermi":
+            return Budget(terms, "fit", schema)
+        return super()._budget(terms, schema)
+
+    def _lesson(self, sample: Sample, schema: Schema, terms: Terms) -> Lesson:
+        if self.protect == "rows":
+            return super()._lesson(sample, schema, terms)
+        budget = self._budget(replace(terms, only=sample.inputs.sensitive), schema)
+        return Lesson(sample, schema, budget, Budget(_UNPROTECTED, "fit", schema))
+
+    def _learn(self, lesson: Lesson, y: Any) -> Line:
+        notion = notion_named(self.fairness)
+        labels = lesson.classes(y, self.pos_label, notion == "equal_opportunity")
+        if len(lesson.labels) > 2:
+            raise InputError(
+                "Only binary classification is supported. Name the positive label with pos_label=."
+            )
+        cells, shape = _cells(lesson, (labels == lesson.positive).astype(np.intp), notion)
+        space = Space.of(lesson.encode(), 0.0)
+        rows = space.vectors(lesson.encoding.vectors(lesson.table))
+        if self.method == "fermi":
+            weights = self._descend(lesson, rows, labels, cells, shape)
+        else:
+            weights = _functional(lesson, space, rows, labels, cells, shape)
+        slopes, intercepts = space.line(weights[None])
+        return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
+
+    def _descend(
+        self, lesson: Lesson, rows: Floats, labels: Ints, cells: Ints, shape: tuple[int, int]
+    ) -> Floats:
+        budget, hidden = lesson.budget, lesson.scout is lesson.budget
+        assert isinstance(budget, Budget)
+        design, plain = DenseRows(rows, len(lesson.encoding.fields)), LogisticLoss(labels)
+        loss: Loss = NoisyDependence(budget, cells, shape, self.penalty, labels if hidden else None)
+        if hidden and shape[1] < 2:
+            loss = plain
+        return descend(
+            budget,
+            budget.left,
+            design,
+            loss,
+            np.zeros(len(rows)),
+            lesson.rows,
+            0.2,
+            name=STEP,
+            clip=descent_clip(lesson.signal()) * (1.2 if hidden else 2.5),
+            exposed=None if hidden else plain.slopes,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _cells(lesson: Lesson, positives: Ints, notion: str | None) -> tuple[Ints, tuple[int, int]]:
+    """Name the groups, and number each row's (rate, group), or give it -1."""
+    none = np.full(len(positives), -1), (1, 1)
+    if notion is None:
+        return none
+    table, names = lesson.table, lesson.inputs.sensitive
+    _, attributes = discover_outline(
+        lesson.budget, table, [], names, lesson.schema, lesson.rows, 0.1, 0.1
+    )
+    known = known_slots([attribute.slots for attribute in attributes])
+    if len(known) < 2:
+        lesson.notes.append(
+            "Fewer than two groups are large enough to be named, so fairness was not enforced. "
+            "List the groups in a public schema."
+        )
+        return none
+    numbers = np.full(math.prod(attribute.slots for attribute in attributes), -1)
+    numbers[known] = range(len(known))
+    groups = numbers[slots_of(attributes, [table[name] for name in names], len(table))]
+    rates, count = conditions(positives, notion)
+    return np.where((groups >= 0) & (rates >= 0), rates * len(known) + groups, -1), (
+        count,
+        len(known),
+    )
+
+
+def _functional(
+    lesson: Lesson, space: Space, rows: Floats, labels: Ints, cells: Ints, shape: tuple[int, int]
+) -> Floats:
+    """Minimise the noisy quadratic, subject to equal mean scores as far as noise shows them."""
+    budget, hidden = lesson.budget, lesson.scout is lesson.budget
+    room = 1.4 * slack(lesson.signal() / rows.shape[1])
+    l1 = typical_l1(lesson.encoding, space)
+    share = lesson.scout.left * (0.75 if hidden and shape[1] > 1 else 1.0)
+    both = np.column_stack([rows, _LABEL * (2 * labels - 1)])
+    lengths = room * math.hypot(1, _LABEL), room * (l1 + _LABEL)
+    noisy = release_moments(lesson.scout, "Add noise to the loss", share, both, *lengths)
+    (moments,) = noisy.arrays
+    curvature, pull = repaired(moments[:-1, :-1], noisy.sigma), moments[:-1, -1] * 2 / _LABEL
+    if shape[1] < 2:
+        return np.linalg.solve(curvature, pull)
+
+    longest = 1.5 * room * (l1 if budget.order == 1 else 1.0)
+    name, size = "Sum each group's features", math.prod(shape)
+    noisy = budget.sums(name, budget.left, rows, longest, (cells, size))
+    sums = noisy.arrays[0].reshape(*shape, -1)
+    sizes = np.maximum(sums[..., -1:], noisy.sigma + 1e-9) / space.intercept
+    apart = sums / sizes - sums.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
+    apart, doubts = apart.reshape(size, -1), noisy.sigma / sizes.ravel()
+    # Without a ridge, the noise in these differences could be met by weights that do nothing.
+    ridge = lesson.rows * rows.shape[1] * np.average(doubts, weights=sizes.ravel()) ** 2
+    inverse = np.linalg.inv(curvature + ridge * np.eye(len(curvature)))
+    weights, gram = inverse @ pull, apart @ inverse @ apart.T
+    gram += np.diag(np.diag(gram) * (doubts * np.linalg.norm(weights)) ** 4)  # mostly noise: loose
+    return np.asarray(weights - inverse @ apart.T @ np.linalg.lstsq(gram, apart @ weights)[0])

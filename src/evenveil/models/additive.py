@@ -1,0 +1,143 @@
+"""The private scorecard with no fairness rule, for several classes and for numbers."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, silent
+from evenveil.models.base import Classifier, Learner, Regressor, against_rest
+from evenveil.models.calibration import profile_scores
+from evenveil.models.descent import LogisticLoss
+from evenveil.models.learner import Binned, bin_rows, learn_scorecard
+from evenveil.models.lesson import Learned, Lesson
+from evenveil.models.scorecard import Scorecard
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.outline import discover_notation
+from evenveil.privacy.terms import Terms
+from evenveil.tables.cells import clean
+from evenveil.tables.schema import Schema
+
+_CALIBRATION = 0.03
+
+
+@dataclass(frozen=True)
+class Cards(Learned):
+    """A scorecard for each output."""
+
+    cards: tuple[Scorecard, ...]
+
+    def sound(self) -> bool:
+        read = {column.name for card in self.cards for column in card.columns}
+        return len(self.cards) == self.outputs and read <= set(self.inputs.features)
+
+
+class SquaredLoss:
+    """Scaled to the curvature that the logistic loss has at even odds."""
+
+    steering = 0.0
+
+    def __init__(self, targets: Floats) -> None:
+        self._targets = targets
+
+    def slopes(self, scores: Floats) -> Floats:
+        return (scores - self._targets) / 4
+
+    def steer(self, share: float, scores: Floats) -> None:
+        """This loss is fixed."""
+
+
+@settings
+class _Additive(Learner):
+    _state: Cards = field(init=False)
+
+    def _budget(self, terms: Terms, schema: Schema) -> Budget:
+        return Budget(terms, "fit", schema)
+
+    def _scores(self, X: Any) -> Floats:
+        encoding, table = self._read(X)
+        cells = {n: clean(table[n], encoding.notation) for n in self._state.inputs.features}
+        return np.column_stack(
+            [
+                card.points(
+                    [column.place(cells[column.name]) for column in card.columns], len(table)
+                )
+                for card in self._state.cards
+            ]
+        )
+
+
+@settings
+class PrivateScorecardClassifier(_Additive, Classifier):
+    """A table of points for each column and a few pairs, for each class against the rest.
+
+    Privacy argument. That of `PrivateFairClassifier`, less its rule. The columns are discovered
+    once, and the classes share the rest of the budget equally.
+
+    Parameters
+    ----------
+    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
+        As for `PrivateLogisticRegression`, but the noise is Gaussian, so `delta` cannot be 0.
+    """
+
+    def _learn(self, lesson: Lesson, y: Any) -> Cards:
+        labels = lesson.classes(y, self.pos_label)
+        shares = lesson.class_shares(labels)
+        targets = against_rest(labels, len(shares)).astype(np.intp)
+        budget, data = _binned(lesson)
+        share, cards = budget.left / targets.shape[1], []
+        for target, usual in zip(targets.T, shares[-targets.shape[1] :], strict=True):
+            own = replace(data, positive_share=float(np.clip(usual, 0.01, 0.99)))
+            loss = LogisticLoss(target)
+            card = learn_scorecard(budget, share * (1 - _CALIBRATION), own, loss, silent)
+            points = card.points(data.bins, data.count)
+            fit = profile_scores(
+                budget, share * _CALIBRATION, points, target, card.base, card.spread
+            )
+            cards.append(card.rescaled(fit.slope, fit.shift))
+        return Cards(**lesson.done(), cards=tuple(cards))
+
+
+@settings
+class PrivateScorecardRegressor(_Additive, Regressor):
+    """A table of points for each column and a few pairs, which add up to a number.
+
+    Privacy argument. That of `PrivateScorecardClassifier`, with a squared loss. The target is
+    clamped to a declared or discovered range, and each row's gradient is clipped. Clipping pulls
+    the fit towards the median, so one last noisy mean of the errors moves it back.
+
+    Parameters
+    ----------
+    epsilon, delta, schema, ledger, rows_per_person, noise
+        As for `PrivateScorecardClassifier`.
+    """
+
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted value of each row."""
+        return self._scores(X)[:, 0]
+
+    def _learn(self, lesson: Lesson, y: Any) -> Cards:
+        values, target = lesson.numbers()
+        mean, square = (float(moment[0]) for moment in target.moments)
+        budget, data = _binned(lesson)
+        scale = 1.3 / math.sqrt(max(square - mean**2, 1e-4))
+        targets = (values - mean) * scale
+        card = learn_scorecard(budget, budget.left * 0.98, data, SquaredLoss(targets), silent)
+        errors = targets - card.points(data.bins, data.count)
+        noisy = budget.sums("Centre the errors", budget.left, errors[:, None], 6.0)
+        trust = 1 / (1 + (noisy.sigma / lesson.rows / 0.1) ** 2)
+        shift = trust * float(noisy.arrays[0][0]) / lesson.rows
+        span = target.high - target.low
+        card = card.rescaled(span / scale, target.low + span * (mean + shift / scale))
+        return Cards(**lesson.done(), cards=(card,))
+
+
+def _binned(lesson: Lesson) -> tuple[Budget, Binned]:
+    budget, table, names = lesson.budget, lesson.table, lesson.inputs.features
+    assert isinstance(budget, Budget)
+    schema, rows, note = lesson.schema, lesson.rows, lesson.notes.append
+    notation = discover_notation(budget, table, names, schema.notation, rows, note)
+    lesson.encoding = replace(lesson.encoding, notation=notation)
+    return budget, bin_rows(budget, table, names, schema, notation, rows, 0.5, note)

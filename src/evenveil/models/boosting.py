@@ -1,0 +1,116 @@
+"""Private gradient-boosted trees."""
+
+import math
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from evenveil._base.checks import check_number
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints
+from evenveil.models.base import Classifier, against_rest, bins_of
+from evenveil.models.descent import logistic
+from evenveil.models.estimator import Sample
+from evenveil.models.forest import LEAVES, SPLITS, check_sizes
+from evenveil.models.lesson import Lesson
+from evenveil.models.trees import Candidates, Trees
+from evenveil.privacy.spending import Spending, shrunk
+from evenveil.tables.schema import Schema
+
+_FOR_SPLITS = 0.5
+
+
+@settings
+class PrivateBoostedTrees(Classifier):
+    """Gradient boosting on a raw table. All nodes of a tree's level share one split.
+
+    Privacy argument. A row's residual comes from that row and the trees released so far, and is
+    shrunk to a public L1 length c. A level's split is picked by the exponential mechanism, scored
+    by the sizes of its children's sums of residuals, which one row moves by at most c. Each leaf
+    then releases a noisy sum of residuals and of curvatures; a row adds to one leaf. Levels and
+    trees add up their costs.
+
+    Parameters
+    ----------
+    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
+        As for `PrivateLogisticRegression`.
+    n_estimators, max_depth, learning_rate
+        None takes what the noise allows.
+    """
+
+    n_estimators: int | None = None
+    max_depth: int | None = None
+    learning_rate: float | None = None
+    _state: Trees = field(init=False)
+
+    def _check(self, sample: Sample, schema: Schema) -> None:
+        super()._check(sample, schema)
+        check_sizes(self.n_estimators, self.max_depth)
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate, 1e-6, 2.0)
+
+    def _learn(self, lesson: Lesson, y: Any) -> Trees:
+        labels, encoding = lesson.classes(y, self.pos_label), lesson.encode()
+        shares, budget = lesson.class_shares(labels), lesson.budget
+        targets, bins = against_rest(labels, len(shares)), bins_of(encoding, lesson.table)
+        base = np.log(shares if len(shares) > 2 else shares[1:] / shares[0])
+        signal = min(lesson.signal() / len(base), 20 * lesson.rows)
+        wanted = (signal / 100) ** (0.45 * budget.order)
+        trees = self.n_estimators or int(np.clip(wanted, 2, 100))
+        depth = (self.max_depth or 3 + (signal > 1e5) - (signal < 2e3)) * bool(len(bins))
+        rate = self.learning_rate or float(np.clip(3 / math.sqrt(trees), 0.1, 0.9))
+        clip = (0.7 if signal < 1e5 else 1.0) * (2 if len(base) > 1 else 1)
+        candidates = Candidates(encoding, int(np.clip(math.sqrt(signal) / 4, 6, 64)))
+        share, offered = budget.left / trees, np.arange(len(candidates.splits))
+        for_level = share * _FOR_SPLITS / max(depth, 1)
+
+        scores, splits, leaves = np.tile(base, (len(labels), 1)), [], []
+        for _ in range(trees):
+            chances = logistic(scores) if len(base) == 1 else softmax(scores, axis=1)
+            residuals = shrunk(targets - chances, clip, 1)
+            nodes, levels = np.zeros_like(labels), [np.empty((0, 3), dtype=np.int64)]
+            for level in range(depth):
+                gains = np.zeros(len(offered))
+                for column in residuals.T:
+                    sides = candidates.sums(offered, bins, nodes, 1 << level, column)
+                    gains += np.abs(sides).sum(axis=(0, 1))
+                split = candidates.splits[budget.choose(SPLITS, for_level, gains, 2 * clip)]
+                nodes = 2 * nodes + ((bins[split[0]] >= split[1]) & (bins[split[0]] < split[2]))
+                levels.append(np.tile(split, (1 << level, 1)))
+            steps = _newton_steps(
+                budget, share - depth * for_level, (nodes, 1 << depth), residuals, chances, clip
+            )
+            scores += rate * steps[nodes]
+            splits.append(np.concatenate(levels))
+            leaves.append(rate * steps)
+        return Trees(**lesson.done(), splits=np.array(splits), leaves=np.array(leaves), base=base)
+
+    def _scores(self, X: Any) -> Floats:
+        bins = self._bins(X)
+        return self._state.scores(bins)
+
+    def _chances(self, scores: Floats) -> Floats:
+        return super()._chances(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+
+
+def _newton_steps(
+    budget: Spending,
+    share: float,
+    leaves: tuple[Ints, int],
+    residuals: Floats,
+    chances: Floats,
+    clip: float,
+) -> Floats:
+    """Return each leaf's residuals over its curvature, held back as far as they may be noise."""
+    bends = chances * (1 - chances)
+    longest = (clip**budget.order + (0.25 if bends.shape[1] == 1 else 0.7) ** budget.order) ** (
+        1 / budget.order
+    )
+    noisy = budget.sums(LEAVES, share, np.hstack([residuals, bends]), longest, leaves)
+    pulls, curvatures = np.hsplit(noisy.arrays[0], 2)
+    damping = (
+        1.0 + 2 * noisy.sigma + noisy.sigma**2 * 10 / (np.maximum(curvatures, 0) + 2 * noisy.sigma)
+    )
+    return np.asarray(np.clip(pulls / (np.maximum(curvatures, 0.0) + damping), -3, 3))
