@@ -13,9 +13,7 @@ from evenveil.cli.output import emit, progress_bar, tell, warn, write_report
 
 
 def run(
-    data: flags.Data,
-    /,
-    *,
+    *data: flags.Parts,
     target: str,
     positive: Annotated[str, Parameter(allow_leading_hyphen=True)],
     sensitive: flags.Sensitive,
@@ -34,6 +32,7 @@ def run(
     test: Path | None = None,
     method: str | None = None,
     settings: flags.Settings = None,
+    scheduler: flags.Scheduler = None,
     report: flags.ReportFile = None,
     report_test: bool = False,
     as_json: flags.AsJson = False,
@@ -72,6 +71,7 @@ def run(
     from evenveil.mitigation.model import Goal
     from evenveil.privacy.terms import optional_terms
     from evenveil.report.terminal import view_of
+    from evenveil.tables.batches import table_paths
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
@@ -82,7 +82,7 @@ def run(
     if (epsilon is None) != no_privacy:
         raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [data, schema, ledger, test])
+    check_outputs([out, report], [*table_paths(data), schema, ledger, test])
     if report_test and not (test and report):
         raise InputError("--report-test needs both --test and --report.")
     columns, declared = Columns(target, positive, sensitive, drop or ()), as_schema(schema)
@@ -91,9 +91,13 @@ def run(
     with progress_bar() as progress:
         if chosen.name == DEFAULT_METHOD and terms is not None and not settings:
             goal = Goal(notion_named(fairness or "demographic_parity"), max_gap, group_blind)
-            saved, held_out = train_file(data, columns, goal, declared, terms, test, progress)
+            saved, held_out = train_file(
+                data, columns, goal, declared, terms, test, progress, scheduler
+            )
             saved.write(out)
             model, result = saved.model, describe(saved.model)
+        elif scheduler is not None:
+            raise InputError("Only the default method, with no --set, can train on a cluster.")
         else:
             from evenveil.tasks.recipe import Recipe, train_recipe
 

@@ -35,7 +35,13 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        w=words, findings=findings, leaks=leaks, ticks=ticks, along=along, version=__version__
+        comparing=comparing,
+        w=words,
+        findings=findings,
+        leaks=leaks,
+        ticks=ticks,
+        along=along,
+        version=__version__,
     )
     return environment
 

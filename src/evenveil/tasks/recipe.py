@@ -15,6 +15,7 @@ from evenveil.mitigation.wrapped import fit_model, reads_groups, steps_of
 from evenveil.models.estimator import reading_as
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.terms import Terms
+from evenveil.tables.batches import Paths
 from evenveil.tables.labels import check_positive
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.schema import Schema
@@ -112,7 +113,7 @@ class Recipe:
 
 
 def train_recipe(
-    path: PathLike,
+    path: Paths,
     columns: Columns,
     recipe: Recipe,
     schema: Schema,

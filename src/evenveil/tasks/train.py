@@ -13,10 +13,12 @@ from evenveil.mitigation.training import Roles, check_roles, train_model
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.terms import Terms
 from evenveil.store.interface import Inputs, label_type_of
+from evenveil.tables.batches import Files, Paths, table_paths
 from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Header, Table
 from evenveil.tasks.audit import Question, audit_table
+from evenveil.tasks.spread import train_on_cluster
 
 if TYPE_CHECKING:
     from evenveil.tasks.hosted import Hosted
@@ -33,36 +35,46 @@ class Columns:
 
 
 def train_file(
-    path: PathLike,
+    path: Paths,
     columns: Columns,
     goal: Goal,
     schema: Schema,
     terms: Terms,
     test: PathLike | None,
     progress: Progress,
+    scheduler: str | None = None,
 ) -> tuple[Saved, Table | None]:
     """Return the model, and the rows of the `test` file.
 
     All that can be checked without the training rows is checked before the ledger is charged.
     """
-    source, roles = open_training(path, columns, terms.person, schema)
+    source, roles = open_training(path, columns, terms.person, schema, scheduler is not None)
     check_roles(roles, goal, schema)
     held_out = read_held_out(test, roles, schema)
-    budget = Budget(terms, "train", schema)
-    progress("Read the table", 0.0)
-    model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
+    if scheduler is not None:
+        assert isinstance(source, Files)
+        model = train_on_cluster(scheduler, source, roles, goal, schema, terms, progress)
+    else:
+        budget = Budget(terms, "train", schema)
+        progress("Read the table", 0.0)
+        model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
     settings = (terms.epsilon, terms.delta, terms.rows_per_person)
     inputs = Inputs(model.features, True, model.features, tuple(model.sensitive), model.target)
     return Saved(model, *settings, inputs, label_type_of(model.labels)), held_out
 
 
 def open_training(
-    path: PathLike, columns: Columns, person: str | None, schema: Schema
-) -> tuple[TableFile, Roles]:
+    path: Paths, columns: Columns, person: str | None, schema: Schema, in_parts: bool = False
+) -> tuple[TableFile | Files, Roles]:
     """Read the header, and no row."""
     special = [columns.target, *columns.sensitive, *([] if person is None else [person])]
-    source = open_table(path, [*special, *columns.drop], schema)
-    return source, _roles(source, columns, special, schema)
+    paths, needed = table_paths(path), [*special, *columns.drop]
+    source: TableFile | Files
+    if in_parts or len(paths) > 1:
+        source = Files.open(paths, needed, schema, strict=False, more=lambda header: header.names)
+    else:
+        source = open_table(paths[0], needed, schema)
+    return source, _roles(source.header, columns, special, schema)
 
 
 def read_held_out(path: PathLike | None, roles: Roles, schema: Schema) -> Table | None:
@@ -76,8 +88,7 @@ def audit_held_out(model: "FairModel | Hosted", table: Table) -> Json:
     return audit_table(lambda: table, question, Schema(), None)
 
 
-def _roles(source: TableFile, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:
-    header = source.header
+def _roles(header: Header, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:
     for name in special:
         if header.repeats(name):
             raise InputError(f"{header.origin} has two columns called {name!r}. Rename one.")

@@ -1,0 +1,63 @@
+"""The finished trials, kept in a file so that a comparison can be resumed or extended."""
+
+import hashlib
+import json
+import math
+from pathlib import Path
+
+from evenveil._base.atomic import PathLike, write_atomically
+from evenveil._base.errors import InputError
+from evenveil._base.types import Json
+from evenveil.metrics.gaps import NOTIONS
+
+FORMAT = 1
+MAX_BYTES = 64 << 20
+FIGURES = ("accuracy", "selection_rate", "majority", "seconds", *NOTIONS)
+_KIND = "compare checkpoint"
+
+
+def fingerprint(data: PathLike, question: object) -> str:
+    with Path(data).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(question, default=str).encode())
+    return digest.hexdigest()
+
+
+class Checkpoint:
+    """With no `path`, nothing is kept."""
+
+    def __init__(self, path: PathLike | None, question: str) -> None:
+        self._path, self._question = path, question
+        self.trials: dict[str, Json] = {}
+        if path is not None and Path(path).exists():
+            self.trials = self._read(Path(path))
+
+    def add(self, key: str, trial: Json) -> None:
+        self.trials[key] = trial
+        if self._path is not None:
+            held = {"format": FORMAT, "kind": _KIND, "question": self._question}
+            write_atomically(self._path, json.dumps({**held, "trials": self.trials}).encode())
+
+    def _read(self, path: Path) -> dict[str, Json]:
+        try:
+            held = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_BYTES else {}
+            sound = (held["format"], held["kind"]) == (FORMAT, _KIND)
+            sound = sound and all(map(_is_trial, held["trials"].values()))
+            same = held["question"] == self._question
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            sound = same = False
+        if not sound:
+            raise InputError(f"{path} is not a checkpoint of compare. Choose another name.")
+        if not same:
+            raise InputError(
+                f"{path} belongs to a comparison of other data, columns or settings. Choose "
+                "another name, or delete it."
+            )
+        return dict(held["trials"])
+
+
+def _is_trial(trial: Json) -> bool:
+    if "error" in trial:
+        return isinstance(trial["error"], str)
+    figures = all(trial[name] is None or math.isfinite(trial[name]) for name in FIGURES)
+    return figures and all(isinstance(note, str) for note in trial["notes"])

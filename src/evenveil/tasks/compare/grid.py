@@ -1,0 +1,78 @@
+"""What to compare."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
+from evenveil.metrics.gaps import check_max_gap, notion_named
+from evenveil.privacy.terms import Terms
+from evenveil.tasks.catalogue import check_trainable
+from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
+from evenveil.tasks.catalogue.method import Method
+from evenveil.tasks.recipe import Recipe
+
+METHODS = (DEFAULT_METHOD, "fair-thresholds", "reweighing")
+EPSILONS = (0.3, 1.0, 3.0)
+TOLERANCES = (0.0, 0.05, 0.1)
+MAX_FITS = 5_000
+UNMITIGATED = Method(
+    "unmitigated",
+    "baseline",
+    "evenveil.mitigation:FairLogisticRegression",
+    (),
+    "none",
+    "reproduces",
+    "Logistic regression with neither privacy nor fairness.",
+    settings={"fairness": None},
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each method runs at each ε and tolerance that it takes, on `repeats` random splits."""
+
+    methods: Sequence[str]
+    epsilons: Sequence[float]
+    tolerances: Sequence[float]
+    fairness: str
+    accepted: float
+    repeats: int
+    delta: float
+    person: str | None = None
+    rows_per_person: int = 1
+    group_blind: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("--repeats", self.repeats, 2, 100)
+        check_number("--accept-gap", self.accepted, 0.0, 1.0)
+        for tolerance in self.tolerances:
+            check_max_gap(tolerance)
+        if notion_named(self.fairness) is None:
+            raise InputError("compare needs a notion of fairness to measure.")
+
+    @property
+    def notion(self) -> str:
+        return str(notion_named(self.fairness))
+
+    def recipes(self) -> list[Recipe]:
+        """List the settings, the unmitigated baseline first."""
+        private = [
+            Terms(epsilon, self.delta, self.person, self.rows_per_person)
+            for epsilon in sorted(set(self.epsilons))
+        ]
+        found = [Recipe(UNMITIGATED, None)]
+        usual = [name for name in METHODS if not (self.group_blind and name == "fair-thresholds")]
+        for method in dict.fromkeys(map(check_trainable, self.methods or usual)):
+            takes = method.defaults()
+            budgets = {"always": [*private], "never": [None], "optional": [*private, None]}
+            notion = self.notion if "fairness" in takes else None
+            gaps = sorted(set(self.tolerances)) if "max_gap" in takes else [0.0]
+            found += [
+                Recipe(method, terms, notion, gap or None, self.group_blind)
+                for terms in budgets[method.privacy]
+                for gap in gaps
+            ]
+        if (fits := len(found) * self.repeats) > MAX_FITS:
+            raise InputError(f"That is {fits:,} fits; the limit is {MAX_FITS:,}. Compare fewer.")
+        return found

@@ -1,0 +1,111 @@
+"""Fit every setting on every split."""
+
+import re
+import time
+from dataclasses import asdict
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
+from evenveil._base.types import Json, Mask, Progress
+from evenveil.metrics.gaps import NOTIONS
+from evenveil.mitigation.training import Roles
+from evenveil.tables.cells import identities
+from evenveil.tables.groups import exact_values
+from evenveil.tables.labels import positive_among
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.compare.checkpoint import Checkpoint, fingerprint
+from evenveil.tasks.compare.grid import Grid
+from evenveil.tasks.compare.summary import TEST_SHARE, conclude
+from evenveil.tasks.overview import overview
+from evenveil.tasks.recipe import Recipe
+from evenveil.tasks.train import Columns, audit_held_out, open_training
+
+_FEWEST_ROWS = 20
+_SHORTFALL = re.compile("was not met|did not converge|infeasible")
+
+
+def compare_file(
+    path: PathLike,
+    columns: Columns,
+    grid: Grid,
+    schema: Schema,
+    checkpoint: PathLike | None,
+    jobs: int | None,
+    progress: Progress,
+) -> Json:
+    """Run the trials that `checkpoint` lacks, in `jobs` processes, and sum them all up."""
+    check_number("--jobs", 1 if jobs is None else jobs, 1)
+    recipes = grid.recipes()
+    for recipe in recipes:
+        recipe.make(columns.positive, schema)
+        if recipe.terms is not None:
+            recipe.terms.pay("compare", schema)  # there is no ledger, but it checks the schema
+    source, roles = open_training(path, columns, grid.person, schema)
+    progress("Read the table", 0.0)
+    table = source.read(strict=True)
+    if len(table) < _FEWEST_ROWS or not roles.features:
+        raise InputError(f"A comparison needs at least {_FEWEST_ROWS} rows and one feature.")
+    positive_among(exact_values(table[roles.target]), roles.positive, roles.target)
+    shared = [grid.notion, grid.delta, grid.person, grid.rows_per_person, grid.group_blind]
+    done = Checkpoint(checkpoint, fingerprint(path, [asdict(roles), asdict(schema), shared]))
+
+    wanted = {_key(r, repeat): (r, repeat) for repeat in range(grid.repeats) for r in recipes}
+    todo = [key for key in wanted if key not in done.trials]
+    tested = [held_out(table, grid.person, repeat) for repeat in range(grid.repeats)]
+    work = (
+        delayed(_trial)(key, wanted[key][0], table, tested[wanted[key][1]], roles, schema)
+        for key in todo
+    )
+    workers = max(min(jobs or cpu_count(), len(todo)), 1)
+    for count, (key, trial) in enumerate(Parallel(workers, return_as="generator_unordered")(work)):
+        done.add(key, trial)
+        progress(f"Fit {count + 1:,} of {len(todo):,}", (count + 1) / len(todo))
+    trials = [[done.trials[_key(r, repeat)] for repeat in range(grid.repeats)] for r in recipes]
+    return {
+        **conclude(recipes, trials, grid),
+        "target": roles.target,
+        "positive": roles.positive,
+        "sensitive": list(roles.sensitive),
+        "rows": len(table),
+        "resumed": len(wanted) - len(todo),
+    }
+
+
+def held_out(table: Table, person: str | None, repeat: int) -> Mask:
+    """Pick the test rows, which are the same for every setting. A person's rows stay together."""
+    units = np.arange(len(table)) if person is None else identities(table[person]).codes + 1
+    count = int(units.max()) + 1
+    return np.random.default_rng(repeat).permutation(count)[units] < TEST_SHARE * count
+
+
+def _key(recipe: Recipe, repeat: int) -> str:
+    epsilon = recipe.terms.epsilon if recipe.terms else None
+    return f"{recipe.method.name} epsilon={epsilon} max_gap={recipe.max_gap} split={repeat}"
+
+
+def _trial(
+    key: str, recipe: Recipe, table: Table, tested: Mask, roles: Roles, schema: Schema
+) -> tuple[str, Json]:
+    start = time.process_time()
+    try:
+        model = recipe.make(str(roles.positive), schema)
+        hosted = recipe.fit(model, table.rows(~tested), roles, schema)
+        seconds = time.process_time() - start
+        audit = audit_held_out(hosted, table.rows(tested))
+    except InputError as error:
+        return key, {"error": str(error)}
+    overall = audit["overall"]
+    gaps = {name: [a["gaps"][name]["value"] for a in audit["attributes"]] for name in NOTIONS}
+    return key, {
+        "accuracy": overall["accuracy"]["value"],
+        "selection_rate": overall["selection_rate"]["value"],
+        "majority": overall["majority_baseline"]["accuracy"],
+        "seconds": seconds,
+        **{n: max((g for g in found if g is not None), default=None) for n, found in gaps.items()},
+        "notes": [n for n in overview(hosted.estimator)["notes"] if _SHORTFALL.search(n)],
+    }

@@ -1,0 +1,109 @@
+"""From the trials to a frontier and a recommendation."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import stdtrit
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Json
+from evenveil.metrics.gaps import FAIL, INCONCLUSIVE, NOTIONS, PASS
+from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
+from evenveil.tasks.audit import FORMAT
+from evenveil.tasks.compare.grid import UNMITIGATED, Grid
+from evenveil.tasks.recipe import Recipe
+
+TEST_SHARE = 0.3
+WORTH = 0.005
+"""The accuracy that a smaller ε is worth."""
+
+EXACT = NoGuarantee(
+    "compare",
+    "These figures are exact, and come from many fits on the same rows. A setting that is chosen "
+    "by them depends on those rows too, which no later ε covers.",
+    "Keep them with the data, or compare on public or synthetic rows like yours.",
+)
+
+
+def conclude(recipes: Sequence[Recipe], trials: Sequence[Sequence[Json]], grid: Grid) -> Json:
+    points, failures = [], []
+    for recipe, own in zip(recipes, trials, strict=True):
+        epsilon = recipe.terms.epsilon if recipe.terms else None
+        setting = {"method": recipe.method.name, "epsilon": epsilon, "max_gap": recipe.max_gap}
+        errors = [trial["error"] for trial in own if "error" in trial]
+        if not errors and any(None in (trial["accuracy"], trial[grid.notion]) for trial in own):
+            errors = ["The test rows do not hold two groups whose rates can be compared."]
+        if errors:
+            failures.append({**setting, "reason": errors[0]})
+        else:
+            points.append({**setting, **_figures(own, grid)})
+    if not points:
+        raise InputError(f"No setting could be measured. {failures[0]['reason']}")
+    for point in points:
+        point["frontier"] = not any(_beats(other, point) for other in points)
+    majority = _mean([trial.get("majority") for own in trials for trial in own]) or 0.0
+    return {
+        "format": FORMAT,
+        "kind": "compare",
+        **guarantee_json(EXACT),
+        "fairness": grid.notion,
+        "accepted_gap": grid.accepted,
+        "repeats": grid.repeats,
+        "test_share": TEST_SHARE,
+        "majority_accuracy": majority,
+        "points": points,
+        "failures": failures,
+        "recommendation": recommend(points, grid.accepted, majority),
+    }
+
+
+def interval(values: Sequence[float]) -> Json:
+    """Return the mean and its 95% interval, widened because the splits overlap (Nadeau and Bengio
+    2003)."""
+    variance = np.var(values, ddof=1) * (1 / len(values) + TEST_SHARE / (1 - TEST_SHARE))
+    mean, reach = float(np.mean(values)), float(stdtrit(len(values) - 1, 0.975) * variance**0.5)
+    return {"value": mean, "low": max(mean - reach, 0.0), "high": min(mean + reach, 1.0)}
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _figures(trials: Sequence[Json], grid: Grid) -> Json:
+    gap = interval([trial[grid.notion] for trial in trials])
+    inside, outside = gap["high"] <= grid.accepted, gap["low"] > grid.accepted
+    return {
+        "accuracy": interval([trial["accuracy"] for trial in trials]),
+        "gap": {**gap, "verdict": PASS if inside else FAIL if outside else INCONCLUSIVE},
+        "gaps": {name: _mean([trial[name] for trial in trials]) for name in NOTIONS},
+        "selection_rate": _mean([trial["selection_rate"] for trial in trials]),
+        "seconds": _mean([trial["seconds"] for trial in trials]),
+        "notes": list(dict.fromkeys(note for trial in trials for note in trial["notes"]))[:1],
+    }
+
+
+def _costs(point: Json) -> tuple[float, float, float]:
+    return point["epsilon"] or math.inf, point["gap"]["value"], -point["accuracy"]["value"]
+
+
+def _beats(first: Json, second: Json) -> bool:
+    ours, theirs = _costs(first), _costs(second)
+    return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))
+
+
+def recommend(points: Sequence[Json], accepted: float, majority: float) -> Json | None:
+    """Return the most private setting that is fair, useful, and nearly as accurate as any.
+
+    Useful means clearly better than giving everyone the same decision. A setting with no privacy
+    is considered only if no private one is fair and useful.
+    """
+    tried = [point for point in points if point["method"] != UNMITIGATED.name]
+    fit = [p for p in tried if p["gap"]["value"] <= accepted and p["accuracy"]["low"] > majority]
+    fit = [point for point in fit if point["epsilon"] is not None] or fit
+    if not fit:
+        return None
+    best = max(point["accuracy"]["value"] for point in fit)
+    close = [point for point in fit if point["accuracy"]["value"] >= best - WORTH]
+    return min(close, key=lambda point: _costs(point)[::2])
