@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import findings, leaks, words
+from evenveil.report import comparing, findings, leaks, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
