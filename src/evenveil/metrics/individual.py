@@ -105,7 +105,8 @@ def violations(points: Floats, scores: Floats, distance: Distance, constant: flo
     second = violating - starts[first] + first + 1
     involved = np.zeros(len(rows), dtype=bool)
     involved[first] = involved[second] = True
-    top = np.argpartition(-excess[violating], range(min(_SHOWN, len(violating))))[:_SHOWN]
+    ranks = np.arange(min(_SHOWN, len(violating)))
+    top = np.argpartition(-excess[violating], ranks)[ranks]
     unequal = differ > 1e-12
     with np.errstate(divide="ignore"):
         steepest = float((differ[unequal] / apart[unequal]).max(initial=0))

@@ -223,6 +223,11 @@ class Wrapper(Classifier):
         return replace(plan, own_share=_OWN_SHARE)
 
     @property
+    def estimator_(self) -> Any:
+        """The fitted model that is wrapped."""
+        return self._state.model  # type: ignore[attr-defined]
+
+    @property
     def _reads_groups(self) -> bool:
         return reads_groups(self.estimator)
 

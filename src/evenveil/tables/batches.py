@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from evenveil.tables.table import Header, Table
 MAX_FILES = 100_000
 _SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx")
 T = TypeVar("T")
+Paths = PathLike | Sequence[PathLike]
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`, but it may run elsewhere."""
 
@@ -68,7 +70,7 @@ class Files:
     @classmethod
     def open(
         cls,
-        paths: Sequence[PathLike],
+        paths: Paths,
         needed: Sequence[str],
         schema: Schema | None,
         *,
@@ -99,6 +101,10 @@ class Files:
         job = functools.partial(_file_total, plain, measure, add)
         result: T = functools.reduce(add, self.spread(job, self.paths))
         return result
+
+    def read(self, *, strict: bool) -> Table:
+        """Read all the rows, as from one file."""
+        return replace(self, strict=strict).whole()
 
     def whole(self) -> Table:
         tables = [table for path in self.paths for table in self.batches(path)]
@@ -134,10 +140,10 @@ def joined(parts: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(parts)
 
 
-def table_paths(paths: Sequence[PathLike]) -> list[Path]:
+def table_paths(paths: Paths) -> list[Path]:
     """List the files, and the tables in each folder. A file that came twice would count twice."""
     found: list[Path] = []
-    for path in map(Path, paths):
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         inside = [path] if not path.is_dir() else sorted(_tables_in(path))
         if not inside:
             raise InputError(f"The folder {path} holds no CSV, TSV, Parquet or xlsx file.")

@@ -66,10 +66,7 @@ def positive_decision(
         return "1"
     if numeric[1:].all() and (len(found) > 2 or any("." in name for name in found)):
         if labels or key not in found or any("." in name for name in found):
-            raise InputError(
-                f"{column!r} seems to hold scores, not decisions. Give a threshold: "
-                "--score COLUMN --threshold T (in Python, threshold=)."
-            )
+            raise _scores(column)
         return positive
     if not set(known[1:]) - {key} and (key in found or len(found) == 1):
         return positive  # the labels do not say what the negative one is called
@@ -77,6 +74,20 @@ def positive_decision(
         f"{column!r} holds {listing(strange, 5)}, but the labels are "
         f"{listing(labels or [positive], 5)}. Write decisions as labels, or as 0 and 1."
     )
+
+
+def _scores(column: str) -> InputError:
+    return InputError(
+        f"{column!r} seems to hold scores, not decisions. Give a threshold: --score COLUMN "
+        "--threshold T (in Python, threshold=). For amounts, give --regression (regression=True)."
+    )
+
+
+def check_not_fractions(decisions: Collection[str], column: str) -> None:
+    """Refuse what, with no positive label to say otherwise, must be scores or amounts."""
+    numbers = pl.Series(keys_of(list(decisions)), dtype=pl.String).cast(pl.Float64, strict=False)
+    if not numbers.has_nulls() and (numbers % 1 > 0).any():
+        raise _scores(column)
 
 
 def positive_values(

@@ -61,6 +61,12 @@ class Effort:
             raise InputError("One canary can show nothing: give 0, or some hundreds.")
 
 
+def _taken(data: Any, rows: Ints) -> Any:
+    """Pick rows by position, and forget any pandas index."""
+    taken = None if data is None else take(indexable(data), rows)
+    return taken.reset_index(drop=True) if hasattr(taken, "reset_index") else taken  # type: ignore[union-attr]
+
+
 @dataclass(frozen=True)
 class Victim:
     """A fitted classifier, and rows as it takes them. `groups` is None if it takes none."""
@@ -71,10 +77,7 @@ class Victim:
     groups: Any
 
     def rows(self, chosen: Ints) -> "Victim":
-        parts = (
-            part if part is None else take(part, chosen) for part in (self.X, self.y, self.groups)
-        )
-        return Victim(self.model, *parts)
+        return Victim(self.model, *(_taken(part, chosen) for part in (self.X, self.y, self.groups)))
 
     def chances(self, model: Any) -> tuple[Floats, Ints]:
         """Return each row's probability of each class, and its own class: one more if none."""
@@ -117,10 +120,7 @@ def attack_model(
     labelled = keys(as_column(victim.y, "y")).codes != BLANK
     targets, member = Targets.of(sensitive, generator)[labelled], member[labelled]
     check_both_sides(member)
-    parts = (
-        part if part is None else indexable(part) for part in (victim.X, victim.y, victim.groups)
-    )
-    victim = Victim(model, *parts).rows(np.flatnonzero(labelled))
+    victim = victim.rows(np.flatnonzero(labelled))
     chances, labels = victim.chances(model)
     if np.mean(labels == chances.shape[1]) > 0.5:
         raise InputError(
@@ -170,9 +170,7 @@ def _with_canaries(
         return np.append(np.arange(len(real)), generator.integers(len(real), size=count))
 
     X = changed(rows.X, {place: Change(mixed()) for place in range(rows.X.shape[1])})
-    return Victim(
-        rows.model, X, rows.y, None if rows.groups is None else take(rows.groups, mixed())
-    )
+    return Victim(rows.model, X, rows.y, _taken(rows.groups, mixed()))
 
 
 def attack_scores(

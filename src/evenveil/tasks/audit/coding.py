@@ -11,6 +11,7 @@ from evenveil.metrics.counts import POSITIVE, UNLABELLED, Observations
 from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.groups import Attribute, in_order, slots_of
 from evenveil.tables.labels import (
+    check_not_fractions,
     classes_among,
     could_be_decisions,
     positive_among,
@@ -46,6 +47,8 @@ def code(look: Look, question: Question) -> Coded:
     unnamed = positive is None and "decision" in values
     if unnamed and (classes := classes_among(known, values["decision"])):
         return _with_classes(look, coded, in_order(classes))
+    if unnamed:
+        check_not_fractions(values["decision"], str(question.column))
     if known is not None:
         positive = positive_among(known, positive, str(question.target))
         labels = positives(frame["label"], positive, UNLABELLED)

@@ -12,7 +12,7 @@ from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.regression import MEASURES, MOMENTS, moments
 from evenveil.metrics.scores import bin_of
 from evenveil.tables.batches import joined
-from evenveil.tables.cells import BLANK, keys
+from evenveil.tables.cells import BLANK, clean
 from evenveil.tables.groups import MAX_GROUPS, check_groups
 from evenveil.tables.labels import could_be_decisions, positive_among
 from evenveil.tables.notation import Notation, votes
@@ -207,7 +207,7 @@ def decided(question: Question, table: Table) -> Mask:
         return np.ones(len(table), dtype=bool)
     if question.decision_column is not None:
         return could_be_decisions(table[question.column], question.positive)
-    return np.asarray(keys(table[question.column]).codes != BLANK)
+    return np.asarray(clean(table[question.column], Notation()).codes != BLANK)
 
 
 def first_codes(question: Question, table: Table) -> list[Ints]:

@@ -1,0 +1,118 @@
+"""The private audit: its sensitivity, its noise, its intervals and what it refuses."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenveil as ev
+from evenveil.privacy.budget import Budget
+from tests.privacy.oracle import allowed_mu
+from tests.privacy.test_neighbours import EPSILON, ROWS, check
+
+KINDS = {
+    "everything": lambda rows: {
+        "y_true": rows["repaid"],
+        "y_pred": rows["score"],
+        "pos_label": "yes",
+        "threshold": [0.5, 0.3],
+        "control_features": rows["age"],
+        "bands": {"age": [40]},
+        "reference": "agender",
+        "expected_shares": {"female": 0.5, "agender": 0.01},
+        "X": rows["income", "job"],
+    },
+    "classes": lambda rows: {"y_true": rows["job"], "y_pred": rows["job"], "X": rows[["age"]]},
+    "no labels": lambda rows: {"y_true": None, "y_pred": rows["decision"], "pos_label": "yes"},
+}
+
+
+@pytest.mark.parametrize(
+    ("row", "k"), [*((row, None) for row in ROWS), ("usual", 2), ("one-off", 2)]
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_unit_changes_each_part_only_through_the_mechanisms(scored, kind, row, k):
+    def release(rows):
+        unit = {"person": rows["id"], "rows_per_person": k} if k else {}
+        options = KINDS[kind](rows) | unit
+        return ev.audit(**options, sensitive_features=rows["sex"], epsilon=EPSILON).to_dict()
+
+    check(release, scored[:2000].select(pl.all().cast(pl.String)), ROWS[row], k)
+
+
+def noise_over_what_is_needed(scored):
+    """Measure the noise on the released counts, against what their step's cost calls for."""
+    rows, groups = scored[:2000], np.arange(2000) % 300
+    schema = ev.Schema.from_dict(
+        {"public": True, "columns": [{"name": "g", "categories": list(range(300))}]}
+    )
+
+    def cells(**privacy):
+        result = ev.audit(
+            rows["repaid"],
+            rows["decision"],
+            sensitive_features={"g": groups},
+            pos_label="yes",
+            **privacy,
+        )
+        found = result.to_dict()["attributes"][0]["groups"]
+        return np.array([[g[c] for c in ("tp", "fp", "fn", "tn")] for g in found]), result.to_dict()
+
+    noisy, result = cells(epsilon=1.0, schema=schema)
+    steps = result["guarantee"]["steps"]
+    assert math.hypot(*(step["mu"] for step in steps)) <= allowed_mu(1.0)
+    return np.std(noisy - cells()[0]) * steps[-1]["mu"]
+
+
+def test_the_counts_get_the_noise_that_is_paid_for(scored, monkeypatch):
+    assert 0.87 < noise_over_what_is_needed(scored) < 1.13  # six standard errors
+    sigma = Budget.sigma
+    monkeypatch.setattr(Budget, "sigma", lambda *arguments: 0.7 * sigma(*arguments))
+    assert noise_over_what_is_needed(scored) < 0.87
+
+
+@pytest.mark.parametrize(("groups", "gap"), [(2, 0.15), (10, 0)])
+def test_whole_private_audits_cover_the_truth(groups, gap):
+    rng, group, held = np.random.default_rng(0), np.repeat(np.arange(groups), 600), []
+    rates = 0.3 + np.linspace(0, gap, groups)
+    for seed in range(100):
+        decided = rng.random(len(group)) < rates[group]
+        result = ev.audit(
+            None, decided, sensitive_features=group, epsilon=1, noise=ev.InsecureSeed(seed)
+        )
+        found = result.to_dict()["attributes"][0]["gaps"]["demographic_parity"]
+        held.append(found["low"] <= gap <= found["high"])
+    assert sum(held) >= 93
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--weight weight",
+        "--local-law-144",
+        "--similar age",
+        "--location age",
+        "--training rows.csv",
+        "--bands job=x",
+        "--reference job=nurse",
+    ],
+)
+def test_what_has_no_private_form_is_refused_before_paying(audit, flags):
+    ledger = ev.Ledger("ledger.db", 2)
+    result = audit(
+        "--prediction", "decision", "--epsilon", 1, "--ledger", "ledger.db", *flags.split()
+    )
+    assert (result.status, result.out) == (2, "")
+    assert ledger.to_dict()["spent"]["epsilon"] == 0
+
+
+def test_a_whole_audit_is_charged_once_and_spends_it_all(audit):
+    ledger = ev.Ledger("ledger.db", 2)
+    flags = (
+        "--score score --threshold 0.5 --control job --diagnose --epsilon 1.5 --ledger ledger.db"
+    )
+    promise = audit(*flags.split(), "--json").json["guarantee"]
+    assert promise["epsilon"] == ledger.to_dict()["spent"]["epsilon"] == 1.5
+    assert sum(step["share"] for step in promise["steps"]) == pytest.approx(1)
+    assert sum(step["name"].startswith("Count by group") for step in promise["steps"]) == 4

@@ -1,0 +1,183 @@
+"""Batches, files and Dask workers all give what one table in memory does."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenveil as ev
+from evenveil.mitigation.model import Goal
+from evenveil.mitigation.training import Roles, train_model
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.parties import Coordinator, Request
+from evenveil.privacy.terms import Terms
+from evenveil.tables import files
+from evenveil.tables.batches import Files
+from evenveil.tables.schema import as_schema
+from evenveil.tables.table import Table
+from evenveil.tasks.audit import Question, audit_files, audit_table, rows
+from evenveil.tasks.describe import describe
+from evenveil.tasks.spread import Job, train_on_cluster
+from tests.people import FEATURES
+from tests.privacy.oracle import allowed_mu
+
+SCHEMA, SEEDED = as_schema(None), Terms(4.0, noise=ev.InsecureSeed(0))
+LABELS = (("sex", "job"), "repaid", "yes")
+TRAIN = "--target repaid --positive yes --sensitive sex --drop score --drop decision --out model"
+
+
+def rounded(result):
+    return json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text) + 1:.8g}"))
+
+
+@pytest.fixture
+def parts(scored, tmp_path, monkeypatch):
+    """A folder of parts that differ in format and in the groups that they hold."""
+    monkeypatch.setattr(files, "BATCH_ROWS", 700)
+    monkeypatch.setattr(files, "BATCH_BYTES", 30_000)
+    folder, ordered = tmp_path / "parts", scored.sort("job", "sex", maintain_order=True)
+    folder.mkdir()
+    ordered[:1000].write_parquet(folder / "0.parquet")
+    ordered[1000:3500].write_csv(folder / "1.csv", separator=";")
+    ordered[:0].write_parquet(folder / "2.parquet")
+    ordered[3500:].select(ordered.columns[::-1]).write_parquet(folder / "3.parquet")
+    (folder / "_SUCCESS.csv").write_text("not a table")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("question", "terms"),
+    [
+        (Question(*LABELS, "decision", weight="weight"), None),
+        (Question(*LABELS, "score", [0.5, 0.7]), None),
+        (Question(("sex",), "age", column="score", regression=True), None),
+        (Question(*LABELS, "decision"), SEEDED),
+        (Question(("sex",), "repaid", "yes", "score", 0.5, controls=("job",)), SEEDED),
+    ],
+)
+def test_streaming_changes_nothing(scored, parts, question, terms):
+    whole = audit_table(lambda: Table.of(scored.get_columns()), question, SCHEMA, terms)
+    assert rounded(audit_files([parts], question, SCHEMA, terms)) == rounded(whole)
+
+
+def test_too_many_scores_are_merged_at_little_cost(parts, monkeypatch):
+    question = Question(("sex",), "repaid", "yes", "score", 0.5)
+    exact = audit_files([parts], question, SCHEMA, None)
+    monkeypatch.setattr(rows, "EXACT_SCORES", 1000)
+    monkeypatch.setattr(rows, "_SCORE_CELLS", 64)
+    merged = audit_files([parts], question, SCHEMA, None)
+    assert "merged" in merged["notes"][0]
+    for one, other in zip(
+        *(result["attributes"][0]["groups"] for result in (exact, merged)), strict=True
+    ):
+        assert one["rates"] == other["rates"]
+        assert one["auc"] == pytest.approx(other["auc"], abs=0.002)
+
+
+def test_a_quoted_line_break_survives_any_batch(cli, monkeypatch):
+    table = pl.DataFrame(
+        {
+            "note": ['one\n"two",\nthree'] * 300,
+            "sex": ["f", "m", "m"] * 100,
+            "hired": [1, 1, 0] * 100,
+        }
+    )
+    table.write_csv("rows.csv")
+    for size in (101, 257, 1000):
+        monkeypatch.setattr(files, "BATCH_BYTES", size)
+        found = cli(
+            "audit", "rows.csv", "--sensitive", "sex", "--prediction", "hired", "--json"
+        ).json
+        assert (found["rows"], found["attributes"][0]["gaps"]["demographic_parity"]["value"]) == (
+            300,
+            0.5,
+        )
+
+
+def test_a_file_given_twice_is_refused(audit):
+    result = audit("--prediction", "decision", data=["rows.csv", "."])
+    assert (result.status, "twice" in result.err) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": True}
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_port=0, **local
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize("terms", [None, SEEDED])
+def test_a_cluster_audits_as_one_machine_does(parts, scheduler, terms, monkeypatch):
+    question = Question(*LABELS, "score", 0.5)
+    alone = audit_files([parts], question, SCHEMA, terms)
+    monkeypatch.setattr(files, "read_rows", None)  # rows are read on the workers only
+    assert rounded(audit_files([parts], question, SCHEMA, terms, scheduler=scheduler)) == rounded(
+        alone
+    )
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_cluster_trains_the_model_that_one_machine_would_from_the_same_noise(
+    parts, scheduler, blind
+):
+    roles, goal = (
+        Roles(tuple(FEATURES), "repaid", "yes", ("sex",)),
+        Goal("equalized_odds", None, blind),
+    )
+    source = Files.open([parts], [*FEATURES, "repaid", "sex"], SCHEMA, strict=False)
+    terms = Terms(30.0, noise=ev.InsecureSeed(0))  # enough to look for pairs of columns
+    alone = train_model(source.whole(), roles, goal, SCHEMA, Budget(terms, "train", SCHEMA))
+    spread = train_on_cluster(scheduler, source, roles, goal, SCHEMA, terms, lambda *_: None)
+    assert np.array_equal(spread.counts.values, alone.counts.values)
+    assert rounded(describe(spread)) == rounded(describe(alone))
+
+
+def test_train_on_a_cluster_charges_once_and_caps_persons_across_files(
+    cli, scored, parts, scheduler
+):
+    ledger = ev.Ledger("ledger.db", 9)
+    flags = ["--epsilon", 8, "--person", "id", "--ledger", "ledger.db", "--scheduler", scheduler]
+    result = cli("train", parts, *TRAIN.split(), *flags, "--json").json
+    promise = result["guarantee"]
+    assert (promise["epsilon"], promise["unit"], ledger.to_dict()["spent"]["epsilon"]) == (
+        8,
+        "person",
+        8,
+    )
+    assert sum(step["mu"] ** 2 for step in promise["steps"]) <= allowed_mu(8) ** 2
+    assert "cluster" in promise["trusted"]
+    assert result["rows"] == pytest.approx(scored["id"].n_unique(), abs=400)
+    decided = ev.load("model").predict(scored, sensitive_features=scored["sex"])
+    assert np.mean(decided == scored["repaid"].to_numpy()) > 0.68
+
+
+def test_each_person_lies_with_one_party(scored, parts):
+    source = Files.open([parts], ["id"], SCHEMA, strict=False)
+    job = Job(source, None, None, SCHEMA, Terms(1.0, person="id"), 3)
+    held = [job._rows(party)["id"].cast(pl.Int64) for party in range(3)]
+    assert sum(map(len, held)) == len(scored)
+    assert sum(ids.n_unique() for ids in held) == scored["id"].n_unique()
+
+
+@pytest.mark.parametrize("kind", ["blur", "whole"])
+def test_the_noise_is_drawn_once_however_many_parties_ask(kind):
+    request = Request(kind, np.zeros(4000) if kind == "blur" else 4000, 10.0)
+    coordinator = Coordinator(Terms(1.0), "test", SCHEMA)
+    assert np.std(coordinator.answer([request] * 4)) == pytest.approx(10, rel=0.08)
+    with pytest.raises(RuntimeError, match="out of step"):
+        coordinator.answer([request, Request(kind, request.values, 7.0)])
+
+
+def test_a_workers_error_is_told_plainly(audit, scheduler):
+    Path("odd.csv").write_text("sex,repaid,score\nmale,yes,high\n")
+    flags = ["--score", "score", "--threshold", 0.5, "--scheduler", scheduler]
+    result = audit(*flags, data=["rows.csv", "odd.csv"])
+    assert (result.status, result.err) == (
+        2,
+        "error: Row 1 of 'score' holds 'high', which is no score.\n",
+    )
