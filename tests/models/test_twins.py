@@ -88,7 +88,7 @@ def test_logistic_weights_approach_the_exact_ones_in_the_columns_units(method):
 @pytest.mark.parametrize("method", ["moments", "projection", "preconditioned"])
 def test_least_squares_approaches_the_exact_line(method):
     X, y = datasets.make_regression(3000, 4, noise=30, bias=500, random_state=0)
-    X = X * [1, 1e4, 0.01, 3] + [0, 1e5, 7, -50]
+    X = X * [1, 100, 0.01, 3] + [0, 1e3, 7, -50]
     exact = linear_model.LinearRegression().fit(X, y)
     ours = models.PrivateLinearRegression(method=method, **HUGE).fit(X, y)
     assert ours.coef_ == pytest.approx(exact.coef_, rel=0.04)

@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from evenveil.mitigation.during.regression import FairRegression
     from evenveil.mitigation.during.reweighting import AdaptiveReweighing, FairBoosting
     from evenveil.mitigation.during.tree import FairTree
+    from evenveil.mitigation.private import (
+        FairMapping,
+        PrivateFairLogisticRegression,
+        ResponseThresholds,
+        SemiPrivateClassifier,
+        plan_selection,
+        select,
+    )
 
 __all__ = [
     "AdaptiveReweighing",
@@ -29,6 +37,7 @@ __all__ = [
     "CounterfactualClassifier",
     "FairBoosting",
     "FairLogisticRegression",
+    "FairMapping",
     "FairPolynomial",
     "FairPrototypes",
     "FairReduction",
@@ -41,10 +50,15 @@ __all__ = [
     "IndividualDebiasing",
     "MultiaccuracyBoost",
     "NeighbourSmoothing",
+    "PrivateFairLogisticRegression",
     "RejectOption",
     "Relabelling",
+    "ResponseThresholds",
     "Reweighing",
+    "SemiPrivateClassifier",
     "TwoStepClassifier",
+    "plan_selection",
+    "select",
 ]
 
 _HOMES = {
@@ -64,5 +78,13 @@ _HOMES = {
     "during.regression": ("FairRegression",),
     "during.reweighting": ("AdaptiveReweighing", "FairBoosting"),
     "during.tree": ("FairTree",),
+    "private": (
+        "FairMapping",
+        "PrivateFairLogisticRegression",
+        "ResponseThresholds",
+        "SemiPrivateClassifier",
+        "plan_selection",
+        "select",
+    ),
 }
 __getattr__ = lazy(__name__, _HOMES)

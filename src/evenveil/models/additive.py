@@ -15,23 +15,27 @@ from evenveil.models.learner import Binned, bin_rows, learn_scorecard
 from evenveil.models.lesson import Learned, Lesson
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.moments import unit_moments
 from evenveil.privacy.outline import discover_notation
 from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import clean
 from evenveil.tables.schema import Schema
 
 _CALIBRATION = 0.03
+_SIGNAL_FOR_TWO = 1_000
+_SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
 
 
 @dataclass(frozen=True)
 class Cards(Learned):
-    """A scorecard for each output."""
+    """A scorecard for each output, or for a number a few that add up."""
 
     cards: tuple[Scorecard, ...]
 
     def sound(self) -> bool:
         read = {column.name for card in self.cards for column in card.columns}
-        return len(self.cards) == self.outputs and read <= set(self.inputs.features)
+        enough = len(self.cards) == self.outputs or (bool(self.cards) and not self.labels)
+        return enough and read <= set(self.inputs.features)
 
 
 class SquaredLoss:
@@ -106,7 +110,8 @@ class PrivateScorecardRegressor(_Additive, Regressor):
 
     Privacy argument. That of `PrivateScorecardClassifier`, with a squared loss. The target is
     clamped to a declared or discovered range, and each row's gradient is clipped. Clipping pulls
-    the fit towards the median, so one last noisy mean of the errors moves it back.
+    the fit towards the median, so a noisy mean of the clamped errors moves it back. If the budget
+    is ample, a second scorecard is fitted to those errors, scaled by their noisy mean square.
 
     Parameters
     ----------
@@ -116,22 +121,26 @@ class PrivateScorecardRegressor(_Additive, Regressor):
 
     def predict(self, X: Any) -> Floats:
         """Return the fitted value of each row."""
-        return self._scores(X)[:, 0]
+        return np.asarray(self._scores(X).sum(axis=1))
 
     def _learn(self, lesson: Lesson, y: Any) -> Cards:
         values, target = lesson.numbers()
-        mean, square = (float(moment[0]) for moment in target.moments)
         budget, data = _binned(lesson)
-        scale = 1.3 / math.sqrt(max(square - mean**2, 1e-4))
-        targets = (values - mean) * scale
-        card = learn_scorecard(budget, budget.left * 0.98, data, SquaredLoss(targets), silent)
-        errors = targets - card.points(data.bins, data.count)
-        noisy = budget.sums("Centre the errors", budget.left, errors[:, None], 6.0)
-        trust = 1 / (1 + (noisy.sigma / lesson.rows / 0.1) ** 2)
-        shift = trust * float(noisy.arrays[0][0]) / lesson.rows
-        span = target.high - target.low
-        card = card.rescaled(span / scale, target.low + span * (mean + shift / scale))
-        return Cards(**lesson.done(), cards=(card,))
+        mean, square = (float(moment[0]) for moment in target.moments)
+        errors, spread = values - mean, math.sqrt(max(square - mean**2, 1e-4))
+        span, cards = target.high - target.low, []
+        for part in (0.25, 1.0) if lesson.signal() > _SIGNAL_FOR_TWO else (1.0,):
+            loss = SquaredLoss(errors * _SPREAD / spread)
+            card = learn_scorecard(budget, budget.left * part * 0.97, data, loss, silent)
+            card = card.rescaled(spread / _SPREAD, 0.0)
+            errors = errors - card.points(data.bins, data.count)
+            scaled = np.clip(errors / (3 * spread), -1, 1)[:, None]
+            means, squares, doubt = unit_moments(budget, 0.02 if part < 1 else budget.left, scaled)
+            shift = 3 * spread * float(means[0]) / (1 + (doubt / 0.03) ** 2)
+            cards.append(card.rescaled(span, span * shift))
+            errors, spread = errors - shift, 3 * spread * math.sqrt(squares[0] + doubt + 1e-4)
+        cards[0] = cards[0].rescaled(1.0, target.low + span * mean)
+        return Cards(**lesson.done(), cards=tuple(cards))
 
 
 def _binned(lesson: Lesson) -> tuple[Budget, Binned]:

@@ -120,17 +120,15 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = self.epsilon < 1e3 if _is_number(self.epsilon) else True
+        tags.classifier_tags.poor_score = not (
+            isinstance(self.epsilon, float) and self.epsilon > 1e3
+        )
         return tags
 
 
 @settings
 class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
     """Targets are clamped to a range that is declared or discovered."""
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
 
 
 def both_sides(scores: Floats) -> Floats:
@@ -141,7 +139,7 @@ def both_sides(scores: Floats) -> Floats:
 def against_rest(labels: Ints, classes: int) -> Floats:
     """Return a 0/1 column for each class, or for the second of two."""
     wanted = np.arange(classes) if classes > 2 else np.ones(1)
-    return (labels[:, None] == wanted).astype(np.float64)
+    return np.asarray(labels[:, None] == wanted, dtype=np.float64)
 
 
 def bins_of(encoding: Encoding, table: Table) -> Ints:

@@ -76,4 +76,4 @@ def _logs(counts: Floats, shares: Floats, rows: float, noise: float) -> Floats:
     """Smooth in proportion to the classes' sizes, so that an empty band favours none."""
     kept = [plausible(column, rows * share) for column, share in zip(counts.T, shares, strict=True)]
     smoothed = np.column_stack(kept) + (1 + noise) * len(shares) * shares
-    return np.log(smoothed / smoothed.sum(axis=0))
+    return np.asarray(np.log(smoothed / smoothed.sum(axis=0)))

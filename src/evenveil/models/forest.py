@@ -87,7 +87,7 @@ class PrivateForest(Classifier):
         splits, leaves = [], []
         for _ in range(rounds):
             nodes = budget.deal(len(labels), roots) if self.disjoint else np.zeros_like(labels)
-            levels = [np.empty((roots, 0, 3), dtype=np.int64)]
+            levels: list[Ints] = [np.empty((roots, 0, 3), dtype=np.int64)]
             for level, share in enumerate(parts):
                 width = roots << level
                 if greedy:
@@ -96,8 +96,8 @@ class PrivateForest(Classifier):
                     sides = candidates.sums(
                         offered, bins, nodes * classes + labels, width * classes
                     )
-                    scores = sum(_purity(side.reshape(width, classes, -1)) for side in sides)
-                    picked = offered[budget.choose_each(SPLITS, share, list(scores), 2.0)]
+                    left, right = (_purity(side.reshape(width, classes, -1)) for side in sides)
+                    picked = offered[budget.choose_each(SPLITS, share, list(left + right), 2.0)]
                 else:
                     picked = _at_random(candidates, width, rng)
                 nodes = children(bins, nodes, candidates.splits[picked])

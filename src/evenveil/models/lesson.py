@@ -118,7 +118,7 @@ class Lesson:
         self.labels = tuple(name for _, name in sorted(zip(typed, names, strict=True)))
         self.positive = self.labels.index(names[1])
         if len(names) == 2:
-            return (positives(self.table[target], names[1], 0) == self.positive).astype(np.intp)
+            return np.asarray(positives(self.table[target], names[1], 0) == self.positive, np.intp)
         places = keys(self.table[target]).positions(keys_of(self.labels))
         self.table = self.table.rows(places < len(names))
         return places[places < len(names)].astype(np.intp)

@@ -104,7 +104,8 @@ def typical_l1(encoding: Encoding, space: Space) -> float:
 
 def _solved(noisy: Noisy) -> Floats:
     (moments,) = noisy.arrays
-    return np.linalg.solve(repaired(moments[:-1, :-1], noisy.sigma), moments[:-1, -1])
+    weights = np.linalg.solve(repaired(moments[:-1, :-1], noisy.sigma), moments[:-1, -1])
+    return weights.astype(np.float64)
 
 
 def _preconditioned(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base.types import Floats, Mask
 from evenveil.privacy.encoding import Encoding
 
 _INTERCEPT = 0.5
@@ -51,7 +51,7 @@ def slack(signal: float) -> float:
     return float(np.clip((signal / 400) ** 0.25, 0.9, 6.0))
 
 
-def numeric_entries(encoding: Encoding) -> np.typing.NDArray[np.bool_]:
+def numeric_entries(encoding: Encoding) -> Mask:
     marks = [f.numeric and not place for f in encoding.fields for place in range(len(f.names))]
     return np.array(marks, dtype=bool)
 
@@ -90,7 +90,7 @@ class Waves:
 
     def vectors(self, entries: Floats) -> Floats:
         angles = entries @ self.frequencies
-        return np.hstack([np.cos(angles), np.sin(angles)]) / math.sqrt(angles.shape[1])
+        return np.asarray(np.hstack([np.cos(angles), np.sin(angles)]) / math.sqrt(angles.shape[1]))
 
 
 class DenseRows:

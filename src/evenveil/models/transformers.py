@@ -41,7 +41,8 @@ class Affine(Learned):
     def sound(self) -> bool:
         shape = (self.encoding.width,)
         if self.axes is not None and (
-            self.axes.shape[1:] != shape or np.shape(self.variances) != (len(self.axes) + 1,)
+            self.axes.shape[1:] != shape
+            or getattr(self.variances, "shape", 0) != (len(self.axes) + 1,)
         ):
             return False
         return self.centre.shape == self.scale.shape == shape and bool(np.all(self.scale > 0))

@@ -38,7 +38,8 @@ class Trees(Learned):
     def scores(self, bins: Ints) -> Floats:
         total = np.tile(self.base, (bins.shape[1], 1))
         for splits, leaves in zip(self.splits, self.leaves, strict=True):
-            nodes, width = np.zeros(bins.shape[1], dtype=np.intp), 1
+            nodes: Ints = np.zeros(bins.shape[1], dtype=np.intp)
+            width = 1
             while width < len(leaves):
                 nodes, width = children(bins, nodes, splits[width - 1 : 2 * width - 1]), 2 * width
             total += leaves[nodes]
@@ -62,9 +63,7 @@ class Candidates:
         listed, shares = [], []
         for place, field in enumerate(encoding.fields):
             ordered, size = field.bins.intervals, len(field.bins)
-            cuts = (
-                np.flatnonzero(np.diff(runs(field.shares[:ordered], thresholds))) if ordered else []
-            )
+            cuts = np.flatnonzero(np.diff(runs(field.shares[:ordered], thresholds)))
             spans = [(0, int(cut) + 1) for cut in cuts]
             spans += [(p, p + 1) for p in range(ordered, size) if field.shares[p] > 2e-3]
             for low, high in spans or [(0, 1)]:

@@ -90,23 +90,30 @@ def sketch_columns(
 def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
     low, high, noise = 0.0, 1.0, sketch.noise
     if sketch.type != "category":
-        low, high = _range(sketch, noise)
+        (low, high), bulk = (
+            _range(sketch, noise, 0.0),
+            _range(sketch, noise, sketch.rows.sum() / 2000),
+        )
+        if 0 < bulk[1] - bulk[0] < (high - low) / 10:  # a few stray values would squash the rest
+            low, high = bulk
         if column.low is not None and column.high is not None:
             low, high = column.low, column.high
         if high - low <= abs(low) * 1e-12:
             high = low + max(1.0, abs(low) * 1e-9)
-        if len(sketch.bounds) < _INTERVALS:
-            sketch = sketch.finer(_INTERVALS)
+        intervals = _INTERVALS * (4 if sketch.rows.sum() > 1_000 * noise else 1)
+        if len(sketch.bounds) < intervals:
+            sketch = sketch.finer(intervals)
     missing = sketch.rows[sketch.bins.other :].sum()
     flagged = sketch.type != "category" and missing > max(4 * noise, sketch.rows.sum() / 500)
     shares = (sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum()
     return Field(sketch.bins, float(low), float(high), shares, bool(flagged), in_buckets)
 
 
-def _range(sketch: Sketch, noise: float) -> tuple[float, float]:
-    """Leave out the intervals at either end that, even together, may hold only noise."""
+def _range(sketch: Sketch, noise: float, strays: float) -> tuple[float, float]:
+    """Leave out the intervals at either end that, even together, may be noise and `strays`."""
     rows, bounds, whole = sketch.interval_rows, sketch.bounds, sketch.type == "whole"
-    excess, least = rows - 0.7 * noise, 2.5 * noise + 0.5  # empty intervals average 0.4·noise
+    excess = rows - 0.7 * noise  # empty intervals average 0.4·noise
+    least = 2.5 * noise + 0.5 + strays
     if len(rows) > 4 and noise > 0.5:
         excess[[0, -1]] = 0.0  # they have gathered the noise of all that was shed beyond them
     from_left, from_right = np.cumsum(excess) > least, np.cumsum(excess[::-1]) > least

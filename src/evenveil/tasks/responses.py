@@ -12,6 +12,7 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question, audit_table
 from evenveil.tasks.audit.coding import code
+from evenveil.tasks.audit.features import diagnose
 from evenveil.tasks.audit.findings import findings
 from evenveil.tasks.audit.looks import Exact
 
@@ -29,13 +30,14 @@ def audit_answers(table: Table, question: Question, groups: Sequence[str], terms
     exact = audit_table(lambda: table, question, Schema(), None)
     look = _Corrected(InMemory(table), question, Schema())
     look.responses = responses
-    found = findings(look, question, code(look, question)).result
+    found = findings(look, question, code(look, question))
     note = "The groups were given by randomised response. Their figures are corrected estimates."
     kept = {key: exact[key] for key in ("format", "kind", "target", "positive", "weight", "law")}
     return {
         **kept,
         **guarantee_json(responses.guarantee),
-        **found,
+        **found.result,
+        "diagnosis": diagnose(question, found, []),
         **{key: exact[key] for key in ("overall",) if key in exact},
         "notes": [note, *exact["notes"]],
     }

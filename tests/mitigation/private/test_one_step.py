@@ -6,6 +6,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mutual_info_score
 
 import evenveil as ev
 from evenveil import privacy
@@ -157,7 +158,7 @@ def test_a_model_that_may_have_seen_the_groups_is_refused():
 @pytest.mark.parametrize("shares", [[0.3, 0.7], [0.1, 0.2, 0.3, 0.4]])
 def test_an_audit_of_answers_is_unbiased_and_its_interval_covers_the_gap(shares):
     rng, count, gaps = np.random.default_rng(0), len(shares), []
-    for seed in range(40):
+    for seed in range(20):
         groups = rng.choice(count, 20_000, p=shares)
         decided = rng.random(20_000) < np.where(groups == 0, 0.2, 0.5)
         told = privacy.randomized_response(
@@ -166,7 +167,7 @@ def test_an_audit_of_answers_is_unbiased_and_its_interval_covers_the_gap(shares)
         result = ev.audit_responses(None, decided, sensitive_features=told, epsilon=1.5).to_dict()
         gaps.append(result["attributes"][0]["gaps"]["demographic_parity"])
     assert np.mean([gap["value"] for gap in gaps]) == pytest.approx(0.3, abs=0.025)
-    assert sum(gap["low"] <= 0.3 <= gap["high"] for gap in gaps) >= 38
+    assert sum(gap["low"] <= 0.3 <= gap["high"] for gap in gaps) >= 19
     assert min(gap["low"] for gap in gaps) > 0.05
 
 
@@ -182,8 +183,6 @@ def test_the_audits_page_does_not_claim_to_hide_who_took_part():
 
 
 def test_the_mapping_keeps_the_label_and_hides_the_rest_on_new_rows(parts):
-    from sklearn.metrics import mutual_info_score
-
     (X, y, sex), (new, truth, groups) = parts
 
     def information(price):

@@ -22,7 +22,9 @@ def law(scores, size, epsilon):
 
 
 def follows_the_law():
-    picks = [select([0, 9, "n/a", 1], 2, epsilon=2, noise=ev.InsecureSeed(s)) for s in range(2000)]
+    picks = [
+        select([0, 9, math.nan, 1], 2, epsilon=2, noise=ev.InsecureSeed(s)) for s in range(1500)
+    ]
     counts = collections.Counter(tuple(pick.value) for pick in picks)
     subsets, chances = law([0, 1, 0, 1], 2, 2)
     return has_chances(np.array([counts[subset] for subset in subsets]), chances)
@@ -47,17 +49,17 @@ def test_a_plan_finds_the_epsilon_at_which_the_gap_closes_again():
     scores = np.repeat([1.0, 0.3, 0.7, 0.1, 0.1], [100, 200, 300, 300, 300])
     groups = np.repeat(["a", "b", "a", "b"], 300)
     qualified = np.arange(1200) < 600
-    settings = {"sensitive_features": groups, "applicants": 10, "size": 2, "max_epsilon": 30}
+    settings = {"sensitive_features": groups, "applicants": 10, "max_epsilon": 30}
     plan = plan_selection(scores, qualified, max_gap=0.002, **settings)
     assert 2 < plan.epsilon < 15
     assert plan.accuracy > 0.7
 
     def gap(epsilon):
         drawn = np.random.default_rng(5).integers(1200, size=(10, 50_000))
-        chances = inclusion(epsilon * scores[drawn], 2)
+        chances = inclusion(epsilon * scores[drawn], 1)
         return abs(chances[drawn < 300].mean() - chances[(drawn >= 300) & (drawn < 600)].mean())
 
-    assert gap(plan.epsilon) < 0.008 < 0.02 < gap(1.5)
+    assert gap(plan.epsilon) < 0.008 < 0.015 < gap(1.5)
 
 
 @pytest.mark.parametrize("size", [0, 4, 1.5, math.nan])

@@ -38,7 +38,7 @@ def best_ratios(sums: Floats) -> tuple[Floats, Floats]:
 def prices(shares: Floats, ratios: Floats) -> Floats:
     """Return at [rate, group] the slope of a row's penalty in its chance of approval."""
     terms = 2 * ratios - (shares * ratios**2).sum(axis=1, keepdims=True)
-    return terms[..., 1] - terms[..., 0]
+    return np.asarray(terms[..., 1] - terms[..., 0])
 
 
 class NoisyDependence:

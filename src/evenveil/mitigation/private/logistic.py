@@ -174,7 +174,7 @@ def _functional(
     (moments,) = noisy.arrays
     curvature, pull = repaired(moments[:-1, :-1], noisy.sigma), moments[:-1, -1] * 2 / _LABEL
     if shape[1] < 2:
-        return np.linalg.solve(curvature, pull)
+        return np.linalg.solve(curvature, pull).astype(np.float64)
 
     longest = 1.5 * room * (l1 if budget.order == 1 else 1.0)
     name, size = "Sum each group's features", math.prod(shape)

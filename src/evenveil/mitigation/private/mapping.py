@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 from scipy.special import softmax, xlogy
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
@@ -97,8 +98,8 @@ class FairMapping(Transformer):
         projection, centres = _cells(study.matrix, np.hstack(marks), self.n_cells, study.rng)
         cells = pairwise_distances_argmin(study.matrix @ projection, centres)
         joints = [np.full((len(centres), mark.shape[1]), 1e-9) for mark in marks]
-        for joint, column in zip(joints, codes, strict=True):
-            np.add.at(joint, (cells, column), 1.0)
+        for joint, values in zip(joints, codes, strict=True):
+            np.add.at(joint, (cells, values), 1.0)
             joint /= joint.sum()
         worth = np.array([1.0, -self.privacy, -self.penalty])
         found = [_climb(joints, worth, self.n_components, study.rng) for _ in range(3)]
@@ -126,7 +127,7 @@ class FairMapping(Transformer):
         batch, state = Batch(self, X, None, ids), self._state
         cells = pairwise_distances_argmin(batch.matrix @ state.projection, state.centres)
         passed = batch.draws(np.arange(len(batch)))[:, None] >= state.chances.cumsum(axis=1)[cells]
-        return np.eye(state.chances.shape[1])[passed[:, :-1].sum(axis=1)]
+        return np.asarray(np.eye(state.chances.shape[1])[passed[:, :-1].sum(axis=1)])
 
     def _names(self) -> Sequence[str]:
         return [f"code {number + 1}" for number in range(self._state.chances.shape[1])]
@@ -141,14 +142,14 @@ def _cells(
     rows: Floats, marks: Floats, most: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Keep each distinct row if there are few. Else cluster what they predict of the `marks`."""
-    _, firsts = np.unique(rows @ rng.normal(size=rows.shape[1]).round(3), return_index=True)
-    if len(firsts) <= most:
-        return np.eye(rows.shape[1]), rows[firsts]
+    distinct = pl.DataFrame(rows).unique(maintain_order=True)
+    if len(distinct) <= most:
+        return np.eye(rows.shape[1]), distinct.to_numpy(order="c")
     projection = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T @ marks)
     points = rows @ projection
     count = min(most, len(np.unique(points.round(9), axis=0)))
     means = KMeans(count, max_iter=30, random_state=int(rng.integers(2**31))).fit(points)
-    return projection, means.cluster_centers_
+    return projection.astype(np.float64), means.cluster_centers_
 
 
 def _climb(

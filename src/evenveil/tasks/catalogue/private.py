@@ -53,7 +53,7 @@ def _learner(
 def _both(
     name: str, attribute: str, papers: str, summary: str, guarantee: str, **settings: Any
 ) -> Method:
-    home = f"evenveil.mitigation.private:{attribute}"
+    home = f"evenveil.mitigation:{attribute}"
     cited, kind, area = tuple(papers.split(", ")), _KINDS.get(attribute), "private and fair"
     trainable = kind is not None and guarantee != "none"
     return Method(name, area, home, cited, guarantee, "after", summary, trainable, kind, settings)
