@@ -88,6 +88,17 @@ class Adam:
         self._inner.step()
 
 
+def check_training(model: Any) -> None:
+    require("torch", "torch")
+    if not isinstance(model.hidden, tuple | list):
+        raise InputError("hidden must list the width of each hidden layer, such as (64,).")
+    for width in model.hidden:
+        check_number("Each of hidden", width, 1, 10_000)
+    check_number("steps", model.steps, 1)
+    check_number("batch_size", model.batch_size, 2)
+    check_number("learning_rate", model.learning_rate, 1e-9, 10.0)
+
+
 @settings
 class Trained(Mitigation):
     """The settings of any network."""
@@ -98,14 +109,7 @@ class Trained(Mitigation):
     learning_rate: float = 0.005
 
     def _check(self) -> None:
-        require("torch", "torch")
-        if not isinstance(self.hidden, tuple | list):
-            raise InputError("hidden must list the width of each hidden layer, such as (64,).")
-        for width in self.hidden:
-            check_number("Each of hidden", width, 1, 10_000)
-        check_number("steps", self.steps, 1)
-        check_number("batch_size", self.batch_size, 2)
-        check_number("learning_rate", self.learning_rate, 1e-9, 10.0)
+        check_training(self)
 
     def _batches(self, rows: int, rng: np.random.Generator) -> Iterator[Ints]:
         return (rng.integers(rows, size=self.batch_size) for _ in range(self.steps))
