@@ -1,6 +1,6 @@
 """Fair assignment beside the whole programme in HiGHS, its growth, and every method on Adult.
 
-Run it from the repository's root as `python -m benchmarks.clustering`. Times are processor seconds.
+Run it from the root with `PYTHONPATH=.`. Times are processor seconds.
 """
 
 import resource
@@ -11,9 +11,9 @@ from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
+from real_tables import adult
 from sklearn.cluster import KMeans
 
-from benchmarks.real_tables import adult
 from evenveil.cluster import FairKMeans
 from evenveil.cluster.assignment import Assigner
 from evenveil.cluster.geometry import costs_of
@@ -55,7 +55,8 @@ def growth(rows):
     return f"FairKMeans on {rows:,} rows: {seconds:.1f} s, {memory:,.0f} MB"
 
 
-def methods(X, sex):
+def methods(raw, sex):
+    X = raw / (unit := raw.std(axis=0))
     plain = KMeans(6, n_init=10, random_state=0)
     models = {m.name: m.make(n_clusters=6) for m in METHODS if m.name not in UNSUITED}
     print("| Method | Cost | Balance | Rows beyond bounds | Worst group's cost | Seconds |")
@@ -63,8 +64,12 @@ def methods(X, sex):
         runs, groups = [], {"sensitive_features": sex}
         for seed in range(5 if name.startswith("private") else 1):
             model.set_params(random_state=seed)
-            labels, seconds = timed(model.fit_predict, X, **({} if model is plain else groups))
-            centres = model.cluster_centers_
+            if hasattr(model, "scale"):  # an exact scaler in front would leak
+                labels, seconds = timed(model.set_params(scale=True).fit_predict, raw, **groups)
+                centres = model.cluster_centers_ / unit
+            else:
+                labels, seconds = timed(model.fit_predict, X, **({} if model is plain else groups))
+                centres = model.cluster_centers_
             cost = np.square(X - centres[labels]).sum() / plain.inertia_
             fair = cluster_balance(labels, **groups), representation_violation(labels, **groups)
             runs.append([cost, *fair, social_cost(X, labels, centers=centres, **groups), seconds])
@@ -79,7 +84,6 @@ if __name__ == "__main__":
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             print(fresh.submit(growth, size).result())
     train = adult()[0]
-    points = train.X[COLUMNS].to_numpy(float)
-    points, sex = (points - points.mean(axis=0)) / points.std(axis=0), train.groups.to_numpy(str)
-    assignment(points[:30_000], sex[:30_000])
+    points, sex = train.X[COLUMNS].to_numpy(float), train.groups.to_numpy(str)
+    assignment(points[:30_000] / points.std(axis=0), sex[:30_000])
     methods(points, sex)

@@ -56,7 +56,11 @@ def test_a_european_file_gives_the_same_clusters(cli, people):
 
 @pytest.mark.parametrize(
     "method",
-    [m for m in METHODS if m.guarantee == "none" or m.kind == "private_k_means"],
+    [
+        m
+        for m in METHODS
+        if m.kind == "private_k_means" or (m.guarantee == "none" and "deep" not in m.name)
+    ],
     ids=lambda m: m.name,
 )
 def test_every_method_runs(cli, people, method):

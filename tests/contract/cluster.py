@@ -8,6 +8,9 @@ _NO_LABELS = "A private fit keeps no row's label."
 _WORDS = "A word in a column of numbers is an InputError, or is ignored under privacy."
 
 SETTINGS = {m.name: {"n_clusters": 3} for m in METHODS if "correlation" not in m.name}
+SETTINGS |= {
+    m.name: {"n_clusters": 3, "steps": 20, "batch_size": 32} for m in METHODS if "deep" in m.name
+}
 EXCUSED = {
     m.name: {"check_dtype_object": _WORDS}
     | ({} if m.guarantee == "none" else {"check_clustering": _NO_LABELS})

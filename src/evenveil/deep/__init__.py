@@ -7,8 +7,10 @@ from evenveil._base.exports import lazy
 if TYPE_CHECKING:
     from evenveil.deep.autoencoder import FairAutoencoder
     from evenveil.deep.classifier import FairNetwork
+    from evenveil.deep.clustering import DeepFairClustering
 
 __all__ = [
+    "DeepFairClustering",
     "FairAutoencoder",
     "FairNetwork",
 ]
@@ -16,5 +18,6 @@ __all__ = [
 _HOMES = {
     "autoencoder": ("FairAutoencoder",),
     "classifier": ("FairNetwork",),
+    "clustering": ("DeepFairClustering",),
 }
 __getattr__ = lazy(__name__, _HOMES)

@@ -12,15 +12,19 @@ from evenveil._base.types import Floats, Ints
 from evenveil.cluster.geometry import Random, sums_by
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph
 from evenveil.models.estimator import Estimator
-from evenveil.privacy.edges import EdgeTerms, edge_guarantee
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.special import respond
+from evenveil.privacy.units import UnitTerms, unit_guarantee
 from evenveil.store.interface import Inputs
 from evenveil.tables.schema import Schema
 
 MAX_NODES = 5_000
 _SWEEPS = 30
+_EDGES = (
+    "Only each single edge is protected. The nodes, their order and whatever else is known of them "
+    "are not, and neither is what a node's many edges show together."
+)
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,13 @@ class PrivateCorrelationClustering(ClusterMixin, Estimator):  # type: ignore[mis
         graph, random = read_graph(X), check_random_state(self.random_state)
         if (size := graph.shape[0]) > MAX_NODES:
             raise InputError(f"Every pair gets noise, so the limit is {MAX_NODES:,} nodes.")
-        terms = EdgeTerms(self.epsilon, 0.0, ledger=self.ledger, noise=self.noise)
+        terms = UnitTerms(self.epsilon, 0.0, ledger=self.ledger, noise=self.noise)
         budget = PureBudget(terms, "private correlation clustering", Schema(public=True))
         pairs, signs = np.tri(size, k=-1, dtype=bool), np.zeros((size, size))
         joined = (graph > 0).toarray()[pairs].astype(np.int8)
         signs[pairs] = 2 * respond(budget, "Release a synthetic graph", joined, 2) - 1
         labels = agreeing_labels(signs + signs.T, random)
-        return self._adopt(Partition(NO_COLUMNS, edge_guarantee(budget), labels))
+        return self._adopt(Partition(NO_COLUMNS, unit_guarantee(budget, _EDGES), labels))
 
     def _adopt(self, state: Any) -> Self:
         self.labels_ = state.labels

@@ -180,7 +180,7 @@ class PrivateKMeans(PrivatePlacer):
         attributes = discover_outline(budget, table, [], names, schema, rows, 0.08)[1]
         features = sample.inputs.features
         encoding = discover_encoding(budget, table, features, schema, rows, notes.append)
-        space, marks = released_space(encoding, self.scale, notes.append)
+        space, marks = released_space(encoding, schema, self.scale, notes.append)
         slots = slots_of(attributes, [table[name] for name in names], len(table))
         return Hidden(budget, space.points(table), slots, space, tuple(attributes), rows), marks
 
@@ -192,7 +192,7 @@ class PrivateKMeans(PrivatePlacer):
         if self.method == "tree":
             cloud, steps = tree_cloud(hidden, marks, blind * 0.6, random), [0.12, 0.22]
         elif self.method == "grid":
-            cloud, steps = grid_cloud(hidden, blind * 0.6, random), [0.12, 0.22]
+            cloud, steps = grid_cloud(hidden, marks, blind * 0.6, random), [0.12, 0.22]
         else:
             cloud, steps = marginal_cloud(marks, random), [0.1, 0.1, 0.12, 0.14, 0.18, 0.3]
         centres = plain_centres(cloud, self.n_clusters, random, self.objective)

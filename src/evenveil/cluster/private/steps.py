@@ -17,7 +17,7 @@ from evenveil.privacy.spending import Noisy, Spending
 from evenveil.tables.groups import Attribute
 
 _MOVE = "Move the centres"
-_DECADES = 4
+_DECADES = 5
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Hidden:
         """Pick a length that this `level` of the offsets stay within."""
         lengths = np.linalg.norm(self.points - centres[labels], self.budget.order, axis=1)
         scaled = 1 + np.log10(lengths / self.diameter + 1e-300) / _DECADES
-        found = quantile_of(self.budget, "Choose how far to clip", share, scaled, level, 80)
-        return float(self.diameter * 10 ** (_DECADES * (found - 1 + 1 / 80)))
+        found = quantile_of(self.budget, "Choose how far to clip", share, scaled, level, 100)
+        return float(self.diameter * 10 ** (_DECADES * (found - 1 + 1 / 100)))
 
     def step(self, centres: Floats, labels: Ints, radius: float, share: float) -> Floats:
         """Move each centre to the mean of its rows, those beyond `radius` weighing less.

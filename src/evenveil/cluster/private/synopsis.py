@@ -16,6 +16,7 @@ from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.space import LARGEST, Space
 from evenveil.privacy.encoding import Encoding, Field
 from evenveil.privacy.grid import plausible
+from evenveil.tables.schema import Schema
 
 CLOUD = 12_000
 _MARKS = 512
@@ -25,7 +26,7 @@ _STEP = "Count the rows in each cell"
 
 
 def released_space(
-    encoding: Encoding, scale: bool, note: Callable[[str], None]
+    encoding: Encoding, schema: Schema, scale: bool, note: Callable[[str], None]
 ) -> tuple[Space, Floats]:
     """Return the columns of numbers, and evenly spaced quantiles of each as points have them."""
     fields: Sequence[Field] = [field for field in encoding.fields if field.numeric]
@@ -42,6 +43,11 @@ def released_space(
     unit = spread if scale else np.ones(len(fields))
     names = tuple(field.bins.name for field in fields)
     dates = tuple(field.bins.name for field in fields if field.bins.type == "date")
+    # Thin tails lie beyond what was discovered. Offsets are clipped anyway, so leave room for them.
+    room = np.array([0 if schema.column(name).high is not None else 8 for name in names]) * (
+        high - low
+    )
+    low, high = np.where(low == 0, 0, low - room), high + room
     space = Space(names, encoding.notation, low, high, marks.mean(axis=1), unit, dates)
     return space, marks / unit[:, None]
 
@@ -68,9 +74,9 @@ def marginal_cloud(marks: Floats, random: Random) -> Floats:
     )
 
 
-def grid_cloud(hidden: Hidden, share: float, random: Random) -> Floats:
+def grid_cloud(hidden: Hidden, marks: Floats, share: float, random: Random) -> Floats:
     """Count the rows in a uniform grid, sized as by Su, Cao, Li, Bertino and Jin (2016)."""
-    low, high, width = *hidden.box, hidden.width
+    low, high, width = marks[:, 0], marks[:, -1], hidden.width
     signal = hidden.rows * np.sqrt(2) / hidden.budget.deviation(share)
     wanted, cuts = min((signal / 10) ** (2 * width / (2 + width)), _MOST_CELLS), np.ones(width, int)
     while (
@@ -79,7 +85,7 @@ def grid_cloud(hidden: Hidden, share: float, random: Random) -> Floats:
     ):
         cuts += extra
     step, strides = (high - low) / cuts, np.cumprod(cuts) // cuts
-    cells = np.minimum((hidden.points - low) / step.clip(1e-300), cuts - 1).astype(int) @ strides
+    cells = ((hidden.points - low) / step.clip(1e-100)).clip(0, cuts - 1).astype(int) @ strides
     counts = hidden.budget.histograms(_STEP, share, [(cells, int(np.prod(cuts)))]).arrays[0]
     places = draw(plausible(counts, hidden.rows), random)[:, None] // strides % cuts
     return np.asarray(low + step * (places + random.uniform(size=places.shape)))

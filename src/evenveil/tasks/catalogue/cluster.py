@@ -1,15 +1,14 @@
 """Clustering."""
 
-from typing import Any
+from evenveil.tasks.catalogue.shorthand import entries
 
-from evenveil.tasks.catalogue.method import Method
-
-AREA = "clustering"
 DEFAULT_CLUSTERER = "fair-k-means"
 DEFAULT_PRIVATE_CLUSTERER = "private-fair-k-means"
 
 _ROWS = "(epsilon, delta)-DP or pure DP for a row or a person; labels are not covered"
+_DEEP = "evenveil.deep:DeepFairClustering"
 _KINDS = {
+    _DEEP: ("deep_fair_clustering", "none"),
     "FairKMeans": ("fair_k_means", "none"),
     "FairletClustering": ("fairlet_clustering", "none"),
     "AntidoteKMeans": ("antidote_k_means", "none"),
@@ -22,16 +21,7 @@ _KINDS = {
     "PrivateSubspaceClustering": ("private_subspace_clustering", _ROWS),
     "PrivateCorrelationClustering": ("private_correlation_clustering", "pure DP for an edge"),
 }
-
-
-def _entry(name: str, made: str, papers: str, summary: str, **settings: Any) -> Method:
-    """`papers` starts with "after" where the code departs from them."""
-    (kind, guarantee), cited = _KINDS[made], papers.removeprefix("after ")
-    fidelity = "reproduces" if cited == papers else "after"
-    home = f"evenveil.{'deep' if made.startswith('Deep') else 'cluster'}:{made}"
-    listed = tuple(cited.split(", "))
-    return Method(name, AREA, home, listed, guarantee, fidelity, summary, False, kind, settings)
-
+_entry = entries("clustering", "evenveil.cluster", _KINDS)
 
 METHODS = (
     _entry(
@@ -146,6 +136,26 @@ METHODS = (
         "FuzzyKMeans",
         "after Anderson 2020, Dwork 2012",
         "Soft assignments that are alike for rows that are close.",
+    ),
+    _entry(
+        "deep-adversarial-clustering",
+        _DEEP,
+        "after Li 2020",
+        "Hides the group from an adversary that sees the soft assignment.",
+        penalty="adversary",
+    ),
+    _entry(
+        "deep-balanced-clustering",
+        _DEEP,
+        "after Zhang 2021",
+        "Pulls deep clusters towards the nearest balanced assignment.",
+    ),
+    _entry(
+        "deep-sinkhorn-clustering",
+        _DEEP,
+        "after Chai n.d.",
+        "Aligns the groups' laws of soft assignments.",
+        penalty="sinkhorn",
     ),
     _entry(
         DEFAULT_PRIVATE_CLUSTERER,

@@ -1,0 +1,74 @@
+"""What agents share that hide each episode from all other users."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from evenveil._base.checks import check_number
+from evenveil._base.types import Floats
+from evenveil.privacy.continual import RunningSum
+from evenveil.privacy.units import UnitTerms
+from evenveil.rl.agents.base import Agent, Move
+from evenveil.rl.policy import Rewards
+
+_JOINT = (
+    "The actions within an episode depend on its own states, and are not covered: show them to "
+    "that user only. The number of episodes is public, and no episode changes how the environment "
+    "treats later ones."
+)
+
+
+class PrivateAgent(Agent):
+    """An episode is one user's. It is read only by `_vector`, and the policy follows from sums."""
+
+    def _open(
+        self,
+        terms: tuple[float, float, Any, Any],
+        batch_size: int,
+        reward_range: Any,
+        size: int,
+        clip: float,
+        levels: int,
+    ) -> None:
+        self.epsilon, self.delta, ledger, noise = terms
+        self.batch_size = int(check_number("batch_size", batch_size, 1))
+        self._rewards, self.reward_range = Rewards(reward_range), reward_range
+        protected = ("states", "actions", "rewards")
+        agreed = UnitTerms(self.epsilon, self.delta, None, 1, ledger, noise, protected, "episode")
+        self._totals = self._protect(
+            RunningSum(agreed, type(self).__name__, size, clip, levels, _JOINT)
+        )
+
+    def learn(self, env: Any, episodes: int) -> Self:
+        """Play more episodes, with new users, and improve the policy after each batch."""
+        self._check(env, episodes)
+        for done in range(1, episodes + 1):
+            moves = self._play(env, lambda state, step: self._chances(self._known(state), step))
+            self._totals.add(self._vector(*self._columns(moves)))
+            if done % self.batch_size == 0 or done == episodes:
+                self._totals.close()
+                self._improve(*self._totals.total)
+        return self
+
+    def _known(self, state: Any) -> int:
+        """No observation may make a private run fail."""
+        return int(state) if state in range(self.n_states) else 0
+
+    def _columns(self, moves: list[Move]) -> tuple[Any, ...]:
+        rows = [
+            (
+                self._known(m.state),
+                m.action,
+                self._rewards.read(m.reward, True),
+                self._known(m.after),
+                not m.ended,
+            )
+            for m in moves
+        ]
+        return tuple(map(np.array, zip(*rows, strict=True)))
+
+    def _vector(self, states: Any, actions: Any, rewards: Any, afters: Any, going: Any) -> Floats:
+        raise NotImplementedError
+
+    def _improve(self, total: Floats, sigma: float) -> None:
+        raise NotImplementedError
