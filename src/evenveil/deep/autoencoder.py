@@ -88,6 +88,8 @@ class FairAutoencoder(Trained, Transformer):
             # Standardised, so that shrinking a direction does not hide the group in it.
             turned = (mean - mean.mean(dim=0)) / (mean.std(dim=0) + 1e-6) @ waves
             phases = torch.cat([turned.cos(), turned.sin()], dim=1) / _WAVES**0.5
+            # The direction that tells of the label is the one that a later model will use.
+            phases = torch.cat([phases, judge(mean).softmax(dim=1)], dim=1)
             apart = s.T @ (phases - phases.mean(dim=0)) / (s.sum(dim=0)[:, None] + 1)
             return bound.mean() + 500 * self.strength * (apart.square().sum(dim=1) @ s.mean(dim=0))
 

@@ -39,27 +39,30 @@ class Plain:
 
 
 class Adversary(Plain):
-    """An adversary guesses the group from the score. The network never moves so as to help it,
+    """A linear adversary guesses the group from the score. The network never moves to help it,
     and moves against it by a weight that grows while the gap is too wide."""
 
     def prepare(self, rate: float, steps: int) -> None:
         parity = self.parity
-        self._guesser = Network([3, 16, int(parity.group.max()) + 1], self.study.rng)
-        self._optimiser = Adam([self._guesser], 4 * rate, steps)
+        self._guesser = Network([3, int(parity.group.max()) + 1], self.study.rng)
+        self._optimiser = Adam([self._guesser], 10 * rate, steps, 1.0)
         self._groups = torch.from_numpy(np.append(parity.group, -100)[parity.cells])
         # Each cell counts alike, so a small group is as well worth guessing as a large one.
         self._weights = tensor(parity.by_row(len(parity.cells) / parity.sizes / parity.count))
         self._given = tensor(np.append(parity.rate, 0)[parity.cells])
-        self._weight = self.strength
+        self._weight, self._usual = self.strength / 4, np.zeros(parity.count)
 
     def review(self, margins: Floats, max_gap: float) -> None:
-        excess = self.parity.gap(margins > 0) - max_gap
+        ahead = self.parity.ahead(margins > 0)
+        self._usual += (ahead - self._usual) * (0.5 if not self._usual.any() else 0.01)
+        gap = self.parity.gap(margins > 0)
+        excess = gap - max_gap if ahead @ self._usual > 0 else -gap  # or it has gone too far
         self._weight *= float(np.exp(np.clip(8 * excess, -0.2, 0.2)))
-        self._weight = min(self._weight, 30 * self.strength)
+        self._weight = min(self._weight, 10 * self.strength)
 
     def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
-        seen, given = torch.sigmoid(3 * margins), self._given[rows]
-        guesses = self._guesser(torch.stack([seen, seen * given, seen * (1 - given)], dim=1))
+        seen, given = torch.tanh(1.5 * margins), self._given[rows]
+        guesses = self._guesser(torch.stack([given, seen * given, seen * (1 - given)], dim=1))
         misses = cross_entropy(guesses, self._groups[rows], reduction="none")
         miss = (misses * self._weights[rows]).mean()
         slopes, helpful = super().slopes(rows, features, margins, optimiser), optimiser.slopes(miss)
@@ -93,7 +96,7 @@ class Reweighter(Plain):
 
     def prepare(self, rate: float, steps: int) -> None:
         self._judge = Network([self.study.matrix.shape[1] + 1, 1], self.study.rng)
-        self._optimiser = Adam([self._judge], rate, steps)
+        self._optimiser = Adam([self._judge], rate, steps, 0.7)  # or it fixes on one kind for good
 
     def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
         judged = torch.sigmoid(self._judge(torch.column_stack([features, self.labels[rows]])))[:, 0]

@@ -19,6 +19,9 @@ from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import SELECTION, Rate, Tally, z_score
 from evenveil.mitigation.smoothing import smoothed
 
+Limit = tuple[Floats, Floats]
+"""Weights of `[group, bin]` approvals, and a bound on each group's sum or one on the whole."""
+
 _SURE = 0.02  # a rate known this well is held to its constraint at any cost in accuracy
 
 
@@ -124,15 +127,13 @@ class RuleSolver:
         approval[self._groups] = chosen
         return approval
 
-    def _hard_limits(self, groups: Floats, mix: Floats) -> list[tuple[Any, Floats]]:
-        """Return each (A, b) for which A·approvals ≤ b must hold."""
+    def _hard_limits(self, groups: Floats, mix: Floats) -> list[Limit]:
         wishes, limits = self._wishes, []
         if wishes.most_selected is not None:
-            shares = groups.sum(axis=1).reshape(1, -1) / groups.sum()
-            limits.append((sparse.csr_array(shares), np.array([wishes.most_selected])))
+            limits.append((groups.sum(axis=1) / groups.sum(), np.array([wishes.most_selected])))
         if wishes.floor is not None:
             floors = mix @ self.baseline()[0] if wishes.floor == "baseline" else wishes.floor
-            limits.append((-_each(mix), -np.full(len(mix), floors)))
+            limits.append((-mix, -np.full(len(mix), floors)))
         return limits
 
 
@@ -140,12 +141,6 @@ def _mix(table: Floats, rate: Rate) -> Floats:
     """Return how the rows that `rate` is about are spread over the bins."""
     rows = table[..., [label for label in rate.labels if label <= POSITIVE], :].sum(axis=-2)
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
-
-
-def _each(mix: Floats) -> Any:
-    """Return the matrix that turns all approvals into each group's rate."""
-    ends = np.arange(0, mix.size + 1, mix.shape[1])
-    return sparse.csr_array((mix.ravel(), np.arange(mix.size), ends))
 
 
 def _best_cut(gains: Floats) -> Floats:
@@ -165,30 +160,57 @@ def _programme(
     slack: Floats,
     prices: Floats,
     shared: bool,
-    hard: Sequence[tuple[Any, Floats]],
+    hard: Sequence[Limit],
 ) -> tuple[Floats, Any]:
     """Return the best approvals, and the common value of each rate.
 
-    The variables are the approvals, one common value a rate, and one excess a rate and group.
+    A rule is a mixture of thresholds. The variables are how much each bin raises the approval, one
+    common value a rate, and one excess a rate and group.
     """
-    groups, bins = gains.shape
+    (groups, bins), rates = gains.shape, len(mixes)
     rules = 1 if shared else groups
-    achieved = sparse.vstack([sparse.csr_array(mix) if shared else _each(mix) for mix in mixes])
-    common = sparse.csr_array(np.repeat(np.eye(len(mixes)), groups, axis=0))
-    excess = sparse.eye_array(len(mixes) * groups, format="csr")
-    rising = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(rules * bins, rules * bins + 1))
-    rising = rising.tocsr()[np.arange(rules * bins) % bins < bins - 1, :-1]
-    blocks = [[achieved, -common, -excess], [-achieved, common, -excess], [rising, None, None]]
-    limits = sparse.block_array(blocks + [[matrix, None, None] for matrix, _ in hard])
-    ends = [slack.ravel(), slack.ravel(), np.zeros(rising.shape[0]), *(end for _, end in hard)]
-    worth = gains.sum(axis=0) if shared else gains.ravel()
-    costs = np.concatenate([-worth, np.zeros(len(mixes)), prices.ravel()])
+    width, cells = rules * bins, np.arange(rates * groups)
+    rows, columns, values, ends = [], [], [], []
+
+    def limit(weights: Floats, bounds: Floats) -> int:
+        """Bound weighted sums of the steps. Return the first new row."""
+        first, owners = sum(map(len, ends)), np.arange(len(weights))
+        rows.append(np.repeat(first + owners % len(bounds), bins))
+        columns.append(np.add.outer(owners % rules * bins, np.arange(bins)).ravel())
+        values.append(weights.ravel())
+        ends.append(bounds)
+        return first
+
+    for sign in (1.0, -1.0):
+        first = limit(sign * _from_here_up(np.concatenate(mixes)), slack.ravel())
+        rows += [first + cells] * 2
+        columns += [width + cells // groups, width + rates + cells]
+        values += [np.full(len(cells), -sign), -np.ones(len(cells))]
+    limit(np.ones((rules, bins)), np.ones(rules))
+    for weights, bounds in hard:
+        limit(_from_here_up(weights), bounds)
+    worth = _from_here_up(gains.sum(axis=0) if shared else gains).ravel()
+    costs = np.concatenate([-worth, np.zeros(rates), prices.ravel()])
+    limits = sparse.coo_array(
+        (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns)))
+    )
     # Every variable is bounded, and but for the hard limits approving nobody is feasible.
-    found = linprog(costs, A_ub=limits, b_ub=np.concatenate(ends), bounds=(0, 1), method="highs-ds")
+    found = linprog(
+        costs,
+        limits,
+        np.concatenate(ends),
+        bounds=(0, 1),
+        method="highs-ds",
+        options={"presolve": False},
+    )
     if found.x is None:
         raise InputError(
             "The constraints are infeasible: no rule gives every group min_rate and stays within "
             "max_selected. Relax one of them."
         )
-    approval = np.round(np.clip(found.x[: rules * bins], 0, 1), 6).reshape(rules, bins)
-    return np.maximum.accumulate(approval, axis=1), found.x[rules * bins :][: len(mixes)]
+    steps = np.maximum(found.x[:width], 0).reshape(rules, bins)
+    return np.round(np.minimum(steps.cumsum(axis=1), 1), 6), found.x[width:][:rates]
+
+
+def _from_here_up(values: Floats) -> Floats:
+    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]

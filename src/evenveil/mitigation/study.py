@@ -23,6 +23,7 @@ from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.metrics.counts import known_slots
 from evenveil.mitigation.features import Features, exact_features
 from evenveil.mitigation.guarantees import Part, combined, parts_of, stated_as
+from evenveil.mitigation.naming import Named, exact_groups, usable_labels
 from evenveil.mitigation.outline import indicators
 from evenveil.mitigation.parity import Parity
 from evenveil.mitigation.wrapped import chances_of, fit_model, indexable, row_by_row, take
@@ -45,9 +46,6 @@ from evenveil.store.interface import Inputs, label_array, label_type_of
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import as_column, check_aligned, column_names, holds_text, spell_label
 from evenveil.tables.groups import (
-    check_intersections,
-    exact_attribute,
-    exact_values,
     in_order,
     slots_of,
 )
@@ -166,8 +164,12 @@ class Study:
             cells = clean(table[target], notation)
             usable = (cells.codes == NUMBER) & (np.abs(cells.values) < 1e90)
             self.values: Floats = cells.values[usable]
-        elif target is not None:
+        elif target is not None and self.budget is not None:
             usable = keys(table[target]).codes != BLANK
+        elif target is not None:
+            named = Named.of(table[target])
+            usable = named.codes != BLANK
+            self._target = named.rows(usable)
         self.rows = float(usable.sum())
         if self.budget is not None:
             self.rows = count_rows(self.budget, usable, self.notes.append, "they have no label")
@@ -183,23 +185,26 @@ class Study:
         plan, table = self.plan, self._special
         labelled = [str(self.inputs.target)] if plan.target in ("binary", "classes") else []
         sensitive = self.inputs.sensitive if plan.groups == "needed" else ()
+        columns = [table[name] for name in sensitive]
         if self.budget is not None:
             found, attributes = discover_outline(
                 self.budget, table, labelled, sensitive, plan.schema, self.rows, 0.3
             )
+            self.slots = slots_of(attributes, columns, len(table))
         else:
-            found = [_exact_labels(table[name]) for name in labelled]
-            attributes = [exact_attribute(_lean(table[name])) for name in sensitive]
-            check_intersections(attributes)
+            found = [usable_labels(self._target.values, name) for name in labelled]
+            attributes, self.slots = exact_groups(columns, len(table))
         self.attributes = tuple(attributes)
-        self.slots = slots_of(attributes, [table[name] for name in sensitive], len(table))
         self.shape = tuple(attribute.slots for attribute in attributes)
         self.known = known_slots(self.shape)
         if sensitive and len(self.known) < 2:
             self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
         if labelled:
             self.names = names = self._label_names(found[0])
-            places = keys(table[labelled[0]]).positions(keys_of(names))
+            if self.budget is None:
+                places = self._target.positions(names)
+            else:
+                places = keys(table[labelled[0]]).positions(keys_of(names))
             self.labels: Ints = (places == 1).astype(np.intp) if len(names) == 2 else places
             first = next(iter(np.ravel(indexable(y)[:1])), None)  # a cell, so not for a private fit
             exactly_text = self.budget is None and isinstance(first, str)
@@ -383,21 +388,3 @@ class Study:
     def wrapping(self, model: Any, fix: str | None = None) -> Json:
         """Return the fields of `Wrapped`."""
         return {"model": self.uses(model), "encoded": self.encoded, **self.done(fix)}
-
-
-def _lean(column: pl.Series) -> pl.Series:
-    """Drop repeats where they cannot decide how a value is spelled."""
-    distinct = column.unique()
-    if column.dtype == pl.String and len(keys(distinct).names) < len(distinct):
-        return column
-    return distinct
-
-
-def _exact_labels(column: pl.Series) -> list[str]:
-    values = list(exact_values(_lean(column)))
-    numbers = pl.Series(values).cast(pl.Float64, strict=False)
-    if len(values) > 2 and (numbers % 1 > 0).any():
-        raise InputError(f"Unknown label type: {column.name!r} holds continuous values.")
-    if len(values) < 2:
-        raise InputError(f"{column.name!r} holds only one class, {values[0]!r}.")
-    return values

@@ -119,8 +119,10 @@ def chances_of(model: Any, X: Any, labels: Sequence[str], groups: Any = None) ->
         chances = softmax(margins, 1) if margins.ndim > 1 else expit(np.outer(margins, [-1, 1]))
     else:
         chances = np.asarray(ask(model, "predict", X, groups))[:, None] == np.asarray(classes)
-    known = keys_of([str(spell_label(label)) for label in classes])
-    places = [known.index(key) if key in known else None for key in keys_of(labels)]
+    known, wanted = [str(spell_label(label)) for label in classes], list(labels)
+    if set(known) != set(wanted):
+        known, wanted = keys_of(known), keys_of(wanted)
+    places = [known.index(key) if key in known else None for key in wanted]
     if len(labels) == 2 and places[1] is not None:
         found = chances[:, places[1]].astype(np.float64)
     elif len(labels) == 2 and places[0] is not None:

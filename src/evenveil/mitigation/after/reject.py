@@ -29,7 +29,7 @@ class RejectOption(Rule, MayBePrivate):
 
     def _learn(self, study: Study) -> Ruled:
         scored = self._score(study)
-        table = tabulate(study, scored, 250)
+        table = tabulate(study, scored, 400, 0.5)
         edges, estimate = _refined(table) if study.budget else (table.edges, table.estimate)
         plain = int(np.sum(edges <= 0.5)) + 1
         cuts = np.full(len(estimate), plain)

@@ -27,6 +27,8 @@ from evenveil.privacy.budget import Budget
 from evenveil.privacy.grid import plausible
 
 COUNTING = "Count by group, label and score"
+_SLICES = 4_096
+_ENOUGH = 40_000  # rows to place the bins by
 _GRID = np.sinh(np.linspace(-3, 3, 49))  # log-odds, finest where decisions are close
 
 
@@ -105,34 +107,57 @@ class Tabulated:
         return (bounds[:-1] + bounds[1:]) / 2
 
 
-def tabulate(study: Study, scored: Scored, bins: int, cut: float = 0.5) -> Tabulated:
-    """Count in about `bins` bins, or in as many as noise allows, with an edge just above `cut`.
+def tabulate(study: Study, scored: Scored, bins: int, cut: float | None = None) -> Tabulated:
+    """Count in about `bins` bins, or in as many as noise allows.
 
-    This spends all that is left of the study's budget.
+    Bins for thresholds have an edge just above the plain `cut`. This spends all that is left of the study's budget.
     """
     budget = study.budget
-    edges = _even_edges(scored.scores, bins) if budget is None else _edges(budget, study, scored)
+    if budget is None:
+        edges = _even_edges(scored.scores, bins, cut is not None)
+    else:
+        edges = _edges(budget, study, scored)
     if budget is not None and len(edges) >= bins:
         edges = edges[np.linspace(-1, len(edges), bins + 1).round().astype(int)[1:-1]]
-    edges = np.unique(np.append(edges[np.abs(edges - cut) > 1e-9], np.nextafter(cut, 2)))
-    placed = np.searchsorted(edges, scored.scores, side="right")
+    if cut is not None:
+        edges = np.unique(np.append(edges[np.abs(edges - cut) > 1e-9], np.nextafter(cut, 2)))
+    placed = bins_of(scored.scores, edges)
     seen = Observations(study.attributes, scored.slots, scored.labels, placed, len(edges) + 1)
     if budget is None:
         return Tabulated(edges, seen.exact())
     return Tabulated(edges, seen.noisy(budget, COUNTING, budget.left, [NEGATIVE, POSITIVE]))
 
 
+def bins_of(scores: Floats, edges: Floats) -> Ints:
+    """Do as `searchsorted` for scores from 0 to 1, but search only those that lie near an edge."""
+    coarse = np.searchsorted(edges, np.arange(_SLICES + 2) / _SLICES, side="right")
+    slices = (scores * _SLICES).astype(np.intp)
+    placed = coarse[slices]
+    near = np.flatnonzero((np.diff(coarse) > 0)[slices])
+    placed[near] = np.searchsorted(edges, scores[near], side="right")
+    return placed
+
+
 def log_odds(scores: Floats) -> Floats:
     return np.asarray(logit(np.clip(scores, 1e-9, 1 - 1e-9)))
 
 
-def _even_edges(scores: Floats, bins: int) -> Floats:
-    """Cut midway between neighbouring values, so that rounding cannot move a tie across."""
-    ordered = np.sort(scores)
+def _even_edges(scores: Floats, bins: int, by_value: bool) -> Floats:
+    """Cut midway between neighbouring values, so that rounding cannot move a tie across.
+
+    The bins hold equal numbers of rows. With `by_value`, half of the cuts are evenly spaced
+    instead, since a threshold can lie where rows are few.
+    """
+    ordered = np.sort(scores[:: len(scores) // _ENOUGH + 1])
     steps = np.flatnonzero(np.diff(ordered) > 1e-12 * ordered[1:])
     if len(steps) >= bins:
-        marks = np.arange(1, bins) * len(ordered) / bins - 1
-        steps = np.unique(steps[np.searchsorted(steps, marks).clip(max=len(steps) - 1)])
+        shares = np.linspace(0, 1, bins // (1 + by_value) + 1)[1:-1]
+        marks = shares * len(ordered)
+        if by_value:
+            marks = np.append(
+                marks, np.searchsorted(ordered, ordered[0] + shares * np.ptp(ordered))
+            )
+        steps = np.unique(steps[np.searchsorted(steps, marks - 1).clip(max=len(steps) - 1)])
     return (ordered[steps] + ordered[steps + 1]) / 2
 
 

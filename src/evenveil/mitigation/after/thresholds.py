@@ -99,7 +99,7 @@ class Thresholds(Rule):
             edges, approval = multiclass.solve(study, scored, self._notion, self.max_gap)
             fields = study.wrapping(scored.model, self._fix)
             return Ruled(edges=edges, approval=approval, counts=None, **fields)
-        table = tabulate(study, scored, 160 if len(study.known) <= 20 else 40, self.cost)
+        table = tabulate(study, scored, 200 if len(study.known) <= 20 else 40, self.cost)
         counts = table.counts
         solver = RuleSolver(counts, self._notion or "demographic_parity", False, wishes)
         if not study.attributes and wishes == Wishes(self.cost):
