@@ -63,7 +63,8 @@ class Candidates:
         listed, shares = [], []
         for place, field in enumerate(encoding.fields):
             ordered, size = field.bins.intervals, len(field.bins)
-            cuts = np.flatnonzero(np.diff(runs(field.shares[:ordered], thresholds)))
+            roots = np.sqrt(np.abs(field.shares[:ordered]))  # thin tails often say the most
+            cuts = np.flatnonzero(np.diff(runs(roots / max(roots.sum(), 1e-9), thresholds)))
             spans = [(0, int(cut) + 1) for cut in cuts]
             spans += [(p, p + 1) for p in range(ordered, size) if field.shares[p] > 2e-3]
             for low, high in spans or [(0, 1)]:
