@@ -74,7 +74,8 @@ class DeepFairClustering(Placer):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's soft assignment."""
-        codes = self._state.encoder(self._read(X))
+        rows = self._read(X)
+        codes = self._state.encoder(rows)
         return np.asarray(softmax(-2 * np.log1p(costs_of(codes, self._state.anchors)), axis=1))
 
     def _place(self, X: Any, sensitive_features: Any, members: Any = None) -> Ints:
@@ -147,7 +148,7 @@ class DeepFairClustering(Placer):
             return _towards_balance(points, apart)
         held = tensor(points.members.incidence[points.members.kinds])
         if self.penalty == "sinkhorn":
-            return lambda chances, batch, _: 10 * _sinkhorn_gaps(chances, held[batch])
+            return lambda chances, batch, _: 30 * _sinkhorn_gaps(chances, held[batch])
         rival = Network([points.clusters, 32, held.shape[1]], rng)
         optimiser = Adam([rival], 4 * self.learning_rate, self.steps + 2)
 
@@ -155,7 +156,7 @@ class DeepFairClustering(Placer):
             """Return how much of the groups' variance the adversary explains."""
             centred = held[batch] - held[batch].mean(dim=0)
             optimiser.step(optimiser.slopes((rival(chances.detach()) - centred).square().mean()))
-            return 20 * (centred.square() - (rival(chances) - centred).square()).mean().clamp(min=0)
+            return 60 * (centred.square() - (rival(chances) - centred).square()).mean().clamp(min=0)
 
         return unmasked
 
