@@ -47,7 +47,7 @@ def main():
         shares = np.mean([trial(seed, groups, gap, epsilon) for seed in range(trials)], axis=0)
         least = min(least, shares.min())
         print(epsilon, groups, gap, *(f"{share:.1%}" for share in shares), sep="\t", flush=True)
-    return least < 0.93
+    return bool(least < 0.93)
 
 
 if __name__ == "__main__":

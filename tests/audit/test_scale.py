@@ -58,7 +58,7 @@ def parts(scored, tmp_path, monkeypatch):
     ],
 )
 def test_streaming_changes_nothing(scored, parts, question, terms):
-    whole = audit_table(lambda: Table.of(scored.get_columns()), question, SCHEMA, terms)
+    whole = audit_table(Table.of(scored.get_columns()), question, SCHEMA, terms)
     assert rounded(audit_files([parts], question, SCHEMA, terms)) == rounded(whole)
 
 
@@ -177,7 +177,5 @@ def test_a_workers_error_is_told_plainly(audit, scheduler):
     Path("odd.csv").write_text("sex,repaid,score\nmale,yes,high\n")
     flags = ["--score", "score", "--threshold", 0.5, "--scheduler", scheduler]
     result = audit(*flags, data=["rows.csv", "odd.csv"])
-    assert (result.status, result.err) == (
-        2,
-        "error: Row 1 of 'score' holds 'high', which is no score.\n",
-    )
+    assert result.status == 2
+    assert result.err.endswith("odd.csv: Row 1 of 'score' holds 'high', which is no score.\n")

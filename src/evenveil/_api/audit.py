@@ -133,7 +133,7 @@ def audit(
         extras=Extras(names.get("X", ()), training, bound, local_law_144),
     )
     terms = optional_terms(epsilon, delta, one.get("person"), rows_per_person, ledger, noise)
-    return Report(audit_table(lambda: table, question, as_schema(schema), terms))
+    return Report(audit_table(table, question, as_schema(schema), terms))
 
 
 def _features(X: Any, others: Sequence[pl.Series]) -> list[pl.Series]:

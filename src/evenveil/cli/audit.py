@@ -75,8 +75,7 @@ def run(
     weight
         A column of sample weights.
     fairness
-        The notion that the verdict is about. Default: the one --model enforces, or else
-        demographic parity, equal opportunity and equalized odds.
+        The notion that the verdict is about. Default: the one --model enforces, or the main three.
     max_gap
         The largest gap that passes. Default: that of --model, or else 0.05.
     bands

@@ -28,7 +28,7 @@ from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, Keys, lookup
 from evenveil.tables.schema import Schema
 
-_TRUSTED = "whoever runs evenveil, the Dask cluster or the network between its machines"
+TRUSTED = "whoever runs evenveil, the Dask cluster or the network between its machines"
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class PartyBudget(Budget):
 
     def guarantee(self, protected: Sequence[str]) -> Guarantee | NoGuarantee:
         promise = super().guarantee(protected)
-        return replace(promise, trusted=_TRUSTED) if isinstance(promise, Guarantee) else promise
+        return replace(promise, trusted=TRUSTED) if isinstance(promise, Guarantee) else promise
 
     def _tally(self, codes: Ints, size: int | None = None) -> Ints:
         return np.asarray(self._ask(Request("total", super()._tally(codes, size))))

@@ -43,12 +43,14 @@ def best_accuracy(result: Json) -> float | None:
 
 def promise_line(result: Json) -> str:
     promise = result["model_guarantee"]
-    if promise is None or promise["unit"] not in ("row", "person"):
+    if promise is None or not promise["neighbours"].startswith("add or remove"):
         return "No ε is known to limit what a better attack could learn."
     most = attacker_accuracy(promise["epsilon"], promise["delta"])
+    if most > 0.99:
+        return f"The model claims ε = {promise['epsilon']:g}, which rules out almost nothing."
     return (
         f"The model claims ε = {promise['epsilon']:g}, so no attack is right more than "
-        f"{min(int(most * 100) + 1, 100)}% of the time."
+        f"{int(most * 100) + 1}% of the time."
     )
 
 
@@ -85,7 +87,7 @@ def others(result: Json) -> Iterator[Finding]:
         bound = int(found["epsilon_lower_bound"] * 100) / 100
         text = (
             f"Of {found['canaries']:,} made-up rows, a random half joined a copy's training data. "
-            f"{found['correct']:,} of {found['guesses']:,} guesses at which were right. "
+            f"{found['correct']:,} of {found['guesses']:,} guesses about them were right. "
         )
         if bound:
             text += f"With {found['confidence']:.0%} confidence, ε is at least {bound:g} "

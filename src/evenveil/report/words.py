@@ -123,6 +123,11 @@ def privacy_line(result: Json) -> str:
     promise = result["guarantee"]
     if promise is None:
         return f"Not private. {result['not_private']['reason']} {result['not_private']['fix']}"
+    if "sensitive value" in promise["unit"]:
+        return (
+            f"Partly private: ε = {promise['epsilon']:g}, δ = {promise['delta']:g} for each "
+            f"{promise['unit']}. Who took part, and every other column, are not protected."
+        )
     return (
         f"Private: ε = {promise['epsilon']:g}, δ = {promise['delta']:g} for each "
         f"{promise['unit']}, covering every figure here."

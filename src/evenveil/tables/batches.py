@@ -98,7 +98,7 @@ class Files:
 
     def total(self, measure: Callable[[Table], T], add: Callable[[T, T], T]) -> T:
         plain = replace(self, paths=(), spread=map)
-        job = functools.partial(_file_total, plain, measure, add)
+        job = functools.partial(_file_total, plain, measure, add, len(self.paths) > 1)
         result: T = functools.reduce(add, self.spread(job, self.paths))
         return result
 
@@ -120,9 +120,14 @@ class Files:
 
 
 def _file_total(
-    files: Files, measure: Callable[[Table], T], add: Callable[[T, T], T], path: Path
+    files: Files, measure: Callable[[Table], T], add: Callable[[T, T], T], several: bool, path: Path
 ) -> T:
-    return functools.reduce(add, map(measure, files.batches(path)))
+    try:
+        return functools.reduce(add, map(measure, files.batches(path)))
+    except InputError as error:
+        if several and str(path) not in str(error):
+            raise InputError(f"In {path}: {error}") from None
+        raise
 
 
 def stacked(tables: Sequence[Table], names: Sequence[str], origin: str) -> Table:

@@ -23,6 +23,7 @@ from evenveil.attacks.targets import Targets, check_both_sides
 from evenveil.metrics.causal import Change
 from evenveil.metrics.counterfactual import changed
 from evenveil.metrics.gaps import DEFAULT_MAX_GAP, FAIL, worst
+from evenveil.mitigation.guarantees import guarantee_of
 from evenveil.mitigation.wrapped import ask, chances_of, fit_model, indexable, take
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import open_archive
@@ -35,6 +36,8 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.catalogue import KINDS
+from evenveil.tasks.hosted import Hosted, all_steps
+from evenveil.tasks.opening import Usage
 
 _EXACT = NoGuarantee(
     "attack", "An attack reads the training rows exactly.", "Keep this report with the data."
@@ -143,7 +146,7 @@ def attack_model(
         membership += [
             {"attack": "likelihood_ratio", "shadow_models": effort.shadow_models, **found}
         ]
-    promise = getattr(model, "guarantee_", None)
+    promise = getattr(model, "guarantee_", None) or guarantee_of(model)
     canaries = None
     if effort.canaries:
         planted = _with_canaries(victim, member, labels, effort.canaries, generator)
@@ -203,11 +206,13 @@ def _result(
     effort: Effort,
 ) -> Json:
     verdicts, notes = [attack["verdict"] for attack in membership], []
-    if promise and canaries and canaries["epsilon_lower_bound"] > promise.epsilon:
+    if promise and not promise.neighbours.startswith("add or remove"):
+        notes.append(
+            f"The model's ε hides the change “{promise.neighbours}”, not who is in the data."
+        )
+    elif promise and canaries and canaries["epsilon_lower_bound"] > promise.epsilon:
         verdicts.append(FAIL)
         notes.append("The canaries show a larger ε than the model claims.")
-    if promise and promise.unit not in ("row", "person"):
-        notes.append(f"The model's ε protects each {promise.unit}, not who is in the data.")
     return {
         "format": FORMAT,
         "kind": "attack",
@@ -259,9 +264,8 @@ def attack_files(
         groups = Table.of([table[name] for name in sensitive]).frame
         return attack_scores(table[target], table[subject], member, groups, positive, effort)
     model = open_archive(subject, lambda manifest, arrays: Unpacker(arrays, KINDS).unpack(manifest))
-    inputs = getattr(getattr(model, "_state", None), "inputs", None)
-    if inputs is None:
-        raise InputError(f"{subject} was not written by train. Attack it with evenveil.attack.")
+    Hosted(model, Usage())  # refuses what cannot read a raw file
+    inputs = all_steps(model)[0]._state.inputs
     needed = [target, *sensitive, *inputs.names, *inputs.sensitive]
     table, member = read_sides(*paths, needed, schema)
     X, own, groups = (

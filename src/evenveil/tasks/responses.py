@@ -27,7 +27,7 @@ class _Corrected(Exact):
 def audit_answers(table: Table, question: Question, groups: Sequence[str], terms: Terms) -> Json:
     """Return the exact audit, with every figure by group corrected for the randomisation."""
     responses = collected(table[question.sensitive[0]], groups, terms)
-    exact = audit_table(lambda: table, question, Schema(), None)
+    exact = audit_table(table, question, Schema(), None)
     look = _Corrected(InMemory(table), question, Schema())
     look.responses = responses
     found = findings(look, question, code(look, question))

@@ -85,7 +85,7 @@ def read_held_out(path: PathLike | None, roles: Roles, schema: Schema) -> Table 
 def audit_held_out(model: "FairModel | Hosted", table: Table) -> Json:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
     question = Question(tuple(model.sensitive), model.target, model=model)
-    return audit_table(lambda: table, question, Schema(), None)
+    return audit_table(table, question, Schema(), None)
 
 
 def _roles(header: Header, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:

@@ -1,6 +1,6 @@
 """From rows and a question to the whole result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from evenveil._base.atomic import PathLike
@@ -8,6 +8,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.metrics.custom import add_metrics
 from evenveil.metrics.law import DISCLAIMER, protected_columns
+from evenveil.privacy.parties import TRUSTED
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Batches, Files, InMemory
 from evenveil.tables.files import open_table
@@ -56,14 +57,15 @@ def audit_files(
     if scheduler is None:
         return audit_batches(files, question, schema, terms)
     with connected(scheduler, files.paths) as client:
-        return audit_batches(files.on(spread_over(client)), question, schema, terms)
+        result = audit_batches(files.on(spread_over(client)), question, schema, terms)
+    if result["guarantee"]:
+        result["guarantee"]["trusted"] = TRUSTED
+    return result
 
 
-def audit_table(
-    read: Callable[[], Table], question: Question, schema: Schema, terms: Terms | None
-) -> Json:
+def audit_table(table: Table, question: Question, schema: Schema, terms: Terms | None) -> Json:
     """Audit a table that is in memory."""
-    return audit_batches(InMemory(read()), question, schema, terms)
+    return audit_batches(InMemory(table), question, schema, terms)
 
 
 def audit_batches(source: Batches, question: Question, schema: Schema, terms: Terms | None) -> Json:
