@@ -120,6 +120,12 @@ def test_a_pipeline_of_private_steps_adds_up():
     assert (promise.epsilon, promise.delta) == (5, 0)
 
 
+def test_columns_that_are_nearly_all_zero_keep_their_range_under_heavy_noise():
+    flags = (np.random.default_rng(0).random((20_000, 60)) < 0.02) * 1.0
+    encoder = models.PrivateEncoder(0.3, delta=0, noise=SEED).fit(flags)
+    assert encoder.transform(np.full((1, 60), 1e9)).max() <= 10
+
+
 def test_a_messy_table_gives_the_model_of_a_clean_one():
     messy = X.with_columns(pl.col("age").cast(pl.String) + " ", pl.col("job").str.to_uppercase())
     model = models.PrivateForest(1e6, noise=SEED, random_state=0, n_estimators=1, max_features=1.0)

@@ -110,6 +110,22 @@ def test_one_group_changes_the_attribute_forms_only_so(table, tmp_path, name, fa
     assert 0.01 < privacy_used(name, first, second, tmp_path, **settings) <= 1
 
 
+@pytest.mark.parametrize("cell", [1.0, math.inf])
+def test_one_row_changes_a_fit_of_many_0_1_columns_only_so(cell):
+    rng = np.random.default_rng(0)
+    X = (rng.random((2500, 40)) < 0.1) * 1.0
+
+    def release(rows):
+        model = NAMED["objective-perturbation"].make(epsilon=EPSILON, delta=0)
+        return model.fit(rows, rows[:, 0] > 0).coef_.tolist()
+
+    first, second, looks = replay(release, X, np.vstack([X, np.full(40, cell)]))
+    assert first == second
+    measured = [look for look in looks if look.spend[0] == "Centre and scale the rows"]
+    assert len(measured) == 3
+    assert all(0 < look.shift <= look.sensitivity * (1 + 1e-9) for look in measured)
+
+
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
     monkeypatch.setattr(lesson, "count_rows", lambda _, usable, *rest: float(usable.sum()))
     with pytest.raises(AssertionError, match="differ"):

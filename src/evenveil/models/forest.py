@@ -83,12 +83,12 @@ class PrivateForest(Classifier):
         greedy = self.splitter == "gini" and depth > 0
         parts = float(self.depth_growth) ** np.arange(depth)
         parts *= greedy * _FOR_SPLITS * budget.left / rounds / max(parts.sum(), 1.0)
-        for_leaves = budget.left / rounds - parts.sum()
+        for_leaves = budget.left / rounds - float(parts.sum())
         splits, leaves = [], []
         for _ in range(rounds):
             nodes = budget.deal(len(labels), roots) if self.disjoint else np.zeros_like(labels)
             levels: list[Ints] = [np.empty((roots, 0, 3), dtype=np.int64)]
-            for level, share in enumerate(parts):
+            for level, share in enumerate(parts.tolist()):
                 width = roots << level
                 if greedy:
                     count = math.ceil(self.max_features * len(bins))

@@ -116,12 +116,13 @@ class PrivateLogisticRegression(LinearClassifier):
     def _learn(self, lesson: Lesson, y: Any) -> Line:
         labels = lesson.classes(y, self.pos_label)
         targets, encoding = against_rest(labels, len(lesson.labels)), lesson.encode()
+        entries = encoding.vectors(lesson.table)
         if self._method == "descent":
-            space = Space.of(encoding, 0.0)
-            weights = _descended(lesson, space.vectors(encoding.vectors(lesson.table)), targets)
+            space = Space.of(lesson, entries)
+            weights = _descended(lesson, space.vectors(entries), targets)
         else:
-            space = Space.of(encoding, lesson.signal() / targets.shape[1])
-            rows, least = space.vectors(encoding.vectors(lesson.table)), space.unit**2 / self.C
+            space = Space.of(lesson, entries, lesson.signal() / targets.shape[1])
+            rows, least = space.vectors(entries), space.unit**2 / self.C
             weights = _minimised(lesson, self._method, rows, targets, Margin(), least)
         slopes, intercepts = space.line(weights)
         return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
@@ -178,7 +179,7 @@ class PrivateSVM(LinearClassifier):
         targets, encoding = against_rest(labels, len(lesson.labels)), lesson.encode()
         entries, signal = encoding.vectors(lesson.table), lesson.signal() / targets.shape[1]
         if self.kernel == "linear":
-            space = Space.of(encoding, signal)
+            space = Space.of(lesson, entries, signal)
             rows, least = space.vectors(entries), space.unit**2 / self.C
             slopes, shifts = space.line(
                 _minimised(lesson, self.method, rows, targets, _HINGE, least)

@@ -14,7 +14,7 @@ from evenveil.models.base import Regressor
 from evenveil.models.estimator import Sample
 from evenveil.models.lesson import Lesson
 from evenveil.models.linear import Line
-from evenveil.models.space import Space, slack
+from evenveil.models.space import Space, numeric_entries, slack
 from evenveil.privacy.encoding import Encoding
 from evenveil.privacy.moments import project_moments, release_moments, repaired
 from evenveil.privacy.pure import PureBudget
@@ -69,9 +69,9 @@ class PrivateLinearRegression(Regressor):
         encoding, budget = lesson.encode(), lesson.budget
         mean, square = (moment[0] for moment in target.moments)
         scale = _TARGET / math.sqrt(max(square - mean**2, 1e-4))
-        space = Space.of(encoding, 0.0)
-        features = space.vectors(encoding.vectors(lesson.table))
-        rows = np.column_stack([features, (values - mean) * scale])
+        entries = encoding.vectors(lesson.table)
+        space = Space.of(lesson, entries)
+        rows = np.column_stack([space.vectors(entries), (values - mean) * scale])
         room = slack(lesson.signal() / rows.shape[1]) * 1.2
         l2, l1 = room * math.hypot(1, _TARGET), room * (typical_l1(encoding, space) + _TARGET)
         if self.method == "projection":
@@ -98,7 +98,7 @@ class PrivateLinearRegression(Regressor):
 def typical_l1(encoding: Encoding, space: Space) -> float:
     """Estimate the L1 length of a row's vector. A 0/1 entry strays twice its variance."""
     variance = encoding.variance
-    strays = np.where(space.scale * 0.5 == space.unit, 2 * variance, 0.8 * np.sqrt(variance))
+    strays = np.where(numeric_entries(encoding), 0.8 * np.sqrt(variance), 2 * variance)
     return float(strays @ space.scale) + space.intercept
 
 

@@ -1,4 +1,8 @@
-"""Encoded rows as vectors of a known typical length. All of it is post-processing."""
+"""Encoded rows as vectors of a known typical length.
+
+Privacy argument. Only `Space.of` reads rows: through two quantiles of a length that each row
+computes for itself, and one clipped sum.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Mask
+from evenveil.models.lesson import Lesson
 from evenveil.privacy.encoding import Encoding
+from evenveil.privacy.special import quantile_of
 
 _INTERCEPT = 0.5
+_STEP = "Centre and scale the rows"
 
 
 @dataclass(frozen=True)
@@ -24,15 +31,26 @@ class Space:
     unit: float
 
     @classmethod
-    def of(cls, encoding: Encoding, signal: float) -> "Space":
+    def of(cls, lesson: Lesson, entries: Floats, signal: float = 0.0) -> "Space":
         """Let a typical row be about 1 long, or shorter where `signal` over noise is ample.
 
         What is longer gets clipped, so shorter rows trade noise for less bias.
         """
-        scale = standard_scale(encoding)
-        typical = math.sqrt(float(encoding.variance @ scale**2) + _INTERCEPT**2)
-        length = typical * slack(signal / (encoding.width + 1))
-        return cls(encoding.mean, scale / length, _INTERCEPT / length, 0.5 / length)
+        encoding, budget = lesson.encoding, lesson.scout
+        centre, scale, fields = encoding.mean, standard_scale(encoding), len(encoding.fields)
+        typical = math.sqrt(float(encoding.variance @ scale**2))
+        numbers = max(int(numeric_entries(encoding).sum()), 1)
+        if 100 * budget.deviation(0.01) < 2 * lesson.rows < 100 * budget.deviation(0.08, numbers):
+            # The histograms of so many columns are mostly noise. Such rows are often sparse.
+            sizes = (entries**budget.order).sum(axis=1) / fields
+            most = quantile_of(budget, _STEP, 0.01, sizes, 0.8, 200) + 0.005
+            noisy = budget.sums(_STEP, 0.05, entries, (most * fields) ** (1 / budget.order))
+            centre, scale = np.clip(noisy.arrays[0] / lesson.rows, 0, 1), np.minimum(scale, 3.0)
+            longest = float(np.linalg.norm(scale))
+            lengths = np.linalg.norm((entries - centre) * scale, axis=1) / longest
+            typical = longest * quantile_of(budget, _STEP, 0.01, lengths, 0.5, 200)
+        length = math.hypot(typical, _INTERCEPT) * slack(signal / (encoding.width + 1))
+        return cls(centre, scale / length, _INTERCEPT / length, 0.5 / length)
 
     def vectors(self, entries: Floats) -> Floats:
         rows = np.full((len(entries), len(self.centre) + 1), self.intercept)

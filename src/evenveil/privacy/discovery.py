@@ -98,6 +98,8 @@ def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
             low, high = bulk
         if column.low is not None and column.high is not None:
             low, high = column.low, column.high
+        if low == high == 1:  # most likely a 0/1 column whose zeros are too few to see
+            low = 0.0
         if high - low <= abs(low) * 1e-12:
             high = low + max(1.0, abs(low) * 1e-9)
         intervals = _INTERVALS * (4 if sketch.rows.sum() > 1_000 * noise else 1)
@@ -117,8 +119,8 @@ def _range(sketch: Sketch, noise: float, strays: float) -> tuple[float, float]:
     if len(rows) > 4 and noise > 0.5:
         excess[[0, -1]] = 0.0  # they have gathered the noise of all that was shed beyond them
     from_left, from_right = np.cumsum(excess) > least, np.cumsum(excess[::-1]) > least
+    from_left[np.argmax(rows)] = from_right[np.argmax(rows[::-1])] = True  # the fullest one stays
     first, last = int(np.argmax(from_left)), len(rows) - 1 - int(np.argmax(from_right))
-    first, last = sorted([first, last])
     low, high = float(bounds[first]), float(bounds[last + 1])
     margin = (high - low) / 8 * (noise > 0.5)  # the tails lie somewhere just beyond
     wider = max(low - margin, bounds[max(first - 1, 0)], 0.0 if low >= 0 else -math.inf)

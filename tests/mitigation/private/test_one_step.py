@@ -157,7 +157,7 @@ def test_a_model_that_may_have_seen_the_groups_is_refused():
 
 @pytest.mark.parametrize("shares", [[0.3, 0.7], [0.1, 0.2, 0.3, 0.4]])
 def test_an_audit_of_answers_is_unbiased_and_its_interval_covers_the_gap(shares):
-    rng, count, gaps = np.random.default_rng(0), len(shares), []
+    rng, count, gaps, rates = np.random.default_rng(0), len(shares), [], []
     for seed in range(20):
         groups = rng.choice(count, 20_000, p=shares)
         decided = rng.random(20_000) < np.where(groups == 0, 0.2, 0.5)
@@ -165,8 +165,10 @@ def test_an_audit_of_answers_is_unbiased_and_its_interval_covers_the_gap(shares)
             groups, categories=range(count), epsilon=1.5, noise=ev.InsecureSeed(seed)
         ).value
         result = ev.audit_responses(None, decided, sensitive_features=told, epsilon=1.5).to_dict()
-        gaps.append(result["attributes"][0]["gaps"]["demographic_parity"])
-    assert np.mean([gap["value"] for gap in gaps]) == pytest.approx(0.3, abs=0.025)
+        (found,) = result["attributes"]
+        gaps.append(found["gaps"]["demographic_parity"])
+        rates.append([group["rates"]["selection_rate"]["value"] for group in found["groups"]])
+    assert np.mean(rates, axis=0) == pytest.approx([0.2] + [0.5] * (count - 1), abs=0.02)
     assert sum(gap["low"] <= 0.3 <= gap["high"] for gap in gaps) >= 19
     assert min(gap["low"] for gap in gaps) > 0.05
 
@@ -177,7 +179,7 @@ def test_the_audits_page_does_not_claim_to_hide_who_took_part():
     arguments = {"sensitive_features": told, "epsilon": 1, "pos_label": "yes"}
     report = ev.audit_responses(PEOPLE["repaid"], decided, **arguments)
     assert "Only the sensitive value is protected" in report.to_html()
-    assert "randomised response" in repr(report)
+    assert repr(report).startswith("Partly private")
     with pytest.raises(ev.InputError, match="none of"):
         ev.audit_responses(PEOPLE["repaid"], decided, categories=["m", "f"], **arguments)
 

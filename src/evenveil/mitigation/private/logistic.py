@@ -97,8 +97,9 @@ class PrivateFairLogisticRegression(LinearClassifier):
                 "Only binary classification is supported. Name the positive label with pos_label=."
             )
         cells, shape = _cells(lesson, (labels == lesson.positive).astype(np.intp), notion)
-        space = Space.of(lesson.encode(), 0.0)
-        rows = space.vectors(lesson.encoding.vectors(lesson.table))
+        entries = lesson.encode().vectors(lesson.table)
+        space = Space.of(lesson, entries)
+        rows = space.vectors(entries)
         if self.method == "fermi":
             weights = self._descend(lesson, rows, labels, cells, shape)
         else:
