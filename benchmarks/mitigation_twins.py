@@ -8,6 +8,7 @@ error of the difference. Needs EVENVEIL_DATA; AIF360's impact remover needs Blac
 """
 
 import logging
+import os
 import sys
 import time
 import warnings
@@ -207,6 +208,7 @@ def contest(name, notion, twin, slow, table):
 
 def main():
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"
     logging.disable(logging.WARNING)
     print("| Method | Twin | Table | Twin: accuracy, gap, s | Ours | |\n|---|---|---|---|---|---|")
     for name, notion, library, twin, slow in TWINS:

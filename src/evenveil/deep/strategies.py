@@ -82,7 +82,7 @@ class FairBatches(Plain):
 
     def review(self, margins: Floats, max_gap: float) -> None:
         parity = self.parity
-        ahead, allowed = parity.ahead(margins > 0), 0.9 * max_gap * (1 - parity.mix)
+        ahead, allowed = parity.ahead(margins > 0), parity.allowed(margins > 0, 0.9 * max_gap)
         moved, shrink = self._tilts + 3 * self.strength * ahead, 3 * self.strength * allowed
         self._tilts = np.clip(moved - moved.clip(-shrink, shrink), -4, 4)
         self._totals = np.exp(parity.by_row(self._tilts) * (1 - 2 * self.study.labels)).cumsum()

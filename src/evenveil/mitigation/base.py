@@ -19,7 +19,8 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.gaps import check_max_gap, notion_named
 from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.guarantees import covered_by
+from evenveil.mitigation.outline import Outline, Wrapped
 from evenveil.mitigation.study import Plan, Study, lottery_of
 from evenveil.mitigation.wrapped import indexable, reads_groups, row_by_row
 from evenveil.models.estimator import (
@@ -223,13 +224,15 @@ class Wrapper(Classifier):
         return replace(plan, own_share=_OWN_SHARE)
 
     @property
-    def estimator_(self) -> Any:
-        """The fitted model that is wrapped."""
-        return self._state.model  # type: ignore[attr-defined]
-
-    @property
     def _reads_groups(self) -> bool:
         return reads_groups(self.estimator)
+
+    @property
+    def estimator_(self) -> Any:
+        """A copy of the fitted model inside, where there is just one."""
+        if not isinstance(self._state, Wrapped):
+            raise AttributeError(f"A {type(self).__name__} holds several models.")
+        return covered_by(self._state.model, self._state.guarantee)
 
     def _scores(self, batch: Batch) -> Floats:
         return batch.scores
@@ -273,7 +276,10 @@ class Transformer(TransformerMixin, Mitigation):  # type: ignore[misc]
     """A subclass gives `_transform` and `_names`."""
 
     _target: ClassVar[str] = "none"
-    _reads_groups: ClassVar[bool] = True
+
+    @property
+    def _reads_groups(self) -> bool:
+        return True
 
     def _transform(self, batch: Batch) -> Any:
         raise NotImplementedError

@@ -6,6 +6,7 @@ is private or learns nothing, and each passes on a row as a function of that row
 values. Adding a unit then adds one unit to every step's input, and their (ε, δ) add up.
 """
 
+import copy
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from sklearn.preprocessing import Binarizer, FunctionTransformer, Normalizer, On
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from evenveil.mitigation.saved import Saved
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.terms import Terms
 from evenveil.store.standins import StoredColumns
@@ -160,6 +162,27 @@ def stated_as(guarantee: Guarantee | NoGuarantee, terms: Terms) -> Guarantee | N
     if guarantee.epsilon > terms.epsilon * slack or guarantee.delta > terms.delta * slack:
         return guarantee
     return replace(guarantee, epsilon=terms.epsilon, delta=terms.delta)
+
+
+def covered_by(model: Any, guarantee: Guarantee | NoGuarantee) -> Any:
+    """Return a copy of a wrapped model that states its wrapper's guarantee.
+
+    Its own would be too good: the wrapper chose its rows, labels or settings from the same table.
+    """
+    model = copy.deepcopy(model)
+
+    def restate(step: Any) -> None:
+        state = getattr(step, "_state", None)
+        if isinstance(step, Pipeline):
+            for _, inner in step.steps:
+                restate(inner)
+        elif isinstance(state, Saved):
+            step._adopt(replace(state, model=replace(state.model, guarantee=guarantee)))
+        elif state is not None and isinstance(getattr(state, "guarantee", None), Guarantee):
+            step._adopt(replace(state, guarantee=guarantee))
+
+    restate(model)
+    return model
 
 
 def _assumptions(part: Guarantee | NoGuarantee) -> tuple[str, ...]:

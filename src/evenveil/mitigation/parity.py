@@ -78,6 +78,12 @@ class Parity:
         means = self.means(chances)
         return max((float(np.ptp(means[self.rate == r])) for r in set(self.rate)), default=0.0)
 
+    def allowed(self, chances: Floats | Mask, max_gap: float) -> Floats:
+        """Return how far each cell could be ahead or behind, were its rate's gap `max_gap`."""
+        ahead = self.ahead(chances)
+        gaps = np.array([np.ptp(ahead[self.rate == rate]) for rate in np.unique(self.rate)])
+        return np.abs(ahead) * max_gap / np.maximum(gaps[self.rate], 1e-12)
+
     def merit(self, chances: Floats | Mask, max_gap: float | None) -> float:
         """Return the accuracy, less a point for each point by which the gap is too wide."""
         accuracy = 1 - float(np.abs(self.labels - chances).mean())

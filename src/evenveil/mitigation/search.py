@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import clone, is_regressor
+from sklearn.metrics import r2_score
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -19,10 +20,10 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.mitigation.guarantees import Part, combined, parts_of, stated_as
+from evenveil.mitigation.guarantees import UNFITTED, Part, combined, covered_by, parts_of, stated_as
 from evenveil.mitigation.wrapped import (
     ask,
-    fit_model,
+    fit_on_some,
     indexable,
     reads_groups,
     row_by_row,
@@ -124,7 +125,7 @@ class PrivateSearch(Estimator):
                 "sensitive_features": _either(sensitive_features, groups),
                 "person": _either(person, table[sample.person][rows] if sample.person else None),
             }
-            return fit_model(model, take(X, rows), take(y, rows), **given)
+            return fit_on_some(model, take(X, rows), take(y, rows), **given)
 
         target, named = str(sample.inputs.target), bool(sample.inputs.sensitive)
         held, trial = budget.deal(len(table), _FOLDS) == 0, (1 - _CHOOSING - self.refit_share)
@@ -172,10 +173,8 @@ class PrivateSearch(Estimator):
         for model in candidates:
             if not _private_parts(model):
                 raise InputError("PrivateSearch needs an estimator that has an epsilon.")
-            steps = [step for _, step in steps_of(model) if not hasattr(step, "epsilon")]
-            for _, part in (found for step in steps for found in parts_of(step)):
-                if isinstance(part, NoGuarantee):
-                    raise InputError(f"The search could not be private. {part.reason} {part.fix}")
+            if (leak := _leak_in(model)) is not None:
+                raise InputError(f"The search could not be private. {leak.reason} {leak.fix}")
             named = [value for key, value in model.get_params().items() if key.endswith("ledger")]
             if any(ledger is not None for ledger in named):
                 raise InputError("Give the ledger to PrivateSearch, and none to its estimator.")
@@ -224,6 +223,19 @@ class PrivateSearch(Estimator):
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Any:
         return self._ask("predict_proba", X, sensitive_features)
 
+    def score(self, X: Any, y: Any, *, sensitive_features: Any = None) -> float:
+        """Return the exact accuracy, or for a regressor R². Not private."""
+        check_is_fitted(self)
+        model = self._state.model
+        if is_regressor(model):
+            return float(r2_score(y, ask(model, "predict", X, sensitive_features)))
+        return float(self._gains(model, X, as_column(y, "y"), sensitive_features).mean())
+
+    @property
+    def best_estimator_(self) -> Any:
+        """A copy of the chosen model, which states the guarantee of the whole search."""
+        return covered_by(self._state.model, self._state.guarantee)
+
     @property
     def best_params_(self) -> dict[str, Any]:
         """The settings that were chosen."""
@@ -234,7 +246,6 @@ class PrivateSearch(Estimator):
         return reads_groups(self._state.model if hasattr(self, "_state") else self._base())
 
     def _adopt(self, state: Chosen) -> Self:
-        self.best_estimator_ = state.model
         if hasattr(state.model, "classes_"):
             self.classes_ = state.model.classes_
         return super()._adopt(state)
@@ -257,3 +268,19 @@ def _private_parts(model: Any) -> list[str]:
     return [
         key.removesuffix("epsilon") for key in names if key.replace("epsilon", "ledger") in held
     ]
+
+
+def _leak_in(model: Any) -> NoGuarantee | None:
+    """Find a step of an unfitted model that will read the rows with no privacy."""
+    for _, step in steps_of(model):
+        if getattr(step, "epsilon", None) is not None:
+            leak = _leak_in(getattr(step, "estimator", None))
+        elif isinstance(step, Estimator):
+            name = type(step).__name__
+            leak = NoGuarantee(name, f"{name} has no epsilon.", "Give it one, or leave it out.")
+        else:
+            found = (part for _, part in parts_of(step) if isinstance(part, NoGuarantee))
+            leak = next((part for part in found if part.reason != UNFITTED), None)
+        if leak is not None:
+            return leak
+    return None

@@ -26,9 +26,16 @@ from evenveil.mitigation.guarantees import Part, combined, parts_of, stated_as
 from evenveil.mitigation.naming import Named, exact_groups, usable_labels
 from evenveil.mitigation.outline import indicators
 from evenveil.mitigation.parity import Parity
-from evenveil.mitigation.wrapped import chances_of, fit_model, indexable, row_by_row, take
+from evenveil.mitigation.wrapped import (
+    chances_of,
+    fit_model,
+    fit_on_some,
+    indexable,
+    reads_raw_cells,
+    row_by_row,
+    take,
+)
 from evenveil.models.estimator import (
-    Estimator,
     check_target,
     column_of,
     columns_of,
@@ -327,13 +334,17 @@ class Study:
         X, y = self.feed if feed is None else feed, typed[np.minimum(places, len(typed) - 1)]
         if rows is not None:
             X, y, special = take(X, rows), y[rows], special.rows(rows)
-        if isinstance(model, Estimator):  # by name, so that a schema can declare the labels
+        if reads_raw_cells(model):  # by name, so that a schema can declare the labels
             y = pl.Series(self.inputs.target, y.tolist(), pl.Series(typed.tolist()).dtype)
+        if self.budget is not None and weights is not None:
+            raise RuntimeError("Weights could carry one row's influence past a private model.")
         if self.plan.own_share == 1:
             self._share_ledger(model)
         groups = special.frame.select(pl.nth(range(1, 1 + len(self.inputs.sensitive))))
         person = special[self._person] if self._person else None
         metadata = {"sensitive_features": groups if groups.width else None, "person": person}
+        if self.budget is not None:
+            return fit_on_some(model, X, y, **metadata)
         return fit_model(model, X, y, weights, **metadata)
 
     def _share_ledger(self, model: Any) -> None:
@@ -347,6 +358,8 @@ class Study:
     def scores(self, model: Any) -> Floats:
         """Return the model's score for each row, from that row alone."""
         groups = self.sensitive.frame if self.inputs.sensitive else None
+        if not self.size:
+            return np.empty((0, len(self.names)) if len(self.names) > 2 else 0)
         with row_by_row() if self.budget else nullcontext():
             return chances_of(model, self.feed, self.names, groups)
 

@@ -17,9 +17,9 @@ from sklearn.utils.validation import has_fit_parameter
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats
 from evenveil.metrics.gaps import notion_named
-from evenveil.models.estimator import read_features, reading_as, sized
+from evenveil.models.estimator import Estimator, read_features, reading_as, sized
 from evenveil.tables.cells import keys_of
-from evenveil.tables.frames import spell_label
+from evenveil.tables.frames import as_column, holds_text, spell_label
 from evenveil.tables.notation import Notation
 
 
@@ -89,6 +89,28 @@ def fit_model(model: Any, X: Any, y: Any, weights: Floats | None = None, **metad
     with config_context(enable_metadata_routing=False):
         model.fit(X, y, **given)
     return model
+
+
+def reads_raw_cells(model: Any) -> bool:
+    return all(isinstance(step, Estimator) for _, step in steps_of(model))
+
+
+def fit_on_some(model: Any, X: Any, y: Any, **metadata: Any) -> Any:
+    """Fit a private model on rows that were picked in secret.
+
+    One blank row always goes first. Otherwise a fit would fail if none was picked, and so tell.
+    """
+    if not reads_raw_cells(model):
+        return fit_model(model, X, y, **metadata)
+
+    def padded(rows: Any) -> Any:
+        return rows if isinstance(rows, str | None) else pl.concat([rows.clear(1), rows])
+
+    labels = padded(as_column(y, "y"))
+    if labels.dtype == pl.String and not holds_text(y):  # labels come back in the type of `y`
+        labels = pl.Series(labels.name, labels.to_list(), dtype=pl.Object)
+    given = {name: padded(rows) for name, rows in metadata.items()}
+    return fit_model(model, padded(read_features(X).frame), labels, **given)
 
 
 def ask(model: Any, method: str, X: Any, groups: Any = None) -> Any:

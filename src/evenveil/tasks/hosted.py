@@ -16,6 +16,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Floats, Mask
 from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.search import Chosen
 from evenveil.mitigation.wrapped import ask, chances_of, reads_groups, steps_of
 from evenveil.models.estimator import Estimator, reading_as
 from evenveil.store.objects import write_object
@@ -41,8 +42,8 @@ def warnings_to(tell: Callable[[str], None]) -> Iterator[None]:
 def all_steps(estimator: Any) -> list[Any]:
     """List the steps that a row passes through."""
     steps = [step for _, step in steps_of(estimator)]
-    if steps and hasattr(steps[-1], "best_estimator_"):
-        return steps[:-1] + all_steps(steps[-1].best_estimator_)
+    if steps and isinstance(state := getattr(steps[-1], "_state", None), Chosen):
+        return steps[:-1] + all_steps(state.model)
     return steps
 
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.mitigation.after.scored import PostProcessor, log_odds
@@ -53,6 +54,8 @@ class MultiaccuracyBoost(PostProcessor):
 
     def _check(self) -> None:
         super()._check()
+        if self.auditor is not None and not hasattr(self.auditor, "fit"):
+            raise InputError(f"auditor must be a scikit-learn regressor, not {self.auditor!r}.")
         check_number("tolerance", self.tolerance, 0.0, 1.0)
         check_number("max_iter", self.max_iter, 1, 2_000)
 

@@ -110,7 +110,8 @@ class Tabulated:
 def tabulate(study: Study, scored: Scored, bins: int, cut: float | None = None) -> Tabulated:
     """Count in about `bins` bins, or in as many as noise allows.
 
-    Bins for thresholds have an edge just above the plain `cut`. This spends all that is left of the study's budget.
+    Bins for thresholds have an edge just above the plain `cut`. All that is left of the study's
+    budget is spent.
     """
     budget = study.budget
     if budget is None:

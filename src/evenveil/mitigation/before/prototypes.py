@@ -23,13 +23,15 @@ class Prototyped(Outline):
     prototypes: Floats
 
     def sound(self) -> bool:
-        return self.prototypes.shape[1:] == (self.width,) and len(self.prototypes) > 0
+        widths = [(self.width,), (self.width + self.groups,)]
+        return self.prototypes.shape[1:] in widths and len(self.prototypes) > 0
 
 
 @settings
 class FairPrototypes(Transformer):
     """Describe each row by its share in a few prototypes, each of which all groups use alike
-    (Zemel, Wu, Swersky, Pitassi and Dwork 2013). `transform` reads no group.
+    (Zemel, Wu, Swersky, Pitassi and Dwork 2013). As there, `transform` needs the groups, unless it
+    is `group_blind`.
 
     The loss is the log loss of a label for each prototype, plus `reconstruction` times the mean
     squared error of the features, plus `strength` times the groups' differences in each prototype.
@@ -38,11 +40,15 @@ class FairPrototypes(Transformer):
     n_components: int = 10
     strength: float = 1.0
     reconstruction: float = 0.1
+    group_blind: bool = False
     max_iter: int = 1_000
     pos_label: object = None
     _state: Prototyped = field(init=False)
     _target: ClassVar[str] = "binary"
-    _reads_groups: ClassVar[bool] = False
+
+    @property
+    def _reads_groups(self) -> bool:
+        return not self.group_blind
 
     def _check(self) -> None:
         check_number("n_components", self.n_components, 1, 1_000)
@@ -52,6 +58,8 @@ class FairPrototypes(Transformer):
 
     def _learn(self, study: Study) -> Prototyped:
         matrix, count = study.matrix, self.n_components
+        if not self.group_blind:
+            matrix = np.hstack([matrix, study.indicators - 0.5])
         parity = study.parity("demographic_parity")
         loss = objective(matrix, parity, self.strength, self.reconstruction)
         start = 0.1 * study.rng.standard_normal(count * (matrix.shape[1] + 1))
@@ -61,7 +69,10 @@ class FairPrototypes(Transformer):
         return Prototyped(prototypes=found.reshape(count, -1)[:, :-1].copy(), **study.done())
 
     def _transform(self, batch: Batch) -> Floats:
-        return memberships(batch.matrix, self._state.prototypes)
+        matrix, prototypes = batch.matrix, self._state.prototypes
+        if prototypes.shape[1] > matrix.shape[1]:
+            matrix = np.hstack([matrix, batch.indicators - 0.5])
+        return memberships(matrix, prototypes)
 
     def _names(self) -> Sequence[str]:
         return [f"prototype{place}" for place in range(len(self._state.prototypes))]

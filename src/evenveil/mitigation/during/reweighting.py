@@ -44,7 +44,7 @@ class AdaptiveReweighing(Wrapper, Constrained):
         tilts, steps, last = np.zeros((3, parity.count)) + np.array([[0.0], [0.4], [0.0]])
         for _ in range(self.max_iter if parity.gap(decided) > aim(self.max_gap) else 0):
             ahead = parity.ahead(scores > 0.5)
-            allowed = 0.9 * (self.max_gap or 0.0) * (1 - parity.mix)
+            allowed = parity.allowed(scores > 0.5, 0.95 * (self.max_gap or 0.0))
             way = np.sign(np.where(np.abs(ahead) > allowed, ahead, -tilts))
             steps *= np.where(way * last < 0, 0.5, 1.2)  # home in once a step overshoots
             tilts = np.clip(tilts + way * steps * (1 - parity.mix), -_STEEPEST, _STEEPEST)
