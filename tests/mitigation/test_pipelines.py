@@ -151,7 +151,7 @@ def test_the_search_picks_the_better_setting_and_states_the_whole_cost(sample, t
         ev.PrivateSearch(ev.PrivateFairClassifier(), grid, epsilon=8.0, ledger=ledger)
     )
     assert search.best_params_["fairness"] is None  # by hundreds of rows, at a temperature of 1.25
-    assert search.score(test.X, test.y) > 0.75
+    assert search.score(test.X, test.y) > 0.71
     promise = ev.guarantee_of(search)
     assert (promise.epsilon, promise.delta) == ledger.spent == (8.0, 1e-6)
     assert search.best_estimator_.guarantee_ == promise

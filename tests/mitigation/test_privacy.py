@@ -11,6 +11,7 @@ import evenveil as ev
 from evenveil import mitigation
 from evenveil.mitigation.before.chain import with_classifier
 from evenveil.mitigation.wrapped import fit_model
+from evenveil.models import PrivateNaiveBayes
 from evenveil.privacy.noise import Noise
 from evenveil.privacy.spending import Spending
 from evenveil.tables.schema import Column
@@ -77,14 +78,12 @@ def test_one_row_changes_a_fit_only_through_the_mechanisms(table, tmp_path, name
     assert any(look.shift for look in looks)
 
 
-@pytest.mark.parametrize("name", ["thresholds", "reweighing", "repair"])
+@pytest.mark.parametrize("name", ["thresholds", "reweighing", "repair", "search"])
 def test_so_does_one_person(table, tmp_path, name):
     assert any(look.shift > 1.5 for look in check(MAKERS[name], table, USUAL, tmp_path, 2))
 
 
 def test_so_does_a_row_among_several_classes(table, tmp_path):
-    from evenveil.models import PrivateNaiveBayes
-
     def make(epsilon, **given):
         inner = PrivateNaiveBayes(epsilon / 2)
         return ev.FairThresholds(inner, epsilon=epsilon / 2, **given)

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,8 +20,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenveil as ev
 from evenveil import mitigation
+from evenveil.tasks.compare.checkpoint import Checkpoint
 from tests.people import FEATURES, applicants
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 PEOPLE = applicants(400).to_pandas()
 NUMBERS = PEOPLE[["income", "age"]] / [1e4, 10]
 LOGISTIC = linear_model.LogisticRegression()
@@ -112,3 +116,20 @@ def test_an_edited_state_is_refused_or_works(files, data):
     with contextlib.suppress(ev.InputError):
         chances = decided(ev.load(folder / "edited"), NUMBERS)["probability"].to_numpy()
         assert np.all((chances >= 0) & (chances <= 1))
+
+
+@pytest.mark.parametrize("name", ["wrapped-1", "trained-1"])
+def test_a_stored_pipeline_gives_the_scores_it_gave(name):
+    stored = json.loads((SAMPLES / "pipelines-1.json").read_text())
+    scores = ev.load(SAMPLES / f"{name}.evenveil").predict_proba(pd.DataFrame(stored["rows"]))
+    assert scores[:, 1] == pytest.approx(stored[name])
+
+
+def test_what_train_keeps_beside_a_model_opens(cli):
+    result = cli("inspect", SAMPLES / "trained-1.evenveil", "--json").json
+    assert (result["method"]["name"], result["guarantee"]["epsilon"]) == ("impact-remover", 20)
+
+
+def test_a_stored_checkpoint_opens():
+    stored = json.loads((SAMPLES / "checkpoint-1.json").read_text())
+    assert len(Checkpoint(SAMPLES / "checkpoint-1.json", stored["question"]).trials) == 4

@@ -88,7 +88,9 @@ class FairBatches(Plain):
         self._totals = np.exp(parity.by_row(self._tilts) * (1 - 2 * self.study.labels)).cumsum()
 
     def batch(self, uniform: Ints) -> Ints:
-        return np.searchsorted(self._totals, self.study.rng.random(len(uniform)) * self._totals[-1])
+        return np.asarray(
+            np.searchsorted(self._totals, self.study.rng.random(len(uniform)) * self._totals[-1])
+        )
 
 
 class Reweighter(Plain):

@@ -72,7 +72,7 @@ class Parity:
 
     def by_row(self, values: Floats) -> Floats:
         """Give each row its cell's value, or 0."""
-        return np.append(values, 0.0)[self.cells]
+        return np.asarray(np.append(values, 0.0)[self.cells])
 
     def gap(self, chances: Floats | Mask) -> float:
         means = self.means(chances)
@@ -82,7 +82,7 @@ class Parity:
         """Return how far each cell could be ahead or behind, were its rate's gap `max_gap`."""
         ahead = self.ahead(chances)
         gaps = np.array([np.ptp(ahead[self.rate == rate]) for rate in np.unique(self.rate)])
-        return np.abs(ahead) * max_gap / np.maximum(gaps[self.rate], 1e-12)
+        return np.asarray(np.abs(ahead) * max_gap / np.maximum(gaps[self.rate], 1e-12))
 
     def merit(self, chances: Floats | Mask, max_gap: float | None) -> float:
         """Return the accuracy, less a point for each point by which the gap is too wide."""

@@ -170,11 +170,11 @@ def _programme(
     (groups, bins), rates = gains.shape, len(mixes)
     rules = 1 if shared else groups
     width, cells = rules * bins, np.arange(rates * groups)
-    rows, columns, values, ends = [], [], [], []
+    rows, columns, values, ends = (list[Any]() for _ in range(4))
 
     def limit(weights: Floats, bounds: Floats) -> int:
         """Bound weighted sums of the steps. Return the first new row."""
-        first, owners = sum(map(len, ends)), np.arange(len(weights))
+        first, owners = sum(len(end) for end in ends), np.arange(len(weights))
         rows.append(np.repeat(first + owners % len(bounds), bins))
         columns.append(np.add.outer(owners % rules * bins, np.arange(bins)).ravel())
         values.append(weights.ravel())

@@ -119,15 +119,17 @@ class PrivateSearch(Estimator):
         own = replace(terms, epsilon=terms.epsilon * _CHOOSING, delta=0.0, ledger=None)
         budget, table = PureBudget(own, "search", schema), sample.table
 
+        columns, target = [table[name] for name in sample.inputs.sensitive], sample.inputs.target
+        groups = pl.DataFrame(columns) if columns else None
+        people = None if sample.person is None else table[sample.person]
+
         def fit(model: Any, rows: Any) -> Any:
-            groups = table.frame.select(sample.inputs.sensitive)[rows] if named else None
             given = {
-                "sensitive_features": _either(sensitive_features, groups),
-                "person": _either(person, table[sample.person][rows] if sample.person else None),
+                "sensitive_features": _either(sensitive_features, groups, rows),
+                "person": _either(person, people, rows),
             }
             return fit_on_some(model, take(X, rows), take(y, rows), **given)
 
-        target, named = str(sample.inputs.target), bool(sample.inputs.sensitive)
         held, trial = budget.deal(len(table), _FOLDS) == 0, (1 - _CHOOSING - self.refit_share)
         models = [
             fit(self._given(model, terms, trial / len(candidates), turn), np.flatnonzero(~held))
@@ -135,8 +137,9 @@ class PrivateSearch(Estimator):
         ]
         marked = replace(table, frame=table.frame.with_row_index("\0row"))
         judges = budget.admit(marked.rows(held)).frame["\0row"].to_numpy()
-        groups = table.frame.select(sample.inputs.sensitive) if named else None
-        totals = [self._gains(model, X, table[target], groups)[judges].sum() for model in models]
+        totals = [
+            self._gains(model, X, table[str(target)], groups)[judges].sum() for model in models
+        ]
         place = budget.choose(STEP, 1.0, np.array(totals), 1.0)
         parts: list[Part] = [
             (f"candidate {turn + 1}, {name}", part)
@@ -207,9 +210,13 @@ class PrivateSearch(Estimator):
             return np.where(cells.codes == NUMBER, 1 - np.fmin(errors, 1.0), 0.0)
         positive = spell_label(getattr(steps_of(model)[-1][1], "pos_label", None))
         if positive is not None:
-            return (positives(truth, positive, -1) == positives(predicted, positive, -2)) * 1.0
+            return np.asarray(
+                (positives(truth, positive, -1) == positives(predicted, positive, -2)) * 1.0
+            )
         codes = keys(pl.concat([part.cast(pl.String) for part in (truth, predicted)])).codes
-        return ((codes[: len(truth)] == codes[len(truth) :]) & (codes[: len(truth)] != BLANK)) * 1.0
+        return np.asarray(
+            ((codes[: len(truth)] == codes[len(truth) :]) & (codes[: len(truth)] != BLANK)) * 1.0
+        )
 
     def _ask(self, method: str, X: Any, groups: Any) -> Any:
         check_is_fitted(self)
@@ -256,9 +263,9 @@ class PrivateSearch(Estimator):
         return tags
 
 
-def _either(given: Any, rows: Any) -> Any:
+def _either(given: Any, read: Any, rows: Any) -> Any:
     """A name of a column of `X` goes on as it is."""
-    return given if isinstance(given, str) else rows
+    return given if isinstance(given, str | None) else read[rows]
 
 
 def _private_parts(model: Any) -> list[str]:

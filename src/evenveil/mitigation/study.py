@@ -331,7 +331,8 @@ class Study:
         model, special = clone(template), self._special
         typed = label_array(self.names, self.label_type)
         places = self.labels if labels is None else labels
-        X, y = self.feed if feed is None else feed, typed[np.minimum(places, len(typed) - 1)]
+        X = self.feed if feed is None else feed
+        y: Any = typed[np.minimum(places, len(typed) - 1)]
         if rows is not None:
             X, y, special = take(X, rows), y[rows], special.rows(rows)
         if reads_raw_cells(model):  # by name, so that a schema can declare the labels

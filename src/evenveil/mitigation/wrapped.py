@@ -150,7 +150,7 @@ def chances_of(model: Any, X: Any, labels: Sequence[str], groups: Any = None) ->
     elif len(labels) == 2 and places[0] is not None:
         found = 1.0 - chances[:, places[0]]
     elif None not in places:
-        found = chances[:, places].astype(np.float64)
+        found = chances[:, np.array(places)].astype(np.float64)
     else:
         raise InputError(
             f"The wrapped model predicts {listing(map(str, classes), 5)}, but the labels are "

@@ -108,9 +108,9 @@ class Hosted:
     ) -> pl.DataFrame:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
         *before, last = self._steps
-        inputs, blank = self._steps[0]._state.inputs, pl.repeat(None, len(table), dtype=pl.String)
+        inputs, blank = self._steps[0]._state.inputs, pl.Series(dtype=pl.String).clear(len(table))
         given = {name: table[name] for name in self.needs}
-        X: Any = pl.select(**{name: given.get(name, blank) for name in inputs.names})
+        X: Any = pl.DataFrame({name: given.get(name, blank) for name in inputs.names})
         groups = None
         if self.sensitive and set(self.sensitive) <= set(given):
             groups = pl.DataFrame({name: given[name] for name in self.sensitive})
@@ -139,7 +139,7 @@ def _decided(model: Any, X: Any, groups: Any) -> pl.DataFrame:
     labels, decisions = labels_of(model), pl.Series(ask(model, "predict", X, groups).tolist())
     scores, chances = chances_of(model, X, labels, groups), np.ones(len(decisions))
     if scores.ndim == 1:
-        chances = positives(decisions, labels[1], 0) * 1.0
+        chances = positives(decisions, labels[1], 0).astype(np.float64)
     else:
         scores = scores.max(axis=1)
     return pl.DataFrame({"score": scores, "probability": chances, "decision": decisions})

@@ -28,7 +28,7 @@ def overview(estimator: Any, method: str | None = None) -> Json:
         raise InputError(f"This {promise.step} is not fitted, so there is nothing to inspect.")
     entries = [m for m in METHODS if m.name == method] or list(filter(None, map(method_of, steps)))
     states = [getattr(step, "_state", None) for step in steps]
-    inputs = [state.inputs for state in states if hasattr(state, "inputs")]
+    inputs = [found for state in states if (found := getattr(state, "inputs", None))]
     labels = labels_of(steps[-1]) if hasattr(steps[-1], "classes_") else []
     notion = notion_of(estimator)
     result = {

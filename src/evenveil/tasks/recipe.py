@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
+import polars as pl
+
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError, near_match, refuse
 from evenveil._base.types import Json, Progress
@@ -97,8 +99,10 @@ class Recipe:
         if terms is None:
             notation = exact_notation(table, roles.features, notation, refuse, Notation())
         person = table[terms.person] if terms and terms.person else None
-        groups = table.frame.select(roles.sensitive)
-        X, y = table.frame.select(roles.features), table[roles.target]
+        X, groups = (
+            pl.DataFrame([table[n] for n in ns]) for ns in (roles.features, roles.sensitive)
+        )
+        y = table[roles.target]
         with (
             warnings_to(lambda _: None),
             reading_as(notation),

@@ -75,7 +75,7 @@ class GroupCalibrator(PostProcessor, MayBePrivate):
     method: str = "platt"
     bins: int = 15
     _state: Calibrated = field(init=False)
-    _reads_groups: ClassVar[bool] = True  # type: ignore[misc]
+    _reads_groups: ClassVar[bool] = True
 
     def _check(self) -> None:
         super()._check()
@@ -113,7 +113,7 @@ class GroupCalibrator(PostProcessor, MayBePrivate):
 
 def _curve(method: str, scores: Floats, hits: Floats, rows: Floats, pooled: Curve | None) -> Curve:
     knots, places = np.unique(scores, return_inverse=True)
-    hits, rows = np.bincount(places, hits), np.bincount(places, rows)
+    hits, rows = (np.bincount(places, part).astype(np.float64) for part in (hits, rows))
     if method == "platt":
         return _platt(log_odds(knots), hits, rows)
     if method == "binning":  # one more row, like everyone's, fills an empty bin
@@ -173,7 +173,7 @@ class CalibratedOdds(PostProcessor, MayBePrivate):
 
     cost: float = 0.0
     _state: Mixed = field(init=False)
-    _reads_groups: ClassVar[bool] = True  # type: ignore[misc]
+    _reads_groups: ClassVar[bool] = True
 
     def _check(self) -> None:
         super()._check()
@@ -184,7 +184,8 @@ class CalibratedOdds(PostProcessor, MayBePrivate):
         if study.budget is None:
             cells, least = scored.slots * 2 + scored.labels, 0.0
             rows, sums = (
-                np.bincount(cells, part, 2 * slots).reshape(-1, 2) for part in (None, scored.scores)
+                np.bincount(cells, part, 2 * slots).reshape(-1, 2).astype(np.float64)
+                for part in (None, scored.scores)
             )
         else:
             table = tabulate(study, scored, 40)

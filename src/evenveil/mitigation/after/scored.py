@@ -104,7 +104,7 @@ class Tabulated:
     @property
     def middles(self) -> Floats:
         bounds = np.concatenate([[0.0], self.edges, [1.0]])
-        return (bounds[:-1] + bounds[1:]) / 2
+        return np.asarray((bounds[:-1] + bounds[1:]) / 2)
 
 
 def tabulate(study: Study, scored: Scored, bins: int, cut: float | None = None) -> Tabulated:

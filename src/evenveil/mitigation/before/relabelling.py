@@ -1,5 +1,6 @@
 """Change the training labels that look discriminatory."""
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -56,7 +57,7 @@ class Relabelling(Wrapper):
             study.remarks.append(f"{np.sum(labels != study.labels):,} labels were changed.")
         return Wrapped(**study.wrapping(study.fit(template, labels=labels)))
 
-    def _tested(self, study: Study, members: list[Ints]) -> Ints:
+    def _tested(self, study: Study, members: Sequence[Ints]) -> Ints:
         labels, matrix = study.labels.copy(), study.matrix
         large = [rows for rows in members if len(rows) > self.n_neighbors] or members
         best = max(large, key=lambda rows: labels[rows].mean())
@@ -79,7 +80,7 @@ class Relabelling(Wrapper):
         return labels if labels.min() == 0 else study.labels
 
 
-def massaged(labels: Ints, members: list[Ints], scores: Floats) -> Ints:
+def massaged(labels: Ints, members: Sequence[Ints], scores: Floats) -> Ints:
     """Promote each group's best negatives, or demote its worst positives, to the common share."""
     result, share = labels.copy(), labels[np.concatenate(members)].mean()
     for rows in members:

@@ -111,7 +111,7 @@ class CounterfactualClassifier(Wrapper):
     _state: Abduced = field(init=False)
     _groups: ClassVar[str] = "raw"
     _encodes: ClassVar[bool] = True
-    _reads_groups: ClassVar[bool] = True  # type: ignore[misc]
+    _reads_groups: ClassVar[bool] = True
 
     def _check(self) -> None:
         if not isinstance(self.causes, Mapping | None):

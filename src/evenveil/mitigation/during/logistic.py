@@ -115,7 +115,8 @@ class FairLogisticRegression(Constrained):
             check_number("strength", self.strength, 0.0, 1e9)
 
     def _learn(self, study: Study) -> Linear:
-        parity, matrix, targets = study.parity(self._notion), study.matrix, study.labels * 1.0
+        parity, matrix = study.parity(self._notion), study.matrix
+        targets = study.labels.astype(np.float64)
         width, shares = matrix.shape[1], np.empty(0)
         if parity.count and (self._reads_groups or self.penalty == "privileged"):
             groups = study.indicators

@@ -36,7 +36,7 @@ class Pool:
         gains = 2 * study.labels - 1 - study.size * parity.by_row(prices / parity.sizes)
         wanted = (gains > 0).astype(np.intp)
         if wanted.min() == wanted.max():
-            return self._rates[wanted[0]]
+            return np.asarray(self._rates[wanted[0]])
         weights = np.abs(gains) / np.abs(gains).mean() if prices.any() else None
         self.members.append(study.fit(self._template, weights, wanted))
         decided = study.scores(self.members[-1]) > 0.5
@@ -111,4 +111,4 @@ class FairReduction(Wrapper, Constrained):
 
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
         votes = (weight * (own > 0.5) for weight, own in self._state.votes(batch))
-        return np.clip(sum(votes, np.full(len(batch), self._state.base)), 0, 1).round(8)
+        return np.asarray(np.clip(sum(votes, np.full(len(batch), self._state.base)), 0, 1).round(8))

@@ -65,12 +65,13 @@ class Grid:
         usual = [name for name in METHODS if not (self.group_blind and name == "fair-thresholds")]
         for method in dict.fromkeys(map(check_trainable, self.methods or usual)):
             takes = method.defaults()
-            budgets = {"always": [*private], "never": [None], "optional": [*private, None]}
+            budgets: list[Terms | None] = [] if method.privacy == "never" else [*private]
+            budgets += [] if method.privacy == "always" else [None]
             notion = self.notion if "fairness" in takes else None
             gaps = sorted(set(self.tolerances)) if "max_gap" in takes else [0.0]
             found += [
                 Recipe(method, terms, notion, gap or None, self.group_blind)
-                for terms in budgets[method.privacy]
+                for terms in budgets
                 for gap in gaps
             ]
         if (fits := len(found) * self.repeats) > MAX_FITS:
