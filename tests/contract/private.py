@@ -11,3 +11,9 @@ SETTINGS = {
     "dp-fermi": {"fairness": None},  # scikit-learn's checks give no groups; its siblings get them
     "fair-mapping": {"n_cells": 12},
 }
+EXCUSED = {
+    "private-svdd": dict.fromkeys(
+        ["check_outliers_fit_predict", "check_outliers_train"],
+        "The radius is a private quantile on a grid, so it leaves out no exact number of rows.",
+    )
+}

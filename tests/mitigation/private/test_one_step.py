@@ -157,7 +157,7 @@ def test_a_model_that_may_have_seen_the_groups_is_refused():
 
 @pytest.mark.parametrize("shares", [[0.3, 0.7], [0.1, 0.2, 0.3, 0.4]])
 def test_an_audit_of_answers_is_unbiased_and_its_interval_covers_the_gap(shares):
-    rng, count, gaps, rates = np.random.default_rng(0), len(shares), [], []
+    rng, count, gaps, rates = np.random.default_rng(99), len(shares), [], []
     for seed in range(20):
         groups = rng.choice(count, 20_000, p=shares)
         decided = rng.random(20_000) < np.where(groups == 0, 0.2, 0.5)

@@ -132,7 +132,7 @@ class ResponseThresholds(Rule, _Local):
         """Learn from the rows. `sensitive_features` is one column, or the name of one in `X`."""
         study, responses = self._study(X, y, sensitive_features)
         scored = self._score(study)
-        table = tabulate(study, scored, 30)
+        table = tabulate(study, scored, 30, 0.5)
         counts, approval = table.counts, np.append(0.0, table.edges > 0.5)[None]
         if responses is not None and self._notion is not None:
             counts = responses.corrected(counts)
