@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import evenveil as ev
 from evenveil import models, privacy
+from evenveil.mitigation import FairThresholds
 from evenveil.mitigation.guarantees import guarantee_of
 from evenveil.tables.schema import Column
 from tests.people import FEATURES, applicants
@@ -23,7 +24,7 @@ from tests.privacy.replay import replay
 
 SEED = ev.InsecureSeed(0)
 PEOPLE = applicants(3000)
-X, Y = PEOPLE[FEATURES], PEOPLE["repaid"]
+X, Y, SEX = PEOPLE[FEATURES], PEOPLE["repaid"], PEOPLE["sex"]
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
@@ -118,6 +119,17 @@ def test_a_pipeline_of_private_steps_adds_up():
     steps = models.PrivatePCA(2, delta=0, n_components=2), models.PrivateSVM(3, delta=0)
     promise = guarantee_of(make_pipeline(*steps).fit(X, Y))
     assert (promise.epsilon, promise.delta) == (5, 0)
+
+
+@pytest.mark.parametrize(
+    "kind", [models.PrivateLogisticRegression, models.PrivateForest, models.PrivateBoostedTrees]
+)
+def test_private_thresholds_on_a_private_learner_are_fair_under_one_ledger(kind, tmp_path):
+    ledger = ev.Ledger(tmp_path / "ledger", epsilon=100)
+    model = FairThresholds(kind(40, delta=0), epsilon=60, ledger=ledger)
+    decided = model.fit(X, Y, sensitive_features=SEX).predict(X, sensitive_features=SEX) == "yes"
+    assert guarantee_of(model).epsilon == ledger.spent[0] == 100
+    assert abs(decided[SEX == "male"].mean() - decided[SEX == "female"].mean()) < 0.08
 
 
 def test_columns_that_are_nearly_all_zero_keep_their_range_under_heavy_noise():

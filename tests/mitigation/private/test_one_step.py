@@ -95,7 +95,7 @@ def test_a_few_clean_rows_rescue_answers_that_say_almost_nothing(parts):
     assert gap < min(0.04, held_out(model, small)[1])
 
 
-def test_the_guarantee_says_what_is_not_protected():
+def test_the_guarantee_says_what_is_not_protected(tmp_path):
     X, y, sex = PEOPLE[FEATURES], PEOPLE["repaid"], PEOPLE["sex"]
     for model in [
         PrivateFairLogisticRegression(protect="sensitive"),
@@ -108,6 +108,9 @@ def test_the_guarantee_says_what_is_not_protected():
     promise = model.fit(X, y, sensitive_features=sex, clean=np.arange(3000) < 40).guarantee_
     assert promise.assumptions[0] == "The 40 rows marked clean have no privacy at all."
     assert not ResponseThresholds().fit(X, y).guarantee_
+    model.set_params(ledger=ev.Ledger(tmp_path / "ledger", epsilon=5))
+    with pytest.raises(ev.InputError, match="ledger cannot cover"):
+        model.fit(X, y, sensitive_features=sex, clean=np.arange(3000) < 40)
 
 
 @pytest.mark.parametrize("by_name", [True, False])

@@ -194,6 +194,8 @@ class SemiPrivateClassifier(_Local):
     ) -> Self:
         """Learn from the rows. `clean` is True where a person agreed to give their true group."""
         marks = None if clean is None else _marks(clean)
+        if marks is not None and self.ledger is not None:
+            raise InputError("Clean rows have no epsilon, so a ledger cannot cover this fit.")
         study, responses = self._study(X, y, sensitive_features, marks)
         rows, notion = np.column_stack([study.matrix, np.ones(study.size)]), self._notion
         members = np.zeros((study.size, 0))

@@ -256,7 +256,7 @@ METHODS = (
         "dp-fermi-attribute",
         "PrivateFairLogisticRegression",
         "Lowy 2022",
-        "The same, with noise only on what reads the group.",
+        "Descent on the loss plus a chi-squared dependence, with noise only on the latter.",
         "(epsilon, delta)-DP for the sensitive column only",
         protect="sensitive",
     ),
