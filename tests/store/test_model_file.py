@@ -11,11 +11,11 @@ import pytest
 
 import evenveil as ev
 from evenveil.mitigation.reasons import decision_table
-from evenveil.mitigation.saved import Saved
 from evenveil.report.result import Report
 from evenveil.store.archive import MAX_BYTES
 from evenveil.tables.frames import as_column, as_table
 from evenveil.tasks.describe import describe
+from evenveil.tasks.opening import open_model
 from tests.people import FEATURES, applicants
 
 PEOPLE = applicants(3000)
@@ -54,7 +54,7 @@ def npy(array):
 def refused(path):
     """Say whether the file is refused. If it is not, use it in every way."""
     try:
-        model = Saved.read(path).model
+        model = open_model(path)
         table = as_table(PEOPLE[:20], "X")
         groups = [table["sex"]] * len(model.sensitive)
         decisions = model.decide(table, groups, model.layout.notation, None, lambda _: None)

@@ -9,7 +9,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.types import Json
 from evenveil.mitigation.model import FairModel
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.store.archive import open_archive, write_archive
+from evenveil.store.archive import write_archive
 from evenveil.store.interface import Inputs, typed_labels
 from evenveil.store.records import Reader, flatten
 
@@ -38,11 +38,6 @@ class Saved:
     def write(self, path: PathLike) -> None:
         arrays: list[NDArray[Any]] = []
         write_archive(path, {"kind": KIND, "content": flatten(self, arrays)}, arrays)
-
-    @classmethod
-    def read(cls, path: PathLike) -> "Saved":
-        """Read a file that holds this kind of model, without importing scikit-learn."""
-        return open_archive(path, cls.of)
 
     @classmethod
     def of(cls, manifest: Json, arrays: list[NDArray[Any]]) -> "Saved":

@@ -11,15 +11,17 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.base import Wrapper
+from evenveil.mitigation.batch import Batch
 from evenveil.mitigation.outline import Wrapped
 from evenveil.mitigation.study import Study
+from evenveil.mitigation.wrapped import chances_of
 
 _MOST_COMPARED = 20_000
 
 
 @settings
 class Relabelling(Wrapper):
-    """Fit `estimator` on corrected labels, aiming at demographic parity. Decisions read no group.
+    """Fit `estimator` on corrected labels, aiming at demographic parity.
 
     Parameters
     ----------
@@ -30,12 +32,24 @@ class Relabelling(Wrapper):
         the best-off group are positive more often than those in its own group, by at least
         `threshold` (Luong, Ruggieri and Turini 2011). It uses `n_neighbors` of each, from at most
         20,000 rows of a group.
+    group_blind
+        If False, `estimator` gets the encoded features and the group. Where the features say
+        little about the group, only then can it learn what the new labels say.
     """
 
     method: str = "massaging"
     n_neighbors: int = 16
     threshold: float = 0.1
+    group_blind: bool = True
     _state: Wrapped = field(init=False)
+
+    @property
+    def _encodes(self) -> bool:  # type: ignore[override]
+        return not self.group_blind
+
+    @property
+    def _reads_groups(self) -> bool:
+        return not self.group_blind or super()._reads_groups
 
     def _check(self) -> None:
         check_choice("method", self.method, ["massaging", "situation_testing"])
@@ -49,13 +63,24 @@ class Relabelling(Wrapper):
         template, labels = self._template(study), study.labels
         members = [np.flatnonzero(study.groups == group) for group in range(len(study.known))]
         members = [rows for rows in members if len(rows)]
+        feed = None if self.group_blind else np.hstack([study.matrix, study.indicators])
         if len(members) > 1:
             if self.method == "massaging":
-                labels = massaged(labels, members, study.scores(study.fit(template)))
+                ranker = study.fit(template, feed=feed)
+                ranks = (
+                    study.scores(ranker) if feed is None else chances_of(ranker, feed, study.names)
+                )
+                labels = massaged(labels, members, ranks)
             else:
                 labels = self._tested(study, members)
             study.remarks.append(f"{np.sum(labels != study.labels):,} labels were changed.")
-        return Wrapped(**study.wrapping(study.fit(template, labels=labels)))
+        return Wrapped(**study.wrapping(study.fit(template, labels=labels, feed=feed)))
+
+    def _scores(self, batch: Batch) -> Floats:
+        state = self._state
+        if not state.encoded or getattr(state.model, "n_features_in_", 0) == state.width:
+            return batch.scores
+        return chances_of(state.model, np.hstack([batch.matrix, batch.indicators]), state.labels)
 
     def _tested(self, study: Study, members: Sequence[Ints]) -> Ints:
         labels, matrix = study.labels.copy(), study.matrix

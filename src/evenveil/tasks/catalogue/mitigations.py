@@ -74,7 +74,7 @@ _BEFORE = _stage(
      "Weights the rows so that the label is independent of the group.", {"notion": _PARITY}),
     ("massaging", "Relabelling", "Kamiran 2012",
      "Flips borderline training labels until the groups' shares match.",
-     {"method": "massaging", "notion": _PARITY}),
+     {"method": "massaging", "group_blind": False, "notion": _PARITY}),
     ("situation-testing", "Relabelling", "Luong 2011",
      "Relabels rows whose neighbours in the best-off group fared better.",
      {"method": "situation_testing", "notion": _PARITY}),

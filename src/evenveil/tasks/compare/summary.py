@@ -18,6 +18,8 @@ TEST_SHARE = 0.3
 WORTH = 0.005
 """The accuracy that a smaller ε is worth."""
 
+_PARTLY = "Its ε covers the sensitive column only, and not who took part or their other columns."
+
 EXACT = NoGuarantee(
     "compare",
     "These figures are exact, and come from many fits on the same rows. A setting that is chosen "
@@ -38,6 +40,8 @@ def conclude(recipes: Sequence[Recipe], trials: Sequence[Sequence[Json]], grid: 
             failures.append({**setting, "reason": errors[0]})
         else:
             points.append({**setting, **_figures(own, grid)})
+            if "sensitive column only" in recipe.method.guarantee:
+                points[-1] |= {"sensitive_only": True, "notes": [_PARTLY, *points[-1]["notes"]]}
     if not points:
         raise InputError(f"No setting could be measured. {failures[0]['reason']}")
     for point in points:
@@ -85,7 +89,9 @@ def _figures(trials: Sequence[Json], grid: Grid) -> Json:
 
 
 def _costs(point: Json) -> tuple[float, float, float]:
-    return point["epsilon"] or math.inf, point["gap"]["value"], -point["accuracy"]["value"]
+    # An ε for one column ranks behind any ε for whole rows.
+    epsilon = (point["epsilon"] or math.inf) * (1e15 if point.get("sensitive_only") else 1)
+    return epsilon, point["gap"]["value"], -point["accuracy"]["value"]
 
 
 def _beats(first: Json, second: Json) -> bool:
@@ -102,6 +108,7 @@ def recommend(points: Sequence[Json], accepted: float, majority: float) -> Json 
     tried = [point for point in points if point["method"] != UNMITIGATED.name]
     fit = [p for p in tried if p["gap"]["value"] <= accepted and p["accuracy"]["low"] > majority]
     fit = [point for point in fit if point["epsilon"] is not None] or fit
+    fit = [point for point in fit if not point.get("sensitive_only")] or fit
     if not fit:
         return None
     best = max(point["accuracy"]["value"] for point in fit)
