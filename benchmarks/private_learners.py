@@ -87,7 +87,7 @@ def main():
                 continue
             model = method.make(epsilon=epsilon, delta=delta)
             mean, least, taken = measure(model, train, test, RUNS if epsilon == 1 else 1)
-            cells.append(f"{mean:.3f} ({least:.3f})")
+            cells.append("" if np.isnan(mean) else f"{mean:.3f} ({least:.3f})")
             ratios.append(f"{taken / seconds:.2f}")
         row = "".join(f"{cell:17}" for cell in cells)
         print(f"{name:29}{row}{wanted:.3f}  {', '.join(ratios)} × {seconds:.2f} s", flush=True)
