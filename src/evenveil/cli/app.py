@@ -25,9 +25,11 @@ app = App(
     help_format="plaintext",
 )
 for _name in sorted({found.name for found in pkgutil.iter_modules(cli.__path__)} - {"app"}):
-    # A module with a `run` is a command.
-    if _run := getattr(importlib.import_module(f"evenveil.cli.{_name}"), "run", None):
-        app.command(_run, name=_name, sort_key=_LISTED_FIRST.get(_name, len(_LISTED_FIRST)))
+    # A module with a `run` is a command, or has several.
+    _run = getattr(importlib.import_module(f"evenveil.cli.{_name}"), "run", None)
+    if _run is not None:
+        app.command(_run, name=_name)
+        app[_name].sort_key = _LISTED_FIRST.get(_name, len(_LISTED_FIRST))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

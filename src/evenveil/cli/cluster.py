@@ -65,11 +65,12 @@ def run(
     from evenveil.privacy.terms import optional_terms
     from evenveil.report.views import clusters as view
     from evenveil.tables.schema import as_schema
-    from evenveil.tables.writing import write_table
+    from evenveil.tables.writing import check_format, write_table
     from evenveil.tasks.cluster import Request, cluster_file
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [data, schema, ledger])
+    check_format(out or "")
     request = Request(
         sensitive, clusters, column or (), drop or (), ids, method, tolerance, not unscaled, seed
     )

@@ -1,5 +1,6 @@
 """`evenveil train`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,19 +70,24 @@ def run(
     """
     from evenveil.metrics.gaps import notion_named
     from evenveil.mitigation.model import Goal
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.terms import Terms, optional_terms
     from evenveil.report.terminal import view_of
     from evenveil.tables.batches import table_paths
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
     from evenveil.tasks.describe import describe
+    from evenveil.tasks.released import NEARLY_EXACT, inherited, restated
     from evenveil.tasks.train import Columns, audit_held_out, train_file
 
     chosen = check_trainable(method or DEFAULT_METHOD)
-    if (epsilon is None) != no_privacy:
+    terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
+    if promise := inherited(table_paths(data), terms, tell):
+        terms = NEARLY_EXACT if chosen.privacy == "always" else None
+    elif (epsilon is None) != no_privacy:
         raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
-    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
+    else:
+        terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [*table_paths(data), schema, ledger, test])
     if report_test and not (test and report):
         raise InputError("--report-test needs both --test and --report.")
@@ -94,6 +100,7 @@ def run(
             saved, held_out = train_file(
                 data, columns, goal, declared, terms, test, progress, scheduler
             )
+            saved = restated(saved, promise) if promise else saved
             saved.write(out)
             model, result = saved.model, describe(saved.model)
         elif scheduler is not None:
@@ -104,6 +111,8 @@ def run(
             wanted = flags.read_settings(settings)
             recipe = Recipe(chosen, terms, fairness, max_gap, group_blind, wanted)
             model, result, held_out = train_recipe(data, columns, recipe, declared, test, progress)
+            model.usage = replace(model.usage, released=promise)
+            result = model.usage.covering(result)
             model.write(out)
     tell(f"Wrote the model to {out}")
     shown = result

@@ -8,6 +8,7 @@ values. Adding a unit then adds one unit to every step's input, and their (ε, �
 
 import copy
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from sklearn.utils.metaestimators import available_if
 
 from evenveil.mitigation.saved import Saved
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.sidecar import Synthetic, learned_from, read_sidecar
 from evenveil.privacy.terms import Terms
 from evenveil.store.standins import StoredColumns
 from evenveil.store.stateful import Stateful
@@ -101,13 +103,29 @@ class PublicModel(Stateful, BaseEstimator):  # type: ignore[misc]
         return get_tags(self.estimator)
 
 
-def guarantee_of(estimator: Any) -> Guarantee | NoGuarantee:
+def guarantee_of(estimator: Any, *, trained_on: Any = None) -> Guarantee | NoGuarantee:
     """Return what covers a fitted estimator, Pipeline or wrapper as a whole.
 
     The ε and δ of its private steps are added up. If any step read the rows without privacy, the
     result is a `NoGuarantee` that names the first such step, the reason and the fix.
+
+    A synthetic table, or the path of one, has a guarantee too. Give it as `trained_on` to declare
+    that the estimator learned from nothing else; whatever its steps, it then has that guarantee.
     """
+    if trained_on is not None:
+        promise = _of_release(trained_on)
+        return learned_from(promise) if isinstance(promise, Guarantee) else promise
+    if isinstance(estimator, str | os.PathLike | Synthetic):
+        return _of_release(estimator)
     return combined(list(parts_of(estimator)))
+
+
+def _of_release(table: Any) -> Guarantee | NoGuarantee:
+    if isinstance(table, str | os.PathLike):
+        return read_sidecar(table)
+    if isinstance(table, Synthetic):
+        return table.guarantee
+    return NoGuarantee("trained_on", "It is no release.", "Give what synthesize returned or wrote.")
 
 
 def combined(parts: Sequence[Part]) -> Guarantee | NoGuarantee:

@@ -13,16 +13,20 @@ from evenveil.tables.cells import as_text
 _EXCEL_ROWS = 1_048_575
 
 
+def check_format(path: PathLike) -> None:
+    if Path(path).name.lower().endswith((".xls", ".xlsm", ".ods", ".json")):
+        raise InputError(f"Cannot write {path}. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
+
+
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     """Write CSV, TSV, either with .gz, Parquet or xlsx. Text stays text in a spreadsheet."""
     name = Path(path).name.lower()
+    check_format(path)
     content = io.BytesIO()
     if name.endswith((".parquet", ".pq")):
         frame.write_parquet(content)
     elif name.endswith(".xlsx"):
         _write_workbook(frame, content)
-    elif name.endswith((".xls", ".xlsm", ".ods", ".json")):
-        raise InputError(f"Cannot write {path}. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     else:
         separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
         defused = [_defuse(column) if column.dtype == pl.String else column for column in frame]

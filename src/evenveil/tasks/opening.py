@@ -9,6 +9,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.types import Json
 from evenveil.mitigation.model import FairModel
 from evenveil.mitigation.saved import KIND, Saved
+from evenveil.privacy.guarantee import Guarantee, guarantee_json
 from evenveil.store.archive import open_archive
 from evenveil.store.objects import Unpacker
 from evenveil.tables.schema import Schema
@@ -20,10 +21,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Usage:
-    """What `train` keeps beside an estimator: the method's name, and how the file was written."""
+    """What `train` keeps beside an estimator: the method's name, how the file was written, and its
+    guarantee if the file was itself a release."""
 
     method: str | None = None
     layout: Schema = field(default_factory=Schema)
+    released: Guarantee | None = None
+
+    def covering(self, result: Json) -> Json:
+        if self.released is None:
+            return result
+        kept = {key: value for key, value in result.items() if key != "not_private"}
+        return kept | guarantee_json(self.released)
 
 
 def _read(manifest: Json, arrays: list[NDArray[Any]]) -> FairModel | tuple[Any, Usage]:
@@ -51,4 +60,4 @@ def describe_file(path: PathLike) -> Json:
         return describe(found)
     from evenveil.tasks.overview import overview
 
-    return overview(found[0], found[1].method)
+    return found[1].covering(overview(found[0], found[1].method))

@@ -1,0 +1,133 @@
+"""Noisy population counts that answer some kind of question well.
+
+Each method takes an array in which every person is counted once, in one cell, and spends what is
+left of the budget. Its privacy argument is in its docstring.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from evenveil._base.types import Floats, Ints
+from evenveil.privacy.spending import Spending
+from evenveil.privacy.tallies import blur_tallies
+
+_STEP = "Release the counts"
+_LONGEST_RUN = 512
+
+
+def flat(budget: Spending, counts: Ints) -> Floats:
+    """Noise on every cell. A person moves one cell by 1."""
+    return blur_tallies(budget, _STEP, budget.left, [counts]).arrays[0]
+
+
+def merged(budget: Spending, counts: Ints) -> Floats:
+    """`flat`, then neighbouring bins that differ by little more than noise share their mean (after
+    NoiseFirst; Xu, Zhang, Xiao, Yang, Yu and Winslett 2013). The merging is post-processing."""
+    noisy = blur_tallies(budget, _STEP, budget.left, [counts])
+    values, size = noisy.arrays[0], len(counts)
+    fee, best = 2 * noisy.sigma**2 * np.log(size + 1), np.zeros(size + 1)
+    starts = np.zeros(size + 1, dtype=np.intp)
+    for end in range(1, size + 1):
+        back = values[max(end - _LONGEST_RUN, 0) : end][::-1] - values[end - 1]
+        lengths = np.arange(1, len(back) + 1)
+        costs = best[end - lengths] + fee + np.cumsum(back**2) - np.cumsum(back) ** 2 / lengths
+        best[end], starts[end] = costs.min(), end - 1 - costs.argmin()
+    while size:
+        values[starts[size] : size] = values[starts[size] : size].mean()
+        size = int(starts[size])
+    return values
+
+
+def tree(budget: Spending, counts: Ints) -> Floats:
+    """Count nested blocks, of 16 cells in a line or 4 by 4 on a grid, and reconcile the levels by
+    least squares (Hay, Rastogi, Miklau and Suciu 2010; Cormode, Procopiuc, Srivastava, Shen and Yu
+    2012). A person moves one block of each level by 1."""
+    side, exact = 16 if counts.ndim == 1 else 4, [counts]
+    while max(exact[-1].shape) > side:
+        exact.append(_blocks(exact[-1], side))
+    noisy = blur_tallies(budget, _STEP, budget.left, exact).arrays
+    variances = [np.ones(counts.shape)]
+    for level in range(1, len(noisy)):
+        below = _blocks(variances[-1], side)
+        noisy[level] = (noisy[level] * below + _blocks(noisy[level - 1], side)) / (below + 1)
+        variances.append(below / (below + 1))
+    for level in reversed(range(len(noisy) - 1)):
+        owed = (noisy[level + 1] - _blocks(noisy[level], side)) / _blocks(variances[level], side)
+        parents = np.ix_(*(np.arange(size) // side for size in noisy[level].shape))
+        noisy[level] = noisy[level] + owed[parents] * variances[level]
+    return noisy[0]
+
+
+def _blocks(cells: Any, side: int) -> Any:
+    for axis, size in enumerate(cells.shape):
+        cells = np.add.reduceat(cells, np.arange(0, size, side), axis)
+    return cells
+
+
+def wavelet(budget: Spending, counts: Ints) -> Floats:
+    """Release the total, and the difference between the halves of each dyadic block (Privelet;
+    Xiao, Wang and Gehrke 2010). A person moves the total, and one difference a level, by 1."""
+    sums, differences = np.pad(counts, (0, (1 << (len(counts) - 1).bit_length()) - len(counts))), []
+    while len(sums) > 1:
+        differences.append(sums[::2] - sums[1::2])
+        sums = sums[::2] + sums[1::2]
+    values, *noisy = blur_tallies(budget, _STEP, budget.left, [sums, *differences[::-1]]).arrays
+    for apart in noisy:
+        values = np.column_stack([values + apart, values - apart]).ravel() / 2
+    return values[: len(counts)]
+
+
+def regions(budget: Spending, counts: Ints) -> Floats:
+    """Cut a map into regions of even density, and count each (after the homogeneous tree framework;
+    Shaham, Ghinita, Ahuja, Krumm and Shahabi 2021).
+
+    A person lies in one region on each level. They move its count by 1, and a cut's score, the
+    absolute deviation from each side's mean, by less than 2: the swing is 4.
+    """
+    left, boxes = budget.left, [tuple(slice(0, size) for size in counts.shape)]
+    levels, done = int(np.log2(counts.size)) + 1, []
+    enough = 8 * budget.deviation(0.6 * left)
+    for _ in range(levels):
+        totals = np.array([counts[box].sum() for box in boxes], dtype=np.int64)
+        seen = blur_tallies(budget, "Find the busy regions", 0.25 * left / levels, [totals])
+        busy = [
+            n > max(enough, 1.5 * seen.sigma) and counts[b].size > 1
+            for b, n in zip(boxes, seen.arrays[0], strict=True)
+        ]
+        done += [box for box, wanted in zip(boxes, busy, strict=True) if not wanted]
+        options = [_cuts(box) for box, wanted in zip(boxes, busy, strict=True) if wanted]
+        scores = [
+            np.array([-sum(_uneven(counts[b]) for b in cut) for cut in cuts]) for cuts in options
+        ]
+        picks = budget.choose_each("Cut the map", 0.15 * left / levels, scores, 4.0)
+        boxes = [box for cuts, pick in zip(options, picks, strict=True) for box in cuts[pick]]
+    done += boxes
+    totals, values = np.array([counts[box].sum() for box in done]), np.empty(counts.shape)
+    for box, total in zip(done, flat(budget, totals), strict=True):
+        values[box] = total / values[box].size
+    return values
+
+
+def _cuts(box: tuple[slice, ...]) -> list[list[tuple[slice, ...]]]:
+    """List some ways to cut the longest side, none far from its middle."""
+    axis = int(np.argmax([side.stop - side.start for side in box]))
+    start, stop = box[axis].start, box[axis].stop
+    places = np.unique(
+        np.rint(start + (stop - start) * np.linspace(0.3, 0.7, 5)).clip(start + 1, stop - 1)
+    )
+    halves = ((slice(start, int(place)), slice(int(place), stop)) for place in places)
+    return [[(*box[:axis], half, *box[axis + 1 :]) for half in pair] for pair in halves]
+
+
+def _uneven(cells: Ints) -> float:
+    return float(np.abs(cells - cells.mean()).sum())
+
+
+def fourier(budget: Spending, counts: Ints, coefficients: int, appearances: int) -> Floats:
+    """Release a series' lowest frequencies (Rastogi and Nath 2010). Here a person adds at most 1 to
+    each of `appearances` steps, so they move the orthonormal cosine transform by √`appearances`."""
+    lowest = fft.dct(counts.astype(np.float64), norm="ortho")[:coefficients]
+    noisy = budget.perturb(_STEP, budget.left, lowest, appearances**0.5).arrays[0]
+    return np.asarray(fft.idct(noisy, n=len(counts), norm="ortho"))

@@ -1,0 +1,166 @@
+"""Release an array of population counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints
+from evenveil.privacy.grid import plausible
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.pure import open_budget
+from evenveil.privacy.spending import Spending
+from evenveil.privacy.terms import Terms
+from evenveil.release import counts as methods
+from evenveil.tables.schema import Schema
+
+MAX_CELLS = 1 << 20
+PUBLIC = Schema(public=True)
+_DIMENSIONS = {"flat": 9, "merged": 1, "tree": 2, "wavelet": 1, "regions": 2, "fourier": 1}
+_REPEATS = 30
+Mechanism = Callable[[Spending, Ints], Floats]
+
+
+@dataclass(frozen=True)
+class NoisyCounts:
+    """`counts` may be published. If they were made whole, `bias` estimates what that adds to each
+    on average, by repeating it on the released counts."""
+
+    counts: Floats
+    guarantee: Guarantee | NoGuarantee
+    bias: Floats | None = None
+
+
+def release_counts(
+    counts: Any,
+    *,
+    epsilon: float,
+    delta: float = 0.0,
+    method: str = "flat",
+    whole: bool = False,
+    coefficients: int | None = None,
+    appearances: int | None = None,
+    ledger: Any = None,
+    noise: Any = None,
+) -> NoisyCounts:
+    """Add noise to counts of people, each of whom is in one cell. The list of cells is public.
+
+    Parameters
+    ----------
+    method
+        "flat" is best for single cells. "merged" suits a smooth or sparse histogram, "tree" and
+        "wavelet" sums over long ranges, "regions" a sparse map, and "fourier" a smooth time series.
+    whole
+        Give whole numbers that are not negative. That raises small counts, and lowers the rest.
+    coefficients, appearances
+        For "fourier": how many frequencies to keep, by default 20, and in how many steps a person
+        can be counted, once in each; by default all.
+    """
+    exact = read_counts(counts)
+    mechanism = mechanism_for(method, exact.shape, coefficients, appearances)
+    terms = Terms(epsilon, delta, ledger=ledger, noise=noise)
+    budget = open_budget(terms, "release counts", PUBLIC)
+    released = noisy_counts(budget, terms, exact, mechanism, whole)
+    where = (
+        f"at most {appearances or len(exact)} steps, once in each"
+        if method == "fourier"
+        else "one cell"
+    )
+    return replace(released, guarantee=counted_once(released.guarantee, where))
+
+
+def read_counts(counts: Any) -> Ints:
+    """Adding or removing a person cannot make this fail."""
+    try:
+        values = np.asarray(counts, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if not (values.ndim and values.size) or np.any(~(values >= 0) | (values != np.floor(values))):
+        raise InputError("The counts must be whole numbers, none of them negative or blank.")
+    return values.clip(0, 2.0**40).astype(np.int64)
+
+
+def counted_once(
+    promise: Guarantee | NoGuarantee, where: str = "one cell"
+) -> Guarantee | NoGuarantee:
+    """Restate a guarantee for counts that were made elsewhere."""
+    if isinstance(promise, NoGuarantee):
+        return promise
+    rows = f"A row is one of those who were counted. Each is in {where}, and the cells are public."
+    return replace(
+        promise,
+        protected=("counts",),
+        assumptions=(rows, promise.assumptions[0], *promise.assumptions[3:]),
+    )
+
+
+def mechanism_for(
+    method: str,
+    shape: tuple[int, ...],
+    coefficients: int | None = None,
+    appearances: int | None = None,
+) -> Mechanism:
+    """Check all that is public."""
+    check_choice("method", method, _DIMENSIONS)
+    if np.prod(shape, dtype=float) > MAX_CELLS:
+        raise InputError(
+            f"There are {np.prod(shape, dtype=float):,.0f} cells; the limit is {MAX_CELLS:,}."
+        )
+    if len(shape) > _DIMENSIONS[method]:
+        raise InputError(f"The method {method} takes at most {_DIMENSIONS[method]} dimension(s).")
+    if method != "fourier":
+        if (coefficients, appearances) != (None, None):
+            raise InputError("coefficients and appearances are for the method fourier.")
+        mechanism: Mechanism = getattr(methods, method)
+        return mechanism
+    kept = check_number("coefficients", 20 if coefficients is None else coefficients, 1)
+    steps = check_number("appearances", shape[0] if appearances is None else appearances, 1)
+    return partial(methods.fourier, coefficients=int(kept), appearances=int(steps))
+
+
+def noisy_counts(
+    budget: Spending, terms: Terms, exact: Ints, mechanism: Mechanism, whole: bool
+) -> NoisyCounts:
+    values, promise = mechanism(budget, exact), budget.guarantee(())
+    if not whole:
+        return NoisyCounts(values, promise)
+    values, bias = made_whole(values), np.zeros(values.shape)
+    repeats = int(np.clip(2e6 // values.size, 2, _REPEATS))
+    for seed in range(repeats):
+        again = mechanism(rehearsal(terms, seed), values.astype(np.int64))
+        bias += (made_whole(again) - again) / repeats
+    return NoisyCounts(values, promise, bias)
+
+
+def rehearsal(terms: Terms, seed: int) -> Spending:
+    """Return a like budget with repeatable noise, for simulations. It charges no ledger."""
+    return open_budget(replace(terms, ledger=None, noise=InsecureSeed(seed)), "simulation", PUBLIC)
+
+
+def made_whole(values: Floats) -> Floats:
+    """Return the nearest counts that are not negative and keep the total, rounded to whole ones."""
+    if (total := round(float(values.sum()))) <= 0:
+        return np.zeros(values.shape)
+    return largest_remainders(plausible(values.ravel(), total), total).reshape(values.shape)
+
+
+def largest_remainders(quotas: Floats, total: int) -> Floats:
+    whole = np.floor(quotas)
+    whole[np.argsort(whole - quotas, kind="stable")[: total - int(whole.sum())]] += 1
+    return whole
+
+
+def split_budget(sizes: Any, *, epsilon: float) -> Floats:
+    """Split ε among tables that count the same people, so that their relative errors are equal.
+
+    `sizes` are public guesses of a typical count in each table. Laplace noise on a count of a has
+    the relative deviation √2/(aε), so a table of small places gets the larger share.
+    """
+    check_number("epsilon", epsilon, 1e-4, 1e9)
+    inverse = 1 / np.array([check_number("Each of sizes", size, 1e-9) for size in sizes])
+    return np.asarray(epsilon * inverse / inverse.sum())

@@ -1,0 +1,35 @@
+"""A synthetic table, on the terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from evenveil._base.types import Json
+from evenveil.report import words as w
+from evenveil.report.terminal import grid, plain, verdict
+
+
+def summary(result: Json) -> Iterator[RenderableType]:
+    yield plain(w.privacy_line(result), "bold")
+    yield plain(
+        f"Rows out of place in one column, on average: {w.rate_text(result['marginal_error'])}"
+    )
+    yield plain(f"In a pair of columns: {w.rate_text(result['pairwise_error'])}")
+    if accuracy := result["accuracy"]:
+        yield plain(
+            f"Accuracy on the real rows of a model trained on it: {w.rate_text(accuracy)}; "
+            f"always guessing the commonest label gives {w.percent(accuracy['majority'])}."
+        )
+    if result["subgroups"]:
+        rows: list[list[Any]] = [
+            [
+                w.title(g["group"]),
+                w.rate_text(g["real_share"]),
+                w.percent(g["synthetic_share"]),
+                verdict(g["log_disparity"]["verdict"]),
+            ]
+            for g in result["subgroups"][:40]
+        ]
+        yield grid(["Subgroup", "Real share", "Synthetic share", "Represented"], rows)
+    yield from (plain(f"Note: {note}", "yellow") for note in result["notes"])

@@ -1,0 +1,39 @@
+"""Learning from a released table, which costs no privacy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError
+from evenveil.mitigation.saved import Saved
+from evenveil.privacy.guarantee import Guarantee
+from evenveil.privacy.sidecar import learned_from, read_sidecar, sidecar_of
+from evenveil.privacy.terms import Terms
+
+NEARLY_EXACT = Terms(100.0)
+"""What a private learner is given for made-up rows, so that its own noise hardly matters."""
+
+
+def inherited(
+    paths: Sequence[PathLike], asked: Terms | None, tell: Callable[[str], None]
+) -> Guarantee | None:
+    """Return the guarantee of whatever is learned from the file, if it is a release."""
+    if len(paths) != 1 or not sidecar_of(paths[0]).exists():
+        return None
+    promise = read_sidecar(paths[0])
+    if not isinstance(promise, Guarantee):
+        tell(f"warning: {promise.reason} It is treated as real data.")
+        return None
+    if asked is not None and asked.epsilon < promise.epsilon:
+        raise InputError(
+            f"{paths[0]} is synthetic, at epsilon {promise.epsilon:g}. Noise on its made-up rows "
+            "would not protect the real people any better. Leave --epsilon out."
+        )
+    tell(f"{paths[0]} is synthetic, so this costs no budget and keeps epsilon {promise.epsilon:g}.")
+    return learned_from(promise)
+
+
+def restated(saved: Saved, promise: Guarantee) -> Saved:
+    note = "The model and its fairness figures come from synthetic rows. Audit it on real ones."
+    model = replace(saved.model, guarantee=promise, notes=(*saved.model.notes, note))
+    return replace(saved, model=model, epsilon=promise.epsilon, delta=promise.delta)

@@ -1,0 +1,213 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evenveil as ev
+from evenveil.privacy.noise import Noise
+from evenveil.release import allocate, release_counts, split_budget, study_allocation
+from tests.privacy import oracle
+
+SHAPES = {
+    "flat": (5, 3),
+    "merged": (40,),
+    "tree": (21, 9),
+    "wavelet": (37,),
+    "regions": (12, 7),
+    "fourier": (20,),
+}
+
+
+def released(counts, seed=0, epsilon=1.0, **settings):
+    return release_counts(counts, epsilon=epsilon, noise=ev.InsecureSeed(seed), **settings)
+
+
+@pytest.mark.parametrize("method", SHAPES)
+def test_with_a_huge_budget_the_counts_come_back(method):
+    counts = np.random.default_rng(0).integers(100, size=SHAPES[method]) * 10
+    if method == "regions":  # it stops short of single cells where the map is even
+        counts = np.outer(np.arange(12) < 6, np.ones(7)) * 50
+    assert released(counts, epsilon=1e8, method=method).counts == pytest.approx(counts, abs=0.01)
+
+
+@pytest.mark.parametrize("method", SHAPES)
+@given(seed=st.integers(0, 10**6))
+def test_one_person_costs_at_most_epsilon(method, seed):
+    """Hold what is released equal, and add up the log-odds by which each draw's input moved."""
+    random, tape, losses = np.random.default_rng(seed), [], []
+    counts = random.integers(3, size=SHAPES[method]) ** 8
+    more = counts.copy()
+    more.flat[slice(None) if method == "fourier" else random.integers(more.size)] += 1
+    results, originals = [], {"laplace": Noise.laplace, "softmax": Noise.softmax}
+    for table in (counts, more):
+        with pytest.MonkeyPatch.context() as patch:
+            for name, draw in originals.items():
+
+                def taped(self, values, scale, name=name, draw=draw, first=table is counts):
+                    if first:
+                        tape.append((np.array(values), draw(self, values, scale)))
+                        return np.copy(tape[-1][1])
+                    before, drawn = tape[len(losses)]
+                    moved = np.array(values) - before
+                    losses.append(
+                        (np.abs(moved).sum() if name == "laplace" else np.ptp(moved)) / scale
+                    )
+                    return np.copy(drawn)
+
+                patch.setattr(Noise, name, taped)
+            results.append(released(table, method=method).counts)
+    assert np.array_equal(*results)
+    assert 0 < sum(losses) <= 1
+
+
+def test_the_noise_is_as_large_as_epsilon_needs_and_less_is_caught(monkeypatch):
+    def enough():
+        laplace, gaussian = (
+            release_counts(np.zeros(2000), epsilon=0.1, delta=d).counts for d in (0, 1e-6)
+        )
+        return oracle.has_laplace_scale(laplace, 10), oracle.has_spread(
+            gaussian, 1 / oracle.allowed_mu(0.1)
+        )
+
+    assert all(enough())
+    oracle.weaken_noise(monkeypatch)
+    assert not any(enough())
+
+
+def test_the_tree_is_the_least_squares_fit(monkeypatch):
+    seen, laplace = [], Noise.laplace
+    monkeypatch.setattr(
+        Noise, "laplace", lambda *given: seen.append(laplace(*given)) or seen[-1].copy()
+    )
+    found, cells = released(np.arange(300), method="tree").counts, np.arange(300)
+    design = np.vstack([np.eye(-(-300 // size))[cells // size].T for size in (1, 16, 256)])
+    assert found == pytest.approx(np.linalg.lstsq(design, seen[0])[0], abs=1e-8)
+
+
+@pytest.mark.parametrize("method", ["tree", "wavelet"])
+def test_long_ranges_beat_flat_noise(method):
+    starts = np.random.default_rng(0).integers(8192, size=300)
+
+    def error(name):
+        sums = [released(np.zeros(16_384), seed, method=name).counts.cumsum() for seed in range(10)]
+        return np.sqrt(np.mean([(s[starts + 8000] - s[starts]) ** 2 for s in sums]))
+
+    assert error(method) < 0.5 * error("flat")
+
+
+@pytest.mark.parametrize("method", ["merged", "regions", "fourier"])
+def test_each_beats_flat_noise_on_what_it_is_for(method, adult):
+    age, hours, gain = adult[0]["age", "hours_per_week", "capital_gain"].cast(pl.Int64).to_numpy().T
+    counts, settings = {
+        "merged": (np.bincount(gain // 100), {}),
+        "regions": (np.histogram2d(age, hours, 256, [(0, 256)] * 2)[0], {}),
+        "fourier": (
+            np.cumsum(np.bincount(age)),
+            {"appearances": 91},
+        ),  # each is in every later step
+    }[method]
+    flat = released(counts, epsilon=0.1 / settings.get("appearances", 1)).counts
+    errors = (
+        np.abs(c - counts).mean()
+        for c in (released(counts, epsilon=0.1, method=method, **settings).counts, flat)
+    )
+    assert next(errors) < 0.6 * next(errors)
+
+
+def test_whole_counts_keep_their_total_and_show_their_bias():
+    counts = np.repeat([0, 500], 1000)
+    whole, plain = (released(counts, epsilon=0.1, whole=flag) for flag in (True, False))
+    assert whole.counts.sum() == plain.counts.sum()
+    assert np.all(whole.counts == whole.counts.clip(0).round())
+    true_bias = (whole.counts - counts).reshape(2, -1).mean(axis=1)
+    assert true_bias[0] > 3
+    assert whole.bias.reshape(2, -1).mean(axis=1) == pytest.approx(true_bias, abs=1.3)
+
+
+def test_the_rules_by_hand():
+    assert allocate([30, 10, -5], amount=8).tolist() == [6, 2, 0]
+    assert allocate([47, 16, 37], rule="seats", amount=10).tolist() == [5, 1, 4]
+    assert allocate([9, 10], rule="threshold", amount=10).tolist() == [0, 1]
+    assert split_budget([100, 300], epsilon=1) == pytest.approx([0.75, 0.25])
+
+
+@pytest.mark.parametrize(("rule", "amount"), [("funds", 1.0), ("threshold", 10)])
+def test_small_districts_carry_the_noise_and_the_remedy_protects_them(data, rule, amount):
+    table = pl.read_csv(data / "saipe_districts_2013.csv")
+    study = study_allocation(
+        table["children_in_poverty"],
+        epsilon=0.1,
+        rule=rule,
+        amount=amount,
+        regions=table["state"],
+        trials=30,
+    )
+    errors, small = [band["relative_error"] for band in study["bands"]], study["bands"][0]
+    assert errors == sorted(errors, reverse=True)
+    assert errors[0] > 50 * errors[-1]
+    assert max(band["safe"]["shortfall_chance"] for band in study["bands"]) <= 0.05
+    assert small["safe"]["shortfall"] < small["plain"]["shortfall"] / 5
+    assert 0 < study["remedy_cost"] < 0.06
+    places, states = study["split"]
+    assert places["evened"]["relative_error"] == pytest.approx(
+        states["evened"]["relative_error"], rel=0.01
+    )
+    assert places["evened"]["relative_error"] < 0.51 * places["equal"]["relative_error"]
+
+
+def test_noise_brings_expected_seats_nearer_the_quotas(data):
+    """As Pujol and others (2020) found. Thousands of people at ε = 0.005 are people at 5e-6."""
+    people = pl.read_csv(data / "india_states_2011.csv")["population"] // 1000
+    study = study_allocation(people, epsilon=0.005, rule="seats", amount=543)
+    assert study["distance_from_quotas"]["expected"] < 0.9 * study["distance_from_quotas"]["exact"]
+
+
+def test_the_commands(cli, browser, tmp_path):
+    towns = pl.DataFrame(
+        {
+            "town": ["@home", "Ely", "Rye"],
+            "people": [0, 40, 3000],
+            "day": ["2024-01-05"] * 2 + ["x"],
+        }
+    )
+    towns.write_csv("towns.csv")
+    base, ledger = (
+        ["release", "counts", "towns.csv", "--out", "n.csv"],
+        ev.Ledger("ledger", epsilon=2000),
+    )
+    exact = [*base, "--epsilon", 900, "--ledger", "ledger"]
+    assert (
+        cli(*exact, "--count", "people", "--keep", "town", "--whole", "--report", "c.html").status
+        == 0
+    )
+    assert pl.read_csv("n.csv").rows() == [("'@home", 0), ("Ely", 40), ("Rye", 3000)]
+    assert cli(*exact, "--by", "town=ely,York", "--by", "day=2024-01-01:2024-01-07:2").status == 0
+    assert pl.read_csv("n.csv").filter(count=1).rows() == [("ely", "2024-01-04", 1)]
+    for wrong in (
+        [],
+        ["--by", "people=5:1:3"],
+        ["--by", "people=0:9:99999999999"],
+        ["--by", "town"],
+        ["--count", "town"],
+        ["--count", "people", "--keep", "People"],
+        ["--count", "people", "--method", "trie"],
+    ):
+        assert cli(*base, "--epsilon", 1, "--ledger", "ledger", *wrong).status == 2
+    assert ledger.spent == (1800, 0)
+    study = [
+        "release",
+        "study",
+        "towns.csv",
+        "--count",
+        "people",
+        "--epsilon",
+        0.1,
+        "--region",
+        "day",
+    ]
+    for rule in ("seats", "threshold", "funds"):
+        assert cli(*study, "--rule", rule, "--amount", 30, "--report", "s.html").status == 0
+    for page, section in (("c.html", "bias"), ("s.html", "shortfalls")):
+        browser.get((tmp_path / page).as_uri())
+        assert browser.find_elements("css selector", f"#{section} rect")
