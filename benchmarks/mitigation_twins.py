@@ -157,19 +157,24 @@ TWINS = [
 
 def ours(method, notion, train, tolerance):
     """With no tolerance to set, take the weakest strength that matches the twin in training."""
-    takes = method.defaults()
-    options = [{"fairness": notion, "max_gap": tolerance}] if "max_gap" in takes else [{}]
-    if "strength" in takes and "max_gap" not in takes:
-        options = [
-            {"strength": strength} for strength in (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
-        ]
-    for settings in options:
+
+    def fit(**settings):
         start, model = time.perf_counter(), method.classifier(**settings)
         fit_model(model, train.X, train.y, sensitive_features=train.groups)
-        seconds = time.perf_counter() - start
-        if gap(chances(model, train), train, notion) <= tolerance + 1e-9:
-            break
-    return model, seconds
+        return model, time.perf_counter() - start
+
+    takes = method.defaults()
+    if "max_gap" in takes:
+        return fit(fairness=notion, max_gap=tolerance)
+    best, low, high = fit(), 0.0, 1.0
+    for _ in range(7 if "strength" in takes else 0):
+        middle = (low + high) / 2
+        tried = fit(strength=middle)
+        if gap(chances(tried[0], train), train, notion) <= tolerance:
+            best, high = tried, middle
+        else:
+            low = middle
+    return best
 
 
 def behind(runs, notion):

@@ -18,7 +18,6 @@ from evenveil.mitigation.parity import Parity, best_mix
 from evenveil.mitigation.study import Study
 
 _TOLERANCE = 2e-4
-_PATIENCE = 3
 
 
 class Pool:
@@ -88,6 +87,7 @@ class FairReduction(Wrapper, Constrained):
 
     def _play(self, study: Study, pool: Pool, parity: Parity, rates: Floats) -> Floats:
         slack, history = (self.max_gap or 0.0) / 2, []
+        patience = 2 + parity.count // 2  # a mixture may need a fit for each rate before it gains
         exponents = np.zeros((2, parity.count))
         for turn in range(self.max_iter):
             ahead = rates - parity.pooled(rates)
@@ -99,7 +99,7 @@ class FairReduction(Wrapper, Constrained):
             weights, prices, accuracy = pool.mix()
             history.append(accuracy)
             study.iterations = len(history)
-            settled = len(history) > _PATIENCE and accuracy < history[-1 - _PATIENCE] + _TOLERANCE
+            settled = len(history) > patience and accuracy < history[-1 - patience] + _TOLERANCE
             if settled or (not prices.any() and weights[2:].any()):
                 return weights
         study.notes.append(not_converged(self.max_iter))
