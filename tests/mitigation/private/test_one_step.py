@@ -189,8 +189,8 @@ def test_the_audits_page_does_not_claim_to_hide_who_took_part():
 
 def test_compare_does_not_pass_off_one_columns_epsilon_as_a_rows(cli):
     PEOPLE.write_csv("people.csv")
-    flags = "--target repaid --positive yes --sensitive sex --epsilon 5 --accept-gap 0.2 --jobs 1"
-    methods = "--method dp-fermi --method dp-fermi-attribute --repeats 3 --json"
+    flags = "--target repaid --positive yes --sensitive sex --epsilon 50 --accept-gap 0.2 --jobs 1"
+    methods = "--method dp-fermi --method dp-fermi-attribute --repeats 6 --json"
     result = cli("compare", "people.csv", *flags.split(), *methods.split()).json
     (partly,) = (point for point in result["points"] if point["method"] == "dp-fermi-attribute")
     assert "sensitive column only" in partly["notes"][0]
