@@ -70,6 +70,7 @@ def descend(
     *,
     name: str = STEP,
     clip: float = CLIP,
+    fewest: int = 32,
     exposed: Callable[[Floats], Floats] | None = None,
 ) -> Floats:
     """Return the weights of `design` to add to the scores `start`.
@@ -87,7 +88,7 @@ def descend(
     limits = (1050 * (signal / 4000) ** 0.85, _CHANCE * rows * max(design.terms, 3))
     distance = (0.18 / curvature) ** 0.5 / math.hypot(*(1 / limit for limit in limits))
     largest = 25 * 0.18 / max(curvature, 0.1)
-    steps = 2 * int(np.clip(distance / largest / 2, 16, 50))
+    steps = 2 * int(np.clip(distance / largest / 2, fewest // 2, 50))
     rate = min(distance / steps, largest)
     for_gradient = share * (1 - loss.steering) / steps
 

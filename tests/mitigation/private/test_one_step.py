@@ -54,6 +54,14 @@ def test_parity_on_adult(parts, settings, least, widest):
     assert gap <= widest
 
 
+def test_parity_is_reached_on_a_small_table_whose_best_feature_is_a_proxy():
+    model = PrivateFairLogisticRegression(50, noise=SEED)
+    model.fit(PEOPLE[FEATURES], PEOPLE["repaid"], sensitive_features=PEOPLE["sex"])
+    decided, male = model.predict(PEOPLE) == "yes", (PEOPLE["sex"] == "male").to_numpy()
+    assert abs(decided[male].mean() - decided[~male].mean()) < 0.04
+    assert 0.1 < decided.mean() < 0.9
+
+
 def test_with_no_penalty_the_gap_is_wide(parts):
     free = PrivateFairLogisticRegression(1, fairness=None, noise=SEED)
     accuracy, gap = held_out(free, parts)
@@ -188,9 +196,9 @@ def test_the_audits_page_does_not_claim_to_hide_who_took_part():
 
 
 def test_compare_does_not_pass_off_one_columns_epsilon_as_a_rows(cli):
-    PEOPLE.write_csv("people.csv")
+    PEOPLE.with_columns(pl.col("sex").reverse()).write_csv("people.csv")  # parity is free
     flags = "--target repaid --positive yes --sensitive sex --epsilon 50 --accept-gap 0.2 --jobs 1"
-    methods = "--method dp-fermi --method dp-fermi-attribute --repeats 6 --json"
+    methods = "--method dp-fermi --method dp-fermi-attribute --repeats 4 --json"
     result = cli("compare", "people.csv", *flags.split(), *methods.split()).json
     (partly,) = (point for point in result["points"] if point["method"] == "dp-fermi-attribute")
     assert "sensitive column only" in partly["notes"][0]

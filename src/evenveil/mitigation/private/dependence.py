@@ -17,7 +17,7 @@ from evenveil.privacy.spending import Spending
 
 STEP = "Measure the dependence on the groups"
 _SHARPNESS = 1.5  # of the smooth stand-in for a decision, through which gradients pass
-_GAIN, _DEAREST = 0.4, 8.0
+_GAIN, _DEAREST = 0.6, 8.0
 
 
 def conditions(labels: Ints, notion: str) -> tuple[Ints, int]:

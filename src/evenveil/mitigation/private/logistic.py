@@ -125,6 +125,7 @@ class PrivateFairLogisticRegression(LinearClassifier):
             lesson.rows,
             0.2,
             name=STEP,
+            fewest=100,  # the ascent needs steps of its own, however short the path
             clip=descent_clip(lesson.signal()) * (1.2 if hidden else 2.5),
             exposed=None if hidden else plain.slopes,
         )
