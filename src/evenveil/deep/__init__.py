@@ -8,16 +8,25 @@ if TYPE_CHECKING:
     from evenveil.deep.autoencoder import FairAutoencoder
     from evenveil.deep.classifier import FairNetwork
     from evenveil.deep.clustering import DeepFairClustering
+    from evenveil.deep.cost import privacy_cost
+    from evenveil.deep.private.classifier import PrivateNetworkClassifier
+    from evenveil.deep.private.trainer import PrivateTrainer
 
 __all__ = [
     "DeepFairClustering",
     "FairAutoencoder",
     "FairNetwork",
+    "PrivateNetworkClassifier",
+    "PrivateTrainer",
+    "privacy_cost",
 ]
 
 _HOMES = {
     "autoencoder": ("FairAutoencoder",),
     "classifier": ("FairNetwork",),
     "clustering": ("DeepFairClustering",),
+    "cost": ("privacy_cost",),
+    "private.classifier": ("PrivateNetworkClassifier",),
+    "private.trainer": ("PrivateTrainer",),
 }
 __getattr__ = lazy(__name__, _HOMES)

@@ -1,0 +1,5 @@
+"""Private training of any torch module. Importing anything from here loads torch."""
+
+from evenveil._base.extras import require
+
+require("torch", "torch")

@@ -1,0 +1,181 @@
+"""Three ways to get each example's gradient, from the fastest to the most general."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.autograd.graph import get_gradient_edge
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats
+from evenveil.deep.private.batches import mapped
+from evenveil.deep.private.layers import rule_for
+from evenveil.deep.private.pieces import Dense, Piece, joined
+
+Loss = Callable[[Any, Any], Any]
+
+
+class Objective(nn.Module):  # type: ignore[misc]
+    """A module with its loss. It gives each example's loss, and a vector to tally for each."""
+
+    def __init__(self, module: Any, loss: Loss) -> None:
+        super().__init__()
+        self.module, self._loss = module, [loss]
+
+    def forward(self, batch: Any, count: int) -> tuple[Any, Any]:
+        found = self._loss[0](self.module, batch)
+        losses, tally = found if isinstance(found, tuple) else (found, None)
+        if not torch.is_tensor(losses) or losses.shape != (count,):
+            raise InputError(
+                'The loss must give one number for each example. Use reduction="none", and sum '
+                "over any further axes."
+            )
+        return losses, losses.new_empty(count, 0) if tally is None else tally.detach()
+
+
+@dataclass
+class PerExample:
+    """`pieces` holds the gradients by the place of their parameter."""
+
+    pieces: dict[int, Piece]
+    losses: Any
+    tally: Any
+
+    def norms(self) -> Floats:
+        squares = [piece.squares() for piece in self.pieces.values()]
+        total = torch.stack(squares).sum(0) if squares else torch.zeros(len(self.losses))
+        return np.asarray(np.sqrt(total.cpu().numpy(), dtype=np.float64))
+
+    def add_to(self, totals: list[Any], weights: Floats) -> None:
+        """A row of weight 0 may hold NaN, so it is taken out and not multiplied."""
+        scale = torch.from_numpy(weights).to(totals[0].dtype).to(totals[0].device)
+        kept = None if weights.all() else scale != 0
+        for place, piece in self.pieces.items():
+            if kept is None:
+                piece.add_to(totals[place], scale)
+            else:
+                piece.only(kept).add_to(totals[place], scale[kept])
+
+
+class OneByOne:
+    """A pass for each example. Whatever autograd can do, this can."""
+
+    name = "loop"
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.named = {n: p for n, p in objective.named_parameters() if p.requires_grad}
+        self.parameters = list(self.named.values())
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        yield
+
+    def __call__(self, batch: Any, count: int) -> PerExample:
+        found = []
+        for row in range(count):
+            losses, tally = self.objective(mapped(lambda x, r=row: x[r : r + 1], batch), 1)
+            slopes = torch.autograd.grad(losses[0], self.parameters, materialize_grads=True)
+            found.append((losses[0].detach(), tally[0], *(s.to_dense() for s in slopes)))
+        losses, tally, *slopes = map(torch.stack, zip(*found, strict=True))
+        return PerExample(_dense(slopes), losses, tally)
+
+
+def _dense(slopes: Any) -> dict[int, Piece]:
+    return {place: Dense(slope.reshape(len(slope), -1)) for place, slope in enumerate(slopes)}
+
+
+class Vectorised(OneByOne):
+    """torch.func, under which the module sees one example at a time."""
+
+    name = "torch.func"
+
+    def __call__(self, batch: Any, count: int) -> PerExample:
+        def loss(weights: Any, example: Any) -> Any:
+            one = mapped(lambda x: x[None], example)
+            losses, tally = torch.func.functional_call(self.objective, weights, (one, 1))
+            return losses[0], (losses[0], tally[0])
+
+        weights = {name: parameter.detach() for name, parameter in self.named.items()}
+        each = torch.vmap(torch.func.grad(loss, has_aux=True), (None, 0), randomness="different")
+        slopes, (losses, tally) = each(weights, batch)
+        return PerExample(_dense(slopes.values()), losses.detach(), tally)
+
+
+class Layered(OneByOne):
+    """One backward pass, which stops at the layers' outputs and forms no weight's gradient."""
+
+    name = "layers"
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        places = {id(parameter): place for place, parameter in enumerate(self.parameters)}
+        self._layers: dict[Any, tuple[Any, dict[str, int]]] = {}
+        for layer in objective.modules():
+            own = {n: places[id(p)] for n, p in layer._parameters.items() if id(p) in places}
+            if own:
+                if (rule := rule_for(layer)) is None:
+                    raise NotImplementedError(type(layer).__name__)
+                self._layers[layer] = rule, own
+        self._uses: list[tuple[Any, Any, Any]] = []
+        self._count = 0
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        handles = [layer.register_forward_hook(self._note, prepend=True) for layer in self._layers]
+        try:
+            yield
+        finally:
+            for handle in handles:
+                handle.remove()
+
+    def _note(self, layer: Any, inputs: Any, output: Any) -> Any:
+        if not (self._count and output.requires_grad):
+            return None
+        x = inputs[0].detach()
+        if len(x) == 1 < self._count:  # shared by all, as positions are
+            x = x.expand(self._count, *x.shape[1:])
+            output = output.expand(self._count, *output.shape[1:]).clone()
+        if len(x) % self._count:
+            raise RuntimeError("A layer's first axis does not hold the examples.")
+        if output._base is not None:  # changing a view in place would bypass its edge
+            output = output.clone()
+        self._uses.append((layer, x, get_gradient_edge(output)))
+        return output
+
+    def __call__(self, batch: Any, count: int) -> PerExample:
+        self._count = count
+        try:
+            losses, tally = self.objective(batch, count)
+            uses = self._uses
+        finally:
+            self._uses, self._count = [], 0
+        edges = [use[2] for use in uses]
+        slopes = list(torch.autograd.grad(losses.sum(), edges, allow_unused=True))
+        found: dict[int, list[Piece]] = {}
+        with torch.no_grad():
+            while uses:
+                (layer, x, _), slope = uses.pop(), slopes.pop()
+                if slope is not None:
+                    rule, own = self._layers[layer]
+                    pieces = rule(layer, x, slope, count)
+                    for name, place in own.items():
+                        found.setdefault(place, []).append(joined([pieces[name]]))
+            summed = {p: each[0] if len(each) == 1 else joined(each) for p, each in found.items()}
+        return PerExample(summed, losses.detach(), tally)
+
+
+class Totals:
+    """A number for each trained weight: `flat`, and `views` of it in the parameters' shapes."""
+
+    def __init__(self, parameters: list[Any]) -> None:
+        sizes = [parameter.numel() for parameter in parameters]
+        self.flat = parameters[0].new_zeros(sum(sizes))
+        self.views = [
+            part.view(parameter.shape)
+            for part, parameter in zip(self.flat.split(sizes), parameters, strict=True)
+        ]

@@ -1,0 +1,45 @@
+"""The runs that have shaped a module's weights, kept on the module so that none is forgotten."""
+
+import functools
+from typing import Any
+
+from evenveil._base.types import Json
+from evenveil.deep.private.checkpoint import guarantee_from
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
+from evenveil.privacy.training import after
+
+_MARK = "_evenveil_runs"
+Runs = dict[str, Guarantee | NoGuarantee]
+
+
+def history(module: Any) -> Runs:
+    """Each layer is asked, since a trained module may since have become part of another."""
+    return {
+        run: guarantee_from(said)
+        for run, said in {
+            run: said for layer in module.modules() for run, said in vars(layer).get(_MARK, ())
+        }.items()
+    }
+
+
+def to_json(runs: Runs) -> Json:
+    return {run: guarantee_json(promise) for run, promise in runs.items()}
+
+
+def adopt(module: Any, runs: Json) -> None:
+    """Add `runs` to the module's history. As plain data, they let it be pickled for anywhere."""
+    mark = tuple((to_json(history(module)) | runs).items())
+    for layer in module.modules():
+        vars(layer)[_MARK] = mark
+
+
+def covering(module: Any) -> Guarantee | NoGuarantee:
+    return functools.reduce(after, history(module).values())
+
+
+def note_training(
+    module: Any, guarantee: Guarantee | NoGuarantee, run: str
+) -> Guarantee | NoGuarantee:
+    """Record a run, and return what covers the module from now on."""
+    adopt(module, to_json({run: guarantee}))
+    return covering(module)

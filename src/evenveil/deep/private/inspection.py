@@ -1,0 +1,185 @@
+"""Try a module on made-up examples: refuse what would leak, and pick the fastest exact engine."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from evenveil._base.errors import InputError
+from evenveil.deep.private.batches import mapped
+from evenveil.deep.private.engines import Layered, Objective, OneByOne, Totals, Vectorised
+
+TRIALS = 3
+FAILURES = (RuntimeError, IndexError, ValueError, NotImplementedError, AssertionError, TypeError)
+_MIXES = (
+    "One example's loss changes with the others in its batch, so clipping cannot bound what one "
+    "example does. Remove what works across the batch, such as a mean over the first axis, "
+    "mixup, or a contrastive or batch-level fairness loss."
+)
+
+
+def check_module(module: Any) -> None:
+    """Refuse the layers that are known to break the guarantee."""
+    if not isinstance(module, nn.Module):
+        raise InputError(f"module must be a torch.nn.Module, not {type(module).__name__}.")
+    for name, layer in module.named_modules():
+        what = f"The layer {name or 'module'!r} ({type(layer).__name__})"
+        tracks = getattr(layer, "track_running_stats", False)
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm) and (layer.training or not tracks):
+            raise InputError(
+                f"{what} mixes the examples of a batch, as every BatchNorm does. Replace it with "
+                "GroupNorm or LayerNorm or, to keep public pretrained statistics, call its eval()."
+            )
+        if tracks and layer.training:
+            raise InputError(f"{what} keeps exact statistics. Set track_running_stats=False.")
+        if getattr(layer, "max_norm", None) or getattr(layer, "scale_grad_by_freq", False):
+            raise InputError(
+                f"{what} depends on which ids a batch holds. Unset max_norm and scale_grad_by_freq."
+            )
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if any(map(nn.parameter.is_lazy, trained)):
+        raise InputError("The module has lazy layers. Run it once on zeros first.")
+    kinds = {(parameter.dtype, parameter.device) for parameter in trained}
+    if len(kinds) != 1 or kinds.pop()[0] not in (torch.float32, torch.float64):
+        raise InputError(
+            "The module needs weights to train, all on one device and all float32 or all float64."
+        )
+
+
+@contextmanager
+def own_randomness(device: Any, seed: int | None = None) -> Iterator[None]:
+    """Leave torch's generators as they were found."""
+    devices = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
+        if seed is not None:
+            reseed(device, seed)
+        yield
+
+
+def reseed(device: Any, seed: int) -> None:
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+
+
+@contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    modes = [(layer, layer.training) for layer in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+
+
+def choose_engine(objective: Objective, trial: Any, fast: bool = True) -> tuple[OneByOne, int]:
+    """Return an engine, and how many examples it should take at once. `trial` is public, and has
+    `TRIALS` examples."""
+    plain = OneByOne(objective)
+    device, weights = plain.parameters[0].device, [p.detach().clone() for p in plain.parameters]
+    with own_randomness(device, 0), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            for parameter in plain.parameters:  # weights of 0 would hide what lies behind them
+                parameter.data.add_(0.01 * torch.randn_like(parameter))
+            size = _check_forward(objective, trial, device)
+            engine = _fastest(plain, trial, fast)
+        except InputError:
+            raise
+        except FAILURES as error:
+            raise InputError(
+                f"The module or its loss fails on made-up examples shaped like yours: {error}"
+            ) from error
+        finally:
+            for parameter, kept in zip(plain.parameters, weights, strict=True):
+                parameter.data.copy_(kept)
+    if not isinstance(engine, Layered):
+        size += 2 * sum(parameter.nbytes for parameter in plain.parameters)
+    held = sum(parameter.nbytes for parameter in objective.parameters())
+    room = max(held, 12 << 20 if device.type == "cpu" else 1 << 30)
+    return engine, int(np.clip(room // max(size, 1), 1, 4096))
+
+
+def _check_forward(objective: Objective, trial: Any, device: Any) -> int:
+    """Refuse a module that mixes or remembers. Return the bytes that it keeps for one example."""
+    buffers = {name: buffer.clone() for name, buffer in objective.named_buffers()}
+    versions = [parameter._version for parameter in objective.parameters()]
+    shared = {parameter.untyped_storage().data_ptr() for parameter in objective.parameters()}
+    sizes: list[int] = []
+
+    def note(saved: Any) -> None:
+        sizes.append(0 if saved.untyped_storage().data_ptr() in shared else saved.nbytes)
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda _: None):
+        reseed(device, 1)
+        first = [part.detach() for part in objective(trial, TRIALS)]
+    for row in (0, TRIALS - 1):
+        for scale in (1.0, 300.0, -300.0):
+
+            def others_changed(x: Any, row: int = row, scale: float = scale) -> Any:
+                changed = x[[row] * TRIALS] * (scale if x.is_floating_point() else True)
+                changed[row] = x[row]
+                return changed
+
+            if scale != 1 and not _has_floats(trial):
+                continue
+            reseed(device, 1)
+            second = None
+            with suppress(*(() if scale == 1 else FAILURES)), torch.no_grad():
+                second = objective(mapped(others_changed, trial), TRIALS)
+            if second and not all(
+                torch.allclose(a[row], b[row], 1e-4, 1e-6, equal_nan=True)
+                for a, b in zip(first, second, strict=True)
+            ):
+                raise InputError(_MIXES)
+    now = dict(objective.named_buffers())
+    changed = [n for n, b in now.items() if n not in buffers or not torch.equal(b, buffers[n])]
+    if changed or versions != [parameter._version for parameter in objective.parameters()]:
+        where = repr(changed[0].removeprefix("module.")) if changed else "its weights"
+        raise InputError(
+            f"The module writes to {where} as it runs, which would keep something of the examples "
+            "without noise. Remove that update, or call that layer's eval()."
+        )
+    return sum(sizes) // TRIALS
+
+
+def _has_floats(batch: Any) -> bool:
+    found: list[bool] = []
+    mapped(lambda x: found.append(x.is_floating_point()), batch)
+    return any(found)
+
+
+def _fastest(plain: OneByOne, trial: Any, fast: bool) -> OneByOne:
+    with evaluating(plain.objective):
+        truth = _summary(plain, trial)
+    for kind in (Layered, Vectorised) if fast else (Vectorised,):
+        with suppress(*FAILURES):
+            engine = kind(plain.objective)
+            with evaluating(plain.objective):
+                found = _summary(engine, trial)
+            exact = all(
+                (a - b).norm() <= 1e-3 * b.norm() for a, b in zip(found, truth, strict=True)
+            )
+            if exact and _apart(engine, trial):
+                return engine
+    return plain
+
+
+def _apart(engine: OneByOne, trial: Any) -> bool:
+    """Whether, in training mode too, the first example's gradient ignores the others."""
+    found = []
+    for batch in (trial, mapped(lambda x: x[[0] * TRIALS], trial)):
+        reseed(engine.parameters[0].device, 1)
+        found.append(_summary(engine, batch, (1.0, 0.0, 0.0))[1])
+    return bool((found[0] - found[1]).norm() <= 1e-4 * found[0].norm())
+
+
+def _summary(engine: OneByOne, batch: Any, weights: Any = (1.0, -2.0, 3.0)) -> tuple[Any, Any]:
+    totals = Totals(engine.parameters)
+    with engine.attached():
+        found = engine(batch, TRIALS)
+    found.add_to(totals.views, np.array(weights))
+    return torch.from_numpy(found.norms()), totals.flat
