@@ -123,7 +123,7 @@ class PrivateLogisticRegression(LinearClassifier):
         else:
             space = Space.of(lesson, entries, lesson.signal() / targets.shape[1])
             rows, least = space.vectors(entries), space.unit**2 / self.C
-            weights = _minimised(lesson, self._method, rows, targets, Margin(), least)
+            weights = minimised(lesson, self._method, rows, targets, Margin(), least)
         slopes, intercepts = space.line(weights)
         return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
 
@@ -182,13 +182,13 @@ class PrivateSVM(LinearClassifier):
             space = Space.of(lesson, entries, signal)
             rows, least = space.vectors(entries), space.unit**2 / self.C
             slopes, shifts = space.line(
-                _minimised(lesson, self.method, rows, targets, _HINGE, least)
+                minimised(lesson, self.method, rows, targets, _HINGE, least)
             )
             return Line(**lesson.done(), weights=slopes, intercepts=shifts)
         count = self.n_components or int(np.clip(2 * math.sqrt(signal), 16, 400))
         waves = Waves.of(encoding, self.gamma, count, public_generator(self.random_state))
         rows = np.column_stack([0.95 * waves.vectors(entries), np.full(len(entries), 0.3)])
-        weights = _minimised(lesson, self.method, rows, targets, _HINGE, 1 / self.C)
+        weights = minimised(lesson, self.method, rows, targets, _HINGE, 1 / self.C)
         slopes, shifts = 0.95 * weights[:, :-1], 0.3 * weights[:, -1]
         return Line(**lesson.done(), weights=slopes, intercepts=shifts, waves=waves)
 
@@ -201,7 +201,7 @@ def check_waves(gamma: float | None, count: int | None, random_state: Any) -> No
     public_generator(random_state)
 
 
-def _minimised(
+def minimised(
     lesson: Lesson, method: str, rows: Floats, targets: Floats, loss: Margin, least: float
 ) -> Floats:
     """Spend what is left on a row of weights for each column of `targets`."""
