@@ -89,6 +89,15 @@ def test_a_decimal_comma_gives_the_same_model(cli, folder, loans):
     assert results[0] == pytest.approx(results[1])
 
 
+@pytest.mark.parametrize("method", ["adafair", "laplacian-smoothing", "fair-representations"])
+def test_no_cell_stops_a_private_audit_of_a_trained_model(cli, folder, method):
+    quick = ["--set", "n_estimators=3"] * (method == "adafair")
+    assert cli(*TRAIN, "--method", method, "--no-privacy", *quick).status == 0
+    audit = ["audit", "odd.csv", *ROLES[:6], "--model", "m", "--epsilon", 1]
+    (folder / "odd.csv").write_text("income,age,job,sex,repaid,id\n9e89,-inf,7,x,no,\nlots,,,,,\n")
+    assert cli(*audit).status == cli(*audit, "--person", "id").status == 0
+
+
 def test_a_model_that_needs_prepared_columns_is_refused(cli, folder, loans):
     model = ev.FairThresholds(LogisticRegression())
     ev.save(model.fit(loans[["age"]], loans["repaid"], sensitive_features=loans["sex"]), "m")

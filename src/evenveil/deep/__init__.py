@@ -9,13 +9,19 @@ if TYPE_CHECKING:
     from evenveil.deep.classifier import FairNetwork
     from evenveil.deep.clustering import DeepFairClustering
     from evenveil.deep.cost import privacy_cost
+    from evenveil.deep.gan import GanGenerator
+    from evenveil.deep.vision.extractor import FairFeatureExtractor
+    from evenveil.deep.vision.generated import GeneratedImageClassifier
     from evenveil.deep.private.classifier import PrivateNetworkClassifier
     from evenveil.deep.private.trainer import PrivateTrainer
 
 __all__ = [
     "DeepFairClustering",
     "FairAutoencoder",
+    "FairFeatureExtractor",
     "FairNetwork",
+    "GanGenerator",
+    "GeneratedImageClassifier",
     "PrivateNetworkClassifier",
     "PrivateTrainer",
     "privacy_cost",
@@ -26,6 +32,9 @@ _HOMES = {
     "classifier": ("FairNetwork",),
     "clustering": ("DeepFairClustering",),
     "cost": ("privacy_cost",),
+    "gan": ("GanGenerator",),
+    "vision.extractor": ("FairFeatureExtractor",),
+    "vision.generated": ("GeneratedImageClassifier",),
     "private.classifier": ("PrivateNetworkClassifier",),
     "private.trainer": ("PrivateTrainer",),
 }

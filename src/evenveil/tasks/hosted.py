@@ -107,6 +107,9 @@ class Hosted:
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
     ) -> pl.DataFrame:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
+        if not len(table):  # scikit-learn would refuse it, and a private audit must not fail
+            numbers = dict.fromkeys(("score", "probability"), pl.Float64)
+            return pl.DataFrame(schema={**numbers, "decision": pl.String})
         *before, last = self._steps
         inputs, blank = self._steps[0]._state.inputs, pl.Series(dtype=pl.String).clear(len(table))
         given = {name: table[name] for name in self.needs}
