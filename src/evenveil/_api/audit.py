@@ -8,6 +8,7 @@ import polars as pl
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
+from evenveil.metrics.benefit import benefit_ratio
 from evenveil.metrics.custom import bind
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
@@ -39,6 +40,8 @@ def audit(
     X: Any = None,
     X_train: Any = None,
     local_law_144: bool = False,
+    baseline_pred: Any = None,
+    ideal_pred: Any = None,
     epsilon: float | None = None,
     delta: float = DEFAULT_DELTA,
     person: Any = None,
@@ -80,6 +83,9 @@ def audit(
         rows' columns, to measure shift.
     local_law_144
         Add the tables of a New York City bias audit.
+    baseline_pred, ideal_pred
+        The decisions of models trained on the labelled rows alone, and with every label. They add
+        each group's benefit ratio from semi-supervised learning, which has no private form.
     epsilon, delta, person, rows_per_person, schema, ledger, noise
         With `epsilon` the report is differentially private; the rest are as for
         `PrivateFairClassifier`. Every figure is then read from a few histograms, in each of which
@@ -133,7 +139,17 @@ def audit(
         extras=Extras(names.get("X", ()), training, bound, local_law_144),
     )
     terms = optional_terms(epsilon, delta, one.get("person"), rows_per_person, ledger, noise)
-    return Report(audit_table(table, question, as_schema(schema), terms))
+    benefit = {}
+    if baseline_pred is not None or ideal_pred is not None:
+        if terms or regression or threshold is not None or sample_weight is not None or bands:
+            raise InputError("The benefit ratio needs plain decisions, and has no private form.")
+        if any(part is None for part in (y_true, baseline_pred, ideal_pred)):
+            raise InputError("The benefit ratio needs y_true, baseline_pred and ideal_pred.")
+        others = {"baseline_pred": baseline_pred, "ideal_pred": ideal_pred}
+        benefit["benefit"] = benefit_ratio(
+            y_true, y_pred, **others, sensitive_features=sensitive_features
+        )
+    return Report(audit_table(table, question, as_schema(schema), terms) | benefit)
 
 
 def _features(X: Any, others: Sequence[pl.Series]) -> list[pl.Series]:

@@ -6,6 +6,7 @@ from evenveil._base.exports import lazy
 
 if TYPE_CHECKING:
     from evenveil.metrics.batch import count, fairness_scorer, measure
+    from evenveil.metrics.benefit import benefit_ratio
     from evenveil.metrics.clustering import (
         average_distance_violations,
         cluster_balance,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "attribute_flip",
     "average_distance_violations",
+    "benefit_ratio",
     "cluster_balance",
     "consistency",
     "count",
@@ -38,6 +40,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "benefit": ("benefit_ratio",),
     "batch": ("count", "fairness_scorer", "measure"),
     "clustering": (
         "average_distance_violations",

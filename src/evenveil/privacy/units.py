@@ -6,6 +6,11 @@ from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.spending import Spending
 from evenveil.privacy.terms import Terms
 
+EDGES = (
+    "Only each single edge is protected. The nodes, their order and whatever else is known of them "
+    "are not, and neither is what a node's many edges show together."
+)
+
 
 @dataclass(frozen=True)
 class UnitTerms(Terms):

@@ -109,6 +109,12 @@ def of_decisions(result: Json) -> Iterator[Finding]:
     for key, title in (("thresholds", "Threshold"), ("classes", "Class")):
         if key in result:
             yield _each(result, key, title)
+    if "benefit" in result:
+        text = (
+            "Each group's gain from unlabelled rows, as a share of its gain from all their labels."
+        )
+        rows = [[w.title(g["group"]), w.figure_text(g["benefit_ratio"])] for g in result["benefit"]]
+        yield Finding("Who gains from unlabelled data", text, ["Group", "Benefit ratio"], rows)
     if "subgroups" in result:
         yield _subgroups(result["subgroups"])
     if found := result.get("individual"):

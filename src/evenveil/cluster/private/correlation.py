@@ -15,16 +15,12 @@ from evenveil.models.estimator import Estimator
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.special import respond
-from evenveil.privacy.units import UnitTerms, unit_guarantee
+from evenveil.privacy.units import EDGES, UnitTerms, unit_guarantee
 from evenveil.store.interface import Inputs
 from evenveil.tables.schema import Schema
 
 MAX_NODES = 5_000
 _SWEEPS = 30
-_EDGES = (
-    "Only each single edge is protected. The nodes, their order and whatever else is known of them "
-    "are not, and neither is what a node's many edges show together."
-)
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class PrivateCorrelationClustering(ClusterMixin, Estimator):  # type: ignore[mis
         joined = (graph > 0).toarray()[pairs].astype(np.int8)
         signs[pairs] = 2 * respond(budget, "Release a synthetic graph", joined, 2) - 1
         labels = agreeing_labels(signs + signs.T, random)
-        return self._adopt(Partition(NO_COLUMNS, unit_guarantee(budget, _EDGES), labels))
+        return self._adopt(Partition(NO_COLUMNS, unit_guarantee(budget, EDGES), labels))
 
     def _adopt(self, state: Any) -> Self:
         self.labels_ = state.labels

@@ -1,0 +1,63 @@
+"""Classify nodes without giving their edges away."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenveil._base.checks import check_number
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats
+from evenveil.graph.classifier import NodeClassifier, Nodes
+from evenveil.graph.reading import adjacency
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.pure import open_budget
+from evenveil.privacy.spending import shrunk
+from evenveil.privacy.units import EDGES, UnitTerms, unit_guarantee
+from evenveil.tables.schema import Schema
+
+
+@settings
+class PrivateNodeClassifier(NodeClassifier):
+    """Classify nodes from noisy sums over their neighbours (after Sajadmanesh, Shamsabadi, Bellet
+    and Gatica-Perez 2023). Each edge is protected; features, labels and groups are not.
+
+    With `sensitive_features`, the groups' selection rates are levelled, by `strength`. Weights on
+    edges are ignored, and so are edges to unknown nodes.
+
+    Privacy argument. A network that sees no edge gives each node a message of length at most 1. An
+    edge adds one message to each of its two ends' sums, which moves them by √2 in the L2 norm, or 2
+    in the L1 norm. Each of the `hops` releases such sums of the last. The final network reads only
+    those, so all of its outputs are covered.
+    """
+
+    epsilon: float = 1.0
+    delta: float = DEFAULT_DELTA
+    hops: int = 1
+    ledger: Any = None
+    noise: Any = None
+
+    def _classify(
+        self, graph: Any, nodes: Any, told: Nodes
+    ) -> tuple[Floats, Guarantee | NoGuarantee]:
+        check_number("hops", self.hops, 1, 10)
+        terms = UnitTerms(self.epsilon, self.delta, ledger=self.ledger, noise=self.noise)
+        penalty = None if told.members is None else self._parity(told, None)[1]
+        edges, guesses = (
+            adjacency(graph, len(told.labels), nodes, strict=False) > 0,
+            self._train(told, None),
+        )
+        budget = open_budget(terms, "private node classifier", Schema(public=True))
+        known = told.labels >= 0
+        guesses[known] = np.eye(told.classes)[told.labels[known]]
+        messages, heard = 2 * (guesses - guesses.mean(axis=0)), [told.features]
+        for _ in range(self.hops):
+            sums = edges @ shrunk(messages, 1.0, budget.order)
+            # The budget counts an edge twice, so it is given half of each sensitivity.
+            noisy = budget.perturb("Sum the neighbours", 1 / self.hops, sums, 0.5**0.5, 1.0)
+            messages = noisy.arrays[0] / (noisy.arrays[0].std() + 1e-9)
+            heard.append(messages)
+        return self._train(replace(told, features=np.hstack(heard)), None, penalty), unit_guarantee(
+            budget, EDGES
+        )

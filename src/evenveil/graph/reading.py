@@ -1,0 +1,119 @@
+"""Any kind of graph as one sparse matrix, and the columns that describe its nodes."""
+
+import os
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from evenveil._base.errors import InputError, listing
+from evenveil._base.types import Floats
+from evenveil.cluster.graphs import read_graph
+from evenveil.metrics.membership import Membership
+from evenveil.mitigation.features import exact_features
+from evenveil.models.estimator import read_features, warn
+from evenveil.tables.cells import identities
+from evenveil.tables.files import open_table
+from evenveil.tables.frames import as_column, as_columns, as_table
+from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.numbers import numbers_in
+
+MAX_NODES = 50_000_000
+
+
+def adjacency(
+    graph: Any, size: int | None = None, nodes: Any = None, strict: bool = True
+) -> sparse.csr_array:
+    """Return an undirected graph with no loops. A repeated edge counts once, at its most weight.
+
+    `graph` is a SciPy sparse matrix, a NetworkX or PyTorch Geometric graph, or a table or file of
+    edges: source, target and perhaps weight. `nodes` lists the ids in order; by default they are
+    0, 1 and so on, or NetworkX's own. Unless `strict`, an edge to an unknown node is left out.
+    """
+    if sparse.issparse(graph):
+        edges = read_graph(graph).tocoo()
+        count, ends, weights = edges.shape[0], np.array(edges.coords), edges.data
+    else:
+        if hasattr(graph, "edge_index"):
+            size, graph = size or graph.num_nodes, graph.edge_index.cpu().numpy().T
+        elif hasattr(graph, "adjacency"):
+            listed = list(graph.edges(data="weight", default=1.0))
+            # NetworkX orders nodes as the edges brought them up, which would give edges away.
+            nodes = nodes if nodes is not None or not strict else [str(node) for node in graph]
+            graph = {
+                "source": [str(e[0]) for e in listed],
+                "target": [str(e[1]) for e in listed],
+                "weight": [e[2] for e in listed],
+            }
+        count, ends, weights = _edges(graph, size, nodes, strict)
+    if size is not None and size != count:
+        raise InputError(f"The graph has {count:,} nodes, but {size:,} rows describe them.")
+    kept = (ends.min(axis=0, initial=count) >= 0) & (ends[0] != ends[1]) & (weights > 0)
+    ends, weights = ends[:, kept].astype(np.int64), weights[kept]
+    order = np.argsort(-weights, kind="stable")
+    once = order[np.unique((ends[0] * count + ends[1])[order], return_index=True)[1]]
+    return read_graph(sparse.coo_array((weights[once], ends[:, once]), shape=(count, count)))
+
+
+def _edges(graph: Any, size: int | None, nodes: Any, strict: bool) -> tuple[int, Any, Floats]:
+    is_file = isinstance(graph, str | os.PathLike)
+    table = open_table(graph).read(strict=strict) if is_file else as_table(graph, "The edges")
+    if table.frame.width not in (2, 3):
+        raise InputError(
+            "Edges need a source, a target and perhaps a weight. Give a matrix as sparse."
+        )
+    source, target, *rest = table.frame
+    weights = numbers_in(rest[0], Notation()) if rest else np.ones(len(table))
+    if nodes is None:
+        numbers = np.array([numbers_in(column, Notation()) for column in (source, target)])
+        count = size or int(np.nan_to_num(numbers).max(initial=0).clip(0, MAX_NODES - 1)) + 1
+        ends = np.where((numbers == np.floor(numbers)) & (numbers < count), numbers, -1)
+    else:
+        ids = identities(as_column(nodes, "nodes"))
+        if len(ids.names) < (count := len(ids.codes)):
+            raise InputError("nodes must hold a different id for each node, and no blank.")
+        places = np.append(np.argsort(ids.codes), -1)
+        ends = np.array(
+            [places[identities(c).positions(ids.names.to_list())] for c in (source, target)]
+        )
+    if strict and np.any(ends < 0):
+        unknown = pl.concat(
+            [c.filter(e < 0).cast(pl.String) for c, e in zip((source, target), ends, strict=True)]
+        )
+        named = listing(map(str, unknown.unique(maintain_order=True)), 5)
+        raise InputError(
+            f"The edges name unknown nodes: {named}. List the ids in nodes=, or number them from 0."
+        )
+    if strict and not np.all(weights >= 0):
+        raise InputError("Each edge's weight must be a number, and not negative.")
+    return count, ends, np.nan_to_num(weights)
+
+
+def node_groups(sensitive_features: Any) -> Membership | None:
+    if sensitive_features is None:
+        return None
+    frame = as_columns(sensitive_features, "sensitive_features").frame
+    members = Membership.of_columns(frame.get_columns(), frame.height)
+    if not members.names:
+        raise InputError("sensitive_features holds no group.")
+    return members
+
+
+def node_features(X: Any) -> Floats:
+    """Encode and standardise a raw table."""
+    table = read_features(X.cpu().numpy() if hasattr(X, "cpu") else X)
+    names = table.header.names
+    matrix = exact_features(
+        table, names, exact_notation(table, names, Notation(), warn, Notation())
+    )[1]
+    if not matrix.shape[1]:
+        raise InputError("No column of X holds numbers, or values that several nodes share.")
+    return matrix
+
+
+def smoothing(graph: sparse.csr_array) -> sparse.csr_array:
+    """Return the graph convolution of Kipf and Welling (2017), which gives each node a loop."""
+    looped = graph + sparse.eye_array(graph.shape[0])
+    scale = sparse.diags_array(looped.sum(axis=1) ** -0.5)
+    return sparse.csr_array(scale @ looped @ scale)

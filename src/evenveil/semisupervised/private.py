@@ -1,0 +1,262 @@
+"""Private learning from few labels, helped by rows that have none."""
+
+import copy
+from dataclasses import field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import expit
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats
+from evenveil.mitigation.descent import minimise
+from evenveil.models.base import Classifier, against_rest, bins_of
+from evenveil.models.estimator import Sample, read_features, read_sample
+from evenveil.models.forest import PrivateForest
+from evenveil.models.lesson import Lesson
+from evenveil.models.linear import STEP, Line, LinearClassifier, minimised
+from evenveil.models.space import Space
+from evenveil.models.trees import Trees
+from evenveil.privacy.encoding import Encoding
+from evenveil.privacy.guarantee import Guarantee
+from evenveil.privacy.minima import Margin
+from evenveil.privacy.moments import release_moments
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.outline import count_rows
+from evenveil.privacy.pure import PureBudget, open_budget
+from evenveil.privacy.spending import Spending, shrunk
+from evenveil.privacy.terms import Terms
+from evenveil.semisupervised.propagation import neighbour_graph
+from evenveil.semisupervised.rows import labelled
+from evenveil.tables.schema import Schema, as_schema
+from evenveil.tables.table import Table
+
+_PUBLIC = "The rows of X_public are public, as declared, and are not protected at all."
+_GRAPH_ROWS = 5_000
+
+
+def _openly(sample: Sample, table: Table, schema: Schema) -> Lesson:
+    """Read public rows with the private learners' tools, but next to no noise and at no cost."""
+    budget = open_budget(Terms(1e4, noise=InsecureSeed(0)), "public rows", schema)
+    return Lesson(Sample(table, sample.inputs, None), schema, budget)
+
+
+class PartLesson(Lesson):
+    """`table` holds the labelled rows. `pool` is a lesson of the public rows if there are any, or
+    else of all the private rows, and the encoding comes from it."""
+
+    def __init__(self, sample: Sample, schema: Schema, budget: Spending, public: Table | None):
+        bare = replace(sample, inputs=replace(sample.inputs, target=None))
+        super().__init__(bare, schema, budget)
+        self.public = public is not None
+        self.pool = _openly(bare, public, schema) if public is not None else copy.copy(self)
+        self.encoding = Lesson.encode(self.pool)
+        self.notes += self.pool.notes * self.public
+        self.inputs, known = sample.inputs, labelled(self.table[str(sample.inputs.target)])
+        self.rows, self.table = (
+            count_rows(budget, known, lambda _: None, ""),
+            self.table.rows(known),
+        )
+
+    def encode(self, effort: float = 1.0) -> Encoding:
+        return self.encoding
+
+    def done(self) -> dict[str, Any]:
+        done = super().done()
+        if self.public and isinstance(promise := done["guarantee"], Guarantee):
+            done["guarantee"] = replace(promise, assumptions=(_PUBLIC, *promise.assumptions))
+        return done
+
+
+@settings
+class FromFewLabels(Classifier):
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        person: Any = None,
+        X_public: Any = None,
+    ) -> Self:
+        """Learn at a cost of (`epsilon`, `delta`). -1 or a blank in `y` marks an unlabelled row.
+
+        All rows of `X` are protected. `X_public` holds unlabelled rows that need no protection.
+        """
+        schema = as_schema(self.schema)
+        sample = read_sample(X, y, sensitive_features, person, schema)
+        if not (names := sample.inputs.features):
+            raise InputError("No column is left to learn from.")
+        terms = Terms(
+            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
+        )
+        self._check(sample, schema)
+        public = None
+        if X_public is not None:
+            given = read_features(X_public)
+            if not len(public := Table.of([given[name].alias(name) for name in names])):
+                raise InputError("X_public has no rows.")
+        elif self._needs_public:
+            raise InputError("This method needs public unlabelled rows. Give them as X_public.")
+        return self._adopt(
+            self._learn(PartLesson(sample, schema, self._budget(terms, schema), public), y)
+        )
+
+    @property
+    def _needs_public(self) -> bool:
+        return False
+
+
+@settings
+class PrivateSemiSupervisedLogistic(FromFewLabels, LinearClassifier):
+    """Private logistic regression on few labels, in a space that the unlabelled rows define.
+
+    Privacy argument. The encoding and a linear map come from the public rows, or else from all the
+    private rows through the budget. Given them, a labelled row becomes a vector by itself, so the
+    arguments of `PrivateLogisticRegression` hold. No private row enters a graph, where it would
+    move other rows' terms. "prior" reads the labelled rows by one clipped sum for each class.
+
+    Parameters
+    ----------
+    method
+        "features" learns from the unlabelled rows' principal components (after Niinimäki, Heikkilä,
+        Honkela and Kaski 2019). "objective" and "output" perturb a loss that, given public rows,
+        also asks their neighbours to score alike (after Long and Sakuma 2017). "prior" releases
+        only the classes' means, and takes the rest of the loss from public rows and `class_prior`,
+        the known share of positives (after Pham and Xi 2018).
+    n_components
+        How many components to keep, except under "prior". None takes what the noise allows.
+    """
+
+    method: str = "features"
+    n_components: int | None = None
+    class_prior: float | None = None
+
+    @property
+    def _needs_public(self) -> bool:
+        return self.method == "prior"
+
+    def _check(self, sample: Sample, schema: Schema) -> None:
+        super()._check(sample, schema)
+        check_choice("method", self.method, ("objective", "output", "features", "prior"))
+        check_number("n_components", 1 if self.n_components is None else self.n_components, 1)
+        if self.method == "prior":
+            check_number("class_prior", self.class_prior, 1e-6, 1 - 1e-6)
+
+    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+        if self.method in ("objective", "features"):
+            return PureBudget(terms, "fit", schema)
+        return super()._budget(terms, schema)
+
+    def _learn(self, lesson: Any, y: Any) -> Line:
+        labels, pool = lesson.classes(y, self.pos_label), lesson.pool
+        entries, targets = (
+            lesson.encoding.vectors(pool.table),
+            against_rest(labels, len(lesson.labels)),
+        )
+        space = Space.of(pool, entries)
+        others, rows = space.vectors(entries), space.vectors(lesson.encoding.vectors(lesson.table))
+        if self.method == "prior":
+            weights = self._from_prior(lesson, rows, labels, shrunk(others, 1.5))
+        else:
+            turn, how = (
+                self._turn(lesson, others),
+                "output" if self.method == "output" else "objective",
+            )
+            weights = minimised(lesson, how, rows @ turn, targets, Margin(), space.unit**2) @ turn.T
+        slopes, intercepts = space.line(weights)
+        return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
+
+    def _turn(self, lesson: PartLesson, others: Floats) -> Floats:
+        """Return a map under which a plain ridge is the wanted penalty. The intercept stays."""
+        others, budget, turn = others[:, :-1], lesson.pool.budget, np.eye(others.shape[1] - 1)
+        wanted = self.n_components or max(
+            int(lesson.signal() / (100 if self.method == "features" else 40)), 4
+        )
+        if wanted < len(turn):
+            moments = release_moments(
+                budget, "Find the features", 0.25 * budget.left, others, 1.0, len(turn) ** 0.5
+            )
+            turn = np.linalg.eigh(moments.arrays[0])[1][:, -wanted:]
+        if lesson.public and self.method != "features" and len(turn):
+            few = others[:: -(-len(others) // _GRAPH_ROWS)]
+            rough = turn.T @ few.T @ (few - neighbour_graph(few, 10) @ few) @ turn / len(few)
+            sizes, axes = np.linalg.eigh(np.eye(len(rough)) + 30 * rough)
+            turn = turn @ axes / np.sqrt(sizes.clip(1))
+        return np.asarray(block_diag(turn, 1.0))
+
+    def _from_prior(self, lesson: Lesson, rows: Floats, labels: Any, others: Floats) -> Floats:
+        """The log loss is a term with no labels, less the positives' mean times their share."""
+        if len(lesson.labels) != 2:
+            raise InputError("class_prior needs two classes. Give pos_label.")
+        budget, prior = lesson.budget, float(self.class_prior or 0.5)
+        sizes = lesson.class_shares(labels) * lesson.rows
+        clip = float(np.quantile(np.linalg.norm(others, budget.order, axis=1), 0.95))
+        noisy = budget.sums(STEP, budget.left, shrunk(rows, 1.5), clip, (labels, 2))
+        means = noisy.arrays[0] / sizes[:, None]
+        share = prior if lesson.positive else 1 - prior
+        wanted = share * (others.mean(axis=0) + (1 - share) * (means[1] - means[0]))
+        wanted[-1] = share * others[:, -1].mean()
+        ridge = np.append(
+            np.full(
+                len(wanted) - 1, 0.15 * (noisy.sigma / sizes.min() + 0.1 * sizes.min() ** -0.5)
+            ),
+            1e-6,
+        )
+
+        def loss(weights: Floats) -> tuple[float, Floats]:
+            margins = others @ weights
+            value = np.logaddexp(0, margins).mean() + (ridge * weights / 2 - wanted) @ weights
+            return float(value), expit(margins) @ others / len(others) - wanted + ridge * weights
+
+        return minimise(loss, np.zeros(len(wanted)), 500)[0][None]
+
+
+@settings
+class PrivateSemiSupervisedForest(FromFewLabels, PrivateForest):
+    """Private random trees whose splits follow the unlabelled rows (after Jagannathan, Monteleoni
+    and Pillaipakkamnatt 2013). Given public rows, the forest labels them, and is replaced by finer
+    trees that are grown on them.
+
+    Privacy argument. That of `PrivateForest`, with an encoding that is public or paid for from the
+    same budget. The second forest reads only public rows and the first, so it is post-processing.
+    """
+
+    splitter: str = "random"
+    _state: Trees = field(init=False)
+
+    def _learn(self, lesson: Any, y: Any) -> Trees:
+        first, pool = super()._learn(lesson, y), lesson.pool
+        if not lesson.public:
+            return first
+        chances = first.scores(bins_of(first.encoding, pool.table))
+        # Random trees blur towards the commonest class, so the guesses get their shares back.
+        guesses = _with_shares(chances, chances.mean(axis=0))
+        refiner = PrivateForest(n_estimators=10, max_depth=7, random_state=self.random_state)
+        finer = refiner._learn(_Guessed(pool, first.labels, guesses), y)
+        return replace(first, splits=finer.splits, leaves=finer.leaves)
+
+
+class _Guessed(Lesson):
+    """The public rows, with these labels."""
+
+    def __init__(self, pool: Lesson, labels: tuple[str, ...], guesses: Any) -> None:
+        vars(self).update(vars(pool), labels=labels, notes=[])
+        self._guesses = guesses
+
+    def classes(self, y: Any, pos_label: Any, one_sided: bool = False) -> Any:
+        return self._guesses
+
+    def encode(self, effort: float = 1.0) -> Encoding:
+        return self.encoding
+
+
+def _with_shares(chances: Floats, shares: Floats) -> Any:
+    logs, prices = np.log(chances + 1e-9), np.zeros(len(shares))
+    for step in range(1, 200):
+        held = np.bincount((logs + prices).argmax(axis=1), minlength=len(shares)) / len(logs)
+        prices += 3 * logs.std(axis=0).mean() * (shares - held) / step**0.5
+    return (logs + prices).argmax(axis=1)

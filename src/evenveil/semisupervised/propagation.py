@@ -1,0 +1,87 @@
+"""Labels that spread over a sparse graph of neighbours."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+from sklearn.neighbors import NearestNeighbors
+
+from evenveil._base.checks import check_number
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats
+from evenveil.cluster.graphs import read_graph
+from evenveil.mitigation.batch import Batch
+from evenveil.mitigation.outline import Outline
+from evenveil.semisupervised.rows import SemiSupervised
+
+
+@dataclass(frozen=True)
+class Spread(Outline):
+    """The fitted `rows`, their `scores`, and the score above which each slot is positive."""
+
+    rows: Floats
+    scores: Floats
+    cuts: Floats
+    neighbours: int
+
+    def sound(self) -> bool:
+        shapes = self.rows.shape == (len(self.scores), self.width) and self.cuts.shape == (
+            self.slots,
+        )
+        return shapes and 0 < self.neighbours <= len(self.rows)
+
+
+def neighbour_graph(rows: Floats, neighbours: int) -> sparse.csr_array:
+    """Join each row to itself and its nearest, with weights of one over √(both ends' degrees)."""
+    near = NearestNeighbors(n_neighbors=min(neighbours + 1, len(rows))).fit(rows)
+    graph = read_graph(near.kneighbors_graph(rows))
+    scale = sparse.diags_array(graph.sum(axis=1) ** -0.5)
+    return sparse.csr_array(scale @ graph @ scale)
+
+
+@settings
+class FairLabelPropagation(SemiSupervised):
+    """Spread the labels over a graph of nearest neighbours (Zhou, Bousquet, Lal, Weston and
+    Schölkopf 2004), then cut each group's scores so that all have the same selection rate.
+
+    A new row gets its neighbours' mean score, and its decision reads its group. The model holds the
+    fitted rows, so it is as far from private as can be.
+
+    Parameters
+    ----------
+    alpha
+        How far the labels spread, from 0 to nearly 1.
+    """
+
+    n_neighbors: int = 10
+    alpha: float = 0.95
+    _state: Spread = field(init=False)
+
+    @property
+    def _reads_groups(self) -> bool:
+        return self.fairness is not None
+
+    def _check(self) -> None:
+        check_number("n_neighbors", self.n_neighbors, 1, 1_000)
+        check_number("alpha", self.alpha, 0.0, 0.9999)
+
+    def _learn(self, study: Any) -> Spread:
+        rows, graph = study.matrix, neighbour_graph(study.matrix, self.n_neighbors)
+        system = sparse.eye_array(study.size) - self.alpha * graph
+        no, yes = (cg(system, 1.0 * (study.labels == c), rtol=1e-8)[0].clip(0) for c in (0, 1))
+        scores = (yes + 1e-6 * study.base_rate) / (yes + no + 1e-6)
+        seen, cuts = graph @ scores / graph.sum(axis=1), np.full(int(np.prod(study.shape)), 0.5)
+        for slot in study.known if study.attributes else ():
+            if np.any(study.slots == slot):
+                cuts[slot] = np.quantile(seen[study.slots == slot], np.mean(seen <= 0.5))
+        neighbours = min(self.n_neighbors, study.size)
+        return Spread(rows=rows, scores=scores, cuts=cuts, neighbours=neighbours, **study.done())
+
+    def _scores(self, batch: Batch) -> Floats:
+        near = NearestNeighbors(n_neighbors=self._state.neighbours).fit(self._state.rows)
+        return np.asarray(self._state.scores[near.kneighbors(batch.matrix)[1]].mean(axis=1))
+
+    def _chances(self, batch: Batch, scores: Floats) -> Floats:
+        return (scores > self._state.cuts[batch.slots]).astype(np.float64)

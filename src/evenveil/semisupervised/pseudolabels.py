@@ -1,0 +1,76 @@
+"""Learning from a model's own guesses."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from evenveil._base.checks import check_number
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats, Ints
+from evenveil.mitigation.base import Wrapper
+from evenveil.mitigation.batch import Batch
+from evenveil.mitigation.outline import Outline
+from evenveil.semisupervised.rows import PartlyLabelled, SemiSupervised
+
+
+@dataclass(frozen=True)
+class Voters(Outline):
+    models: tuple[Any, ...]
+    encoded: bool
+
+    def sound(self) -> bool:
+        usable = all(hasattr(model, "predict") for model in self.models)
+        return bool(self.models) and usable and (self.features is not None or not self.encoded)
+
+
+@settings
+class FairSelfTraining(SemiSupervised, Wrapper):
+    """Guess the missing labels, draw samples in which all groups have the same positive rate, and
+    let a model of each sample vote (after Zhang, Zhu, Li, Han, Zhou and Yu 2020). Not private.
+
+    The guesses are levelled too: in each group, the same share of the unlabelled rows, those that
+    score highest, is taken as positive. Decisions read no group.
+
+    Parameters
+    ----------
+    estimator
+        Any classifier. By default, logistic regression on the raw table.
+    n_estimators
+        How many samples vote.
+    """
+
+    n_estimators: int = 9
+    _state: Voters = field(init=False)
+
+    def _check(self) -> None:
+        check_number("n_estimators", self.n_estimators, 1, 1_000)
+
+    def _learn(self, study: Any) -> Voters:
+        template, labels = self._template(study), study.labels.copy()
+        scores = study.scores(study.fit(template, rows=np.flatnonzero(study.labelled)))
+        share = float((scores > 0.5).mean()) or study.base_rate
+        for group in np.unique(study.groups):
+            rows = np.flatnonzero((study.groups == group) & ~study.labelled)
+            labels[rows] = rankdata(-scores[rows], "ordinal") <= share * len(rows)
+        models = (
+            study.fit(template, labels=labels, rows=_balanced(study, labels))
+            for _ in range(self.n_estimators)
+        )
+        return Voters(models=tuple(models), encoded=study.encoded, **study.done())
+
+    def _scores(self, batch: Batch) -> Floats:
+        return np.asarray(
+            np.mean([batch.ask(m, self._state.encoded) for m in self._state.models], axis=0)
+        )
+
+
+def _balanced(study: PartlyLabelled, labels: Ints) -> Ints:
+    drawn = []
+    for group in np.unique(study.groups):
+        for label in (0, 1):
+            rows = np.flatnonzero((study.groups == group) & (labels == label))
+            wanted = np.count_nonzero(study.groups == group) * np.mean(labels == label)
+            drawn.append(study.rng.choice(rows, int(np.ceil(wanted)) if len(rows) else 0))
+    return np.concatenate(drawn)
