@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from evenveil.deep.clustering import DeepFairClustering
     from evenveil.deep.cost import privacy_cost
     from evenveil.deep.gan import GanGenerator
-    from evenveil.deep.vision.extractor import FairFeatureExtractor
-    from evenveil.deep.vision.generated import GeneratedImageClassifier
     from evenveil.deep.private.classifier import PrivateNetworkClassifier
     from evenveil.deep.private.trainer import PrivateTrainer
+    from evenveil.deep.vision.extractor import FairFeatureExtractor
+    from evenveil.deep.vision.generated import GeneratedImageClassifier
 
 __all__ = [
     "DeepFairClustering",
