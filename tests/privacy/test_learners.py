@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.base import is_regressor
 
 import evenveil as ev
-from evenveil.models import lesson
+from evenveil.models import PrivateEncoder, lesson
 from evenveil.privacy.noise import Noise
 from evenveil.privacy.spending import CHOICE, Spending
 from evenveil.tables.schema import Column
@@ -124,6 +124,20 @@ def test_one_row_changes_a_fit_of_many_0_1_columns_only_so(cell):
     measured = [look for look in looks if look.spend[0] == "Centre and scale the rows"]
     assert len(measured) == 3
     assert all(0 < look.shift <= look.sensitivity * (1 + 1e-9) for look in measured)
+
+
+def test_with_no_delta_a_new_word_does_not_renumber_the_others():
+    schema = ev.Schema((Column("x", "number", categories=("none",)),), public=True)
+    rows = pl.DataFrame({"x": [*map(str, range(2000)), *["none"] * 500, *["refused"] * 300]})
+
+    def release(rows):
+        encoder = PrivateEncoder(EPSILON, delta=0, schema=schema)
+        return encoder.fit(rows).get_feature_names_out().tolist()
+
+    first, second, looks = replay(release, rows, plus(rows, {"x": "absent"}))
+    assert first == second
+    assert first[:2] == ["x", "x=none"]
+    assert all(look.shift <= look.sensitivity for look in looks)
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def discover_columns(
         fair = 0.08 + 0.17 * min(needed / 1000, 1.0) if budget.order == 2 else 0.16
         share = min(max(needed, 0.01), fair) * effort
         floor = 1 + int(rows / 2000)
-        seen = {place: _numbered_alike(budget, cells[place], floor) for place in unknown}
+        seen = {p: _numbered(budget, cells[p], declared[p], floor) for p in unknown}
         looks = [_first_look(column) for column in seen.values()]
         if budget.can_name:
             named = budget.frequent(STEP, share, naming, looks, floor).found
@@ -123,7 +123,11 @@ def discover_columns(
     return [usable.get(place) for place in range(len(cells))]
 
 
-def _numbered_alike(budget: Spending, cells: Cells, floor: int) -> Cells:
+def _numbered(budget: Spending, cells: Cells, column: Column, floor: int) -> Cells:
+    """Number the words for the first look. With no δ, their ranks will not do: one new word would
+    move every later one. So words that the caller has left unhashed are hashed for this look."""
+    if column.categories and not budget.can_name:
+        return hashed(cells)
     words = budget.alike(Keys(cells.codes, cells.words), floor)
     return Cells(words.codes, cells.values, words.names)
 
