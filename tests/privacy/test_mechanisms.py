@@ -181,3 +181,16 @@ def test_bad_arguments_are_refused_before_anything_is_spent(call, tmp_path):
     with pytest.raises(ev.InputError):
         call(epsilon=1, ledger=ledger)
     assert ledger.spent == (0, 0)
+
+
+@pytest.mark.parametrize("cell", ["n.a.", None, math.inf, 10**400])
+def test_one_cell_changes_the_functional_mechanism_only_through_its_noise(cell):
+    rows = np.random.default_rng(0).uniform(-1, 1, (200, 3)).tolist()
+
+    def release(rows):
+        X, y = [row[:2] for row in rows], [row[2] for row in rows]
+        return privacy.functional_mechanism(X, y, epsilon=1).value.tolist()
+
+    first, second, (look,) = replay(release, rows, [*rows, [0.5, cell, cell]])
+    assert first == second
+    assert 0 < look.shift <= look.sensitivity * (1 + 1e-9)

@@ -25,7 +25,9 @@ from evenveil.privacy.release import Release
 from evenveil.privacy.spending import Spending, finite
 from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import keys, keys_of
-from evenveil.tables.frames import as_column, spell_label
+from evenveil.tables.frames import as_column, as_table, spell_label
+from evenveil.tables.notation import Notation
+from evenveil.tables.numbers import numbers_in
 from evenveil.tables.schema import Column, Schema
 
 _NONE = Schema(public=True)
@@ -156,18 +158,19 @@ def functional_mechanism(
     """Return linear weights that minimise a loss whose coefficients got noise (Zhang et al. 2012).
 
     `loss` is "squared", for `y` in [-1, 1], or "logistic", for `y` in {0, 1}, which is expanded
-    to second order. Entries of `X` are clamped to [-1, 1], and no intercept is added. Both losses
-    depend on the rows only through the second moments of (X, y). Those are released, and repaired
-    so that the noisy loss has a minimum.
+    to second order. Entries of `X` are clamped to [-1, 1], a cell that is no number counts as 0,
+    and no intercept is added. Both losses depend on the rows only through the second moments of
+    (X, y). Those are released, and repaired so that the noisy loss has a minimum.
     """
     if loss not in ("squared", "logistic"):
         raise InputError(f'loss must be "squared" or "logistic", not {loss!r}.')
-    matrix, target = _numbers(X, "X"), _numbers(y, "y")
-    if matrix.ndim != 2 or target.shape != matrix.shape[:1]:
-        raise InputError("X must be a matrix, and y must have one number for each of its rows.")
+    table, labels = as_table(X, "X"), as_column(y, "y")
+    if not len(table) or len(labels) != len(table):
+        raise InputError("X must have rows, and y must have one number for each of them.")
     budget = open_budget(Terms(epsilon, delta, ledger=ledger, noise=noise), "functional", _NONE)
+    *features, target = (finite(numbers_in(cells, Notation())) for cells in [*table.frame, labels])
     target = 2 * target - 1 if loss == "logistic" else target
-    rows = np.clip(np.column_stack([matrix, target]), -1, 1)
+    rows = np.clip(np.column_stack([*features, target]), -1, 1)
     width = rows.shape[1]
     noisy = release_moments(budget, "Add noise to the loss", 1.0, rows, width**0.5, width)
     (moments,) = noisy.arrays

@@ -4,7 +4,8 @@ from typing import Any
 
 from evenveil.tasks.catalogue.method import Method
 
-_PURE = "epsilon-DP at delta = 0, else (epsilon, delta)-DP, for a row or a person"
+_ROWS = "epsilon-DP at delta = 0, else (epsilon, delta)-DP, for a row"
+_PURE = f"{_ROWS} or a person"
 _GAUSSIAN = "(epsilon, delta)-DP for a row or a person"
 _STATED = "epsilon-DP, given the stated sensitivity"
 _LOCAL = "epsilon-DP for the sensitive column only"
@@ -72,7 +73,7 @@ METHODS = (
     ),
     _tool("exponential", "McSherry 2007", _STATED, "Pick one of a public list of candidates."),
     _tool("randomized-response", "Warner 1965", _LOCAL, "Randomise each person's own answer."),
-    _tool("functional-mechanism", "Zhang 2012", _PURE, "Minimise a loss with noisy coefficients."),
+    _tool("functional-mechanism", "Zhang 2012", _ROWS, "Minimise a loss with noisy coefficients."),
     _tool("count", "Dwork 2006", _PURE, "The number of values in a column."),
     _tool("sum", "Dwork 2006", _PURE, "The sum of a column, within given or discovered bounds."),
     _tool("mean", "Dwork 2006", _PURE, "The mean of a column, over a noisy count."),
