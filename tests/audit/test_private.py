@@ -5,10 +5,15 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import evenveil as ev
+from evenveil.models import PrivateEncoder
 from evenveil.privacy.budget import Budget
 from tests.privacy.oracle import allowed_mu
+from tests.privacy.replay import replay
 from tests.privacy.test_neighbours import EPSILON, ROWS, check
 
 KINDS = {
@@ -116,3 +121,28 @@ def test_a_whole_audit_is_charged_once_and_spends_it_all(audit):
     assert promise["epsilon"] == ledger.to_dict()["spent"]["epsilon"] == 1.5
     assert sum(step["share"] for step in promise["steps"]) == pytest.approx(1)
     assert sum(step["name"].startswith("Count by group") for step in promise["steps"]) == 4
+
+
+def test_a_row_that_the_model_refuses_is_left_out_and_changes_nothing_else(audit, scored):
+    encoder = PrivateEncoder(50.0, noise=ev.InsecureSeed(0))
+    model = make_pipeline(encoder, OneHotEncoder(sparse_output=False), LogisticRegression())
+    ev.save(model.fit(scored["age", "job"], scored["repaid"]), "model")
+    rows = scored[:300].cast(pl.String)
+    odd = pl.concat([rows, rows[:1].with_columns(age=pl.lit("41.375"))])
+    with pytest.raises(ValueError, match="unknown categories"):
+        model.predict(odd["age", "job"])
+
+    def release(table):
+        table.write_csv("rows.csv")
+        return audit("--model", "model", "--id", "id", "--epsilon", EPSILON, "--json")
+
+    first, second, looks = replay(release, rows, odd)
+    assert first == second
+    assert first.status == 0
+    assert (looks[-1].exact.sum(), looks[-1].shift) == (300, 0)
+    assert "trained on these rows" in first.json["notes"][0]
+
+
+def test_the_guarantee_says_what_it_assumes_of_the_model(audit):
+    promise = audit("--prediction", "decision", "--epsilon", 1, "--json").json["guarantee"]
+    assert "trained on these rows" in promise["assumptions"][0]

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 
+from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Mask
 from evenveil.mitigation.model import FairModel
 from evenveil.tables.notation import Notation
@@ -38,6 +40,30 @@ class Decider(Protocol):
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
     ) -> tuple[Mask, Floats]:
         """Return who is approved, and the scores, each from its own row alone."""
+
+
+def possible_outcomes(
+    model: Decider, table: Table, notation: Notation, ids: pl.Series | None
+) -> tuple[Mask, Floats]:
+    """Return the `outcomes`, with a score of NaN for each row that the model refuses.
+
+    A scikit-learn step can refuse a whole batch over one cell, and quote it. So a batch that fails
+    is halved until the rows at fault stand alone. No cell causes an `InputError`.
+    """
+    try:
+        return model.outcomes(table, notation, ids, lambda _: None)
+    except InputError:
+        raise
+    except (ValueError, TypeError, ArithmeticError):
+        pass
+    if len(table) < 2:
+        return np.zeros(len(table), dtype=bool), np.full(len(table), np.nan)
+    halves = [
+        possible_outcomes(model, table.rows(half), notation, None if ids is None else ids[half])
+        for half in np.array_split(np.arange(len(table)), 2)
+    ]
+    approved, scores = map(np.concatenate, zip(*halves, strict=True))
+    return approved, scores
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ Outline = tuple[dict[str, list[str]], list[Attribute]]
 NAMING_SHARE = 0.4
 """The most that a private audit spends on finding its labels and groups."""
 _LABELLED = ("label", "decision")
+_GIVEN = (
+    "The model behind the decisions is taken as public. If it was trained on these rows, add its "
+    "own ε and δ to those of the audit; if it has none, neither has the audit."
+)
 
 
 def _fallback(question: Question) -> Notation:
@@ -129,6 +133,8 @@ class Private:
             f"Several columns are called {name!r}. The first was used."
             for name in filter(source.header.repeats, question.columns)
         ]
+        if question.decider is not None:
+            self.notes.append(_GIVEN)
         self.edges = self._score_edges()
 
         self._budget = budget = CondensedBudget(terms, "audit", schema)
@@ -214,7 +220,10 @@ class Private:
         ]
 
     def guarantee(self) -> Json:
-        return guarantee_json(self._budget.guarantee(self._header.names))
+        promise = self._budget.guarantee(self._header.names)
+        if promise:
+            promise = replace(promise, assumptions=(_GIVEN, *promise.assumptions))
+        return guarantee_json(promise)
 
 
 Look = Exact | Private

@@ -18,6 +18,7 @@ from evenveil.tables.labels import could_be_decisions, positive_among
 from evenveil.tables.notation import Notation, votes
 from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.table import Table
+from evenveil.tasks.audit.decider import possible_outcomes
 from evenveil.tasks.audit.question import DECISIONS, Question
 
 EXACT_SCORES = 1 << 20
@@ -168,10 +169,15 @@ class Reader:
             return {}
         if model is not None:
             ids = None if question.ids is None else table[question.ids]
-            approved, scores = model.outcomes(table, self.notation, ids, notes.append)
+            if self.exact:
+                approved, scores = model.outcomes(table, self.notation, ids, notes.append)
+            else:
+                approved, scores = possible_outcomes(model, table, self.notation, ids)
             if positive_among(model.labels, question.positive_label, DECISIONS) != model.labels[1]:
                 approved, scores = ~approved, 1 - scores
             passed = approved.astype(np.int8)
+            if not self.exact:
+                passed[np.isnan(scores)] = -1
         else:
             kind = ("amount", 1e60) if question.regression else ("score", math.inf)
             scores = self._numbers(table, str(question.column), *kind)
