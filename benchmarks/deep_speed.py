@@ -38,7 +38,7 @@ def task(name):
     torch.manual_seed(0)
     if name == "mlp":
         module = nn.Sequential(nn.Linear(100, 128), nn.ReLU(), nn.Linear(128, 2))
-        return module, torch.randn(32_000, 100), torch.randint(2, (32_000,)), 512, 15
+        return module, torch.randn(32_000, 100), torch.randint(2, (32_000,)), 512, 40
     if name == "cnn":
         module = nn.Sequential(
             *(nn.Conv2d(1, 16, 8, 2, 3), nn.ReLU(), nn.MaxPool2d(2, 1)),

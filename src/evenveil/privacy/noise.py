@@ -37,6 +37,14 @@ class Noise:
         else:
             self._generator = np.random.default_rng(seed.seed)
 
+    def quicken(self) -> None:
+        """Go on with AES in counter mode, under a new key. Processors run it several times faster
+        than ChaCha20, which matters where each step draws a number for each weight of a network."""
+        if self.secure:
+            from randomgen import AESCounter
+
+            self._generator = np.random.Generator(AESCounter(key=secrets.randbits(128)))
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("A source of noise cannot be stored or copied.")
 

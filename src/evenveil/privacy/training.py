@@ -90,11 +90,12 @@ def poisson(noise: Noise, units: int, rate: float) -> Ints:
     if rate >= 1:
         return np.arange(units)
     slope, size = math.log1p(-rate * (1 - 1e-9)), int(1.1 * units * rate) + 40
-    places = np.array([-1.0])
-    while places[-1] < units:
-        gaps = np.floor(np.log1p(-noise.uniform(size)) / slope) + 1
-        places = np.concatenate([places, places[-1] + np.cumsum(gaps)])
-    return places[1 : np.searchsorted(places, units)].astype(np.int64)
+    found, last = [], -1.0
+    while last < units:
+        places = (np.floor(np.log(1 - noise.uniform(size)) / slope) + 1).cumsum() + last
+        found.append(places[: places.searchsorted(units)])
+        last = places[-1]
+    return np.concatenate(found).astype(np.int64)
 
 
 class Run:
@@ -115,6 +116,7 @@ class Run:
         if terms.only or (person is None) != (terms.person is None):
             raise RuntimeError("These terms do not fit the data.")
         self._terms, self._noise = terms, terms.pay(purpose, _PUBLIC)
+        self._noise.quicken()
         self._budget = open_budget(replace(terms, ledger=None), purpose, _PUBLIC)
         self._rows, self._sizes = np.arange(rows), None
         if person is not None:

@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import comparing, findings, leaks, words
+from evenveil.report import comparing, findings, leaks, probing, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
@@ -39,6 +39,7 @@ def _environment() -> jinja2.Environment:
         w=words,
         findings=findings,
         leaks=leaks,
+        probing=probing,
         ticks=ticks,
         along=along,
         version=__version__,

@@ -11,12 +11,12 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
 
 
-def mapped(change: Callable[..., Any], batch: Any, *others: Any) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: mapped(change, batch[key], *(o[key] for o in others)) for key in batch}
+def mapped(change: Callable[[Any], Any], batch: Any) -> Any:
     if isinstance(batch, tuple | list):
-        return tuple(mapped(change, *parts) for parts in zip(batch, *others, strict=True))
-    return change(batch, *others)
+        return tuple(mapped(change, part) for part in batch)
+    if isinstance(batch, Mapping):
+        return {key: mapped(change, part) for key, part in batch.items()}
+    return change(batch)
 
 
 def as_tensor(values: Any, dtype: Any = torch.float32) -> Any:

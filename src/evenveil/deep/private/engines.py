@@ -14,7 +14,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.deep.private.batches import mapped
 from evenveil.deep.private.layers import rule_for
-from evenveil.deep.private.pieces import Dense, Piece, joined
+from evenveil.deep.private.pieces import TINY, Dense, Piece, joined
 
 Loss = Callable[[Any, Any], Any]
 
@@ -46,13 +46,19 @@ class PerExample:
     tally: Any
 
     def norms(self) -> Floats:
-        squares = [piece.squares() for piece in self.pieces.values()]
-        total = torch.stack(squares).sum(0) if squares else torch.zeros(len(self.losses))
-        return np.asarray(np.sqrt(total.cpu().numpy(), dtype=np.float64))
+        factors = [piece.factors() for piece in self.pieces.values()]
+        squares = {}
+        for factor in {id(factor): factor for each in factors for factor in each}.values():
+            norms = torch.linalg.vector_norm(factor, dim=(1, 2)[: factor.ndim - 1])
+            squares[id(factor)] = np.square(norms.cpu().numpy(), dtype=np.float64) + TINY
+        total = np.zeros(len(self.losses))
+        for each in factors:
+            total += squares[id(each[0])] * squares[id(each[1])] if each[1:] else squares[id(*each)]
+        return np.sqrt(total)
 
     def add_to(self, totals: list[Any], weights: Floats) -> None:
         """A row of weight 0 may hold NaN, so it is taken out and not multiplied."""
-        scale = torch.from_numpy(weights).to(totals[0].dtype).to(totals[0].device)
+        scale = torch.from_numpy(weights).to(totals[0])
         kept = None if weights.all() else scale != 0
         for place, piece in self.pieces.items():
             if kept is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-_TINY = 1e-30  # keeps a square that underflows from hiding a factor that is huge
+TINY = 1e-30  # keeps a square that underflows from hiding a factor that is huge
 _ROUNDING = 1e-6  # of a Gram matrix, so that terms which cancel are not understated
 
 
@@ -16,8 +16,9 @@ class Dense:
 
     values: Any
 
-    def squares(self) -> Any:
-        return torch.linalg.vector_norm(self.values.flatten(1), dim=1).square_()
+    def factors(self) -> tuple[Any, ...]:
+        """Return tensors whose examples' norms, multiplied, are the gradients' norms."""
+        return (self.values if self.values.ndim <= 3 else self.values.flatten(1),)
 
     def add_to(self, total: Any, weights: Any) -> None:
         total.view(-1).addmv_(self.values.flatten(1).T, weights)
@@ -37,22 +38,18 @@ class Outer:
     left: Any
     right: Any
 
-    def squares(self) -> Any:
+    def factors(self) -> tuple[Any, ...]:
         left, right = self.left, self.right
         if left.shape[1] == 1:
-            first, second = (
-                torch.linalg.vector_norm(side, dim=(1, 2)).square_().add_(_TINY)
-                for side in (left, right)
-            )
-            return first.mul_(second)
-        return _summed((left @ left.mT + _TINY) * (right @ right.mT + _TINY))
+            return left, right
+        return _rooted((left @ left.mT + TINY) * (right @ right.mT + TINY))
 
     def add_to(self, total: Any, weights: Any) -> None:
         left, right = self.left, self.right
         if left.shape[2] <= right.shape[2]:
-            left = left * weights[:, None, None]
+            left = left * weights.view(-1, 1, 1)
         else:
-            right = right * weights[:, None, None]
+            right = right * weights.view(-1, 1, 1)
         total.view(left.shape[2], -1).addmm_(left.flatten(0, 1).T, right.flatten(0, 1))
 
     def only(self, kept: Any) -> "Outer":
@@ -74,8 +71,8 @@ class Lookup:
     right: Any
     rows: int
 
-    def squares(self) -> Any:
-        return _summed((self.ids[:, :, None] == self.ids[:, None]) * (self.right @ self.right.mT))
+    def factors(self) -> tuple[Any, ...]:
+        return _rooted((self.ids[:, :, None] == self.ids[:, None]) * (self.right @ self.right.mT))
 
     def add_to(self, total: Any, weights: Any) -> None:
         total.index_add_(0, self.ids.flatten(), (self.right * weights[:, None, None]).flatten(0, 1))
@@ -94,8 +91,9 @@ class Lookup:
 Piece = Dense | Outer | Lookup
 
 
-def _summed(products: Any) -> Any:
-    return products.sum((1, 2)).abs_() + _ROUNDING * products.diagonal(0, 1, 2).sum(1)
+def _rooted(products: Any) -> tuple[Any]:
+    squares = products.sum((1, 2)).abs_() + _ROUNDING * products.diagonal(0, 1, 2).sum(1)
+    return (squares.sqrt_()[:, None],)
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:

@@ -17,6 +17,7 @@ from evenveil._base.types import Ints, Json
 from evenveil.deep.private.batches import Examples, mapped
 from evenveil.deep.private.checkpoint import guarantee_from, read_tensors, write_tensors
 from evenveil.deep.private.clipping import RULES, ByGroup
+from evenveil.deep.private.descent import Descent
 from evenveil.deep.private.engines import Loss, Objective, OneByOne
 from evenveil.deep.private.history import adopt, history, note_training, to_json
 from evenveil.deep.private.inspection import (
@@ -129,16 +130,11 @@ class PrivateTrainer:
         """Take `steps` more steps of the plan, or all that are left."""
         left = self.plan.steps - self.steps_done
         count = left if steps is None else min(int(check_number("steps", steps, 0)), left)
-        summing, device = self._summing, self._engine.parameters[0].device
-        for parameter, view in zip(self._engine.parameters, summing.totals.views, strict=True):
-            parameter.grad = view
-        try:
-            with self._engine.attached(), own_randomness(device), torch.enable_grad():
-                for _ in range(count):
-                    self._step(device)
-        finally:
-            summing.totals.flat.zero_()
-            self.module.zero_grad()
+        device = self._engine.parameters[0].device
+        with self._engine.attached(), own_randomness(device), torch.enable_grad():
+            reseed(device, self._run.secret() if self._run else int(self._random.integers(2**53)))
+            for _ in range(count):
+                self._step()
         return self
 
     @property
@@ -166,8 +162,7 @@ class PrivateTrainer:
             "done": self.steps_done,
         }
         tensors = {f"weights.{name}": weight for name, weight in self._engine.named.items()}
-        for place, state in self._optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{place}.{k}": v for k, v in state.items() if v is not None}
+        tensors["moments"] = self._descent.state
         tensors["rule"] = torch.from_numpy(self._summing.rule.state)
         if getattr(self.loss, "tally_width", 0):
             tensors["loss"] = torch.from_numpy(self.loss.state)  # type: ignore[attr-defined]
@@ -242,9 +237,8 @@ class PrivateTrainer:
         rule = RULES[self.clipping](float(self.clip), count, plan.batch_size, sigma)
         self._summing = Summing(self._engine, self._chunk, self._examples, rule, self._codes)
         self._random = np.random.default_rng(self.random_state)
-        kind = torch.optim.Adam if self.optimizer == "adam" else torch.optim.SGD
-        fused = self._engine.parameters[0].device.type in ("cpu", "cuda")
-        self._optimizer = kind(self._engine.parameters, self.learning_rate, fused=fused)
+        adam = self.optimizer == "adam"
+        self._descent = Descent(self._engine.parameters, self._summing.totals, adam)
 
     def _settings(self) -> Json:
         said = {name: getattr(self, name) for name in _BOUND}
@@ -263,10 +257,6 @@ class PrivateTrainer:
             weights = {name: tensors[f"weights.{name}"] for name in self._engine.named}
             if any(weights[name].shape != p.shape for name, p in self._engine.named.items()):
                 raise ValueError("the weights do not fit")
-            states: dict[int, Json] = {}
-            for name, tensor in tensors.items():
-                if name.startswith("optimizer."):
-                    states.setdefault(int(name.split(".")[1]), {})[name.split(".")[2]] = tensor
             self._run = None
             if self._terms is not None:
                 where = (self._examples.rows, self._person)
@@ -278,31 +268,30 @@ class PrivateTrainer:
             self._summing.rule.state[:] = tensors["rule"].numpy()
             if "loss" in tensors:
                 self.loss.state[:] = tensors["loss"].numpy()  # type: ignore[attr-defined]
-            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
+            self._descent.state.copy_(tensors["moments"])
             for name, parameter in self._engine.named.items():
                 parameter.data.copy_(weights[name])
 
-    def _step(self, device: Any) -> None:
+    def _step(self) -> None:
         plan, summing, rule = self._plan, self._summing, self._summing.rule
         width = getattr(self.loss, "tally_width", 0)
         rate = self.learning_rate * min(2 - 2 * self.steps_done / plan.steps, 1.0)
         self.steps_done += 1
         if self._run is None:
-            reseed(device, int(self._random.integers(2**53)))
             count = max(round(plan.batch_size), 1)
             rows = self._random.choice(self._examples.rows, count, replace=False)
-            summing.totals.flat.zero_()
             losses, tally = self._engine.objective(self._examples(rows), count)
-            losses.mean().backward()
+            slopes = torch.autograd.grad(
+                losses.sum(), self._engine.parameters, materialize_grads=True
+            )
+            torch._foreach_copy_(summing.totals.views, slopes)
             tallies = [tally.sum(0).cpu().numpy()]
         else:
-            reseed(device, self._run.secret())
             widths = [each for each in (width, rule.width) if each]
             total, tallies = self._run.step(summing, rule.bound, widths)
-            summing.totals.flat.copy_(torch.from_numpy(total)).div_(plan.batch_size)
+            summing.totals.flat.copy_(torch.from_numpy(total))
         if width:
             self.loss.update(tallies[0])  # type: ignore[attr-defined]
         if rule.width:
             rule.update(tallies[-1])
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.step()
+        self._descent.step(rate, plan.batch_size, self.steps_done)
