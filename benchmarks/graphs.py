@@ -27,7 +27,7 @@ def timed(work, *arguments, **settings):
 
 
 def walks():
-    """Two walks of 40 steps from each node. Ours includes reading the graph; the peer's does not."""
+    """Two walks of 40 steps from each node. Only our time includes reading the graph."""
     random = np.random.default_rng(0)
     ends = random.integers(NODES, size=EDGES), (NODES * random.random(EDGES) ** 2).astype(int)
     matrix, groups = (
@@ -37,9 +37,8 @@ def walks():
     matrix = (matrix.tocsr() > 0) * 1.0
     ours = [timed(graph.random_walks, matrix, n_walks=2, p=p, q=q) for p, q in PQ]
     for rule in ("fairwalk", "crosswalk"):
-        print(
-            f"{rule}: {timed(graph.random_walks, matrix, n_walks=2, rule=rule, sensitive_features=groups):.1f} s"
-        )
+        took = timed(graph.random_walks, matrix, n_walks=2, rule=rule, sensitive_features=groups)
+        print(f"{rule}: {took:.1f} s")
     print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
 
     from fastnode2vec import Graph

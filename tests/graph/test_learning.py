@@ -62,7 +62,7 @@ def test_each_filter_hides_its_own_column():
     ("method", "known"), [("adversary", 1000), ("adversary", 150), ("counterfactual", 1000)]
 )
 def test_the_gap_is_halved_on_the_german_graph(data, method, known):
-    """Over the nodes that were not trained on. benchmarks/graphs.py has more seeds and both graphs."""
+    """Over the unlabelled nodes. benchmarks/graphs.py has more seeds, and both graphs."""
     fair, plain = [], []
     for seed in range(2):
         told = split(data, "german_graph", seed)
@@ -93,9 +93,10 @@ def test_individual_fairness_leaks_edges_and_edge_privacy_hides_them(german):
     private = graph.PrivateNodeClassifier(noise=ev.InsecureSeed(0), random_state=0)
     hidden = stolen(private.fit(*rows, sensitive_features=german.groups))
     assert individual["outputs"] > plain["outputs"]
-    assert hidden["outputs"] < min(
-        hidden["features"], stolen(PlainGCN().fit(german, 0, 60))["outputs"] - 0.1
-    )
+    edgeless = graph.FairNodeClassifier(random_state=0)
+    edgeless.fit(sparse.csr_array((1000, 1000)), *rows[1:], sensitive_features=german.groups)
+    floor, convolved = (stolen(m)["outputs"] for m in (edgeless, PlainGCN().fit(german, 0, 60)))
+    assert hidden["outputs"] - floor < (convolved - floor) / 3
     assert german.figures(private, german.given < 0)[1] < 0.03
 
 

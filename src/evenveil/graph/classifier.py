@@ -92,7 +92,7 @@ class NodeClassifier(Estimator):
             np.where(known, classes.place(column), -1),
             node_groups(sensitive_features),
         )
-        if members is not None and not members.totals(1.0 * known).all():
+        if members is not None and not members.totals(known.astype(np.float64)).all():
             warn("Some group has no labelled node, so its accuracy is a guess.")
         told = Nodes(
             features, labels, len(classes.groups), members, public_generator(self.random_state)
@@ -195,7 +195,7 @@ class FairNodeClassifier(NodeClassifier):
     def _classify(self, graph: Any, nodes: Any, told: Nodes) -> tuple[Floats, NoGuarantee]:
         check_choice("method", self.method, ("adversary", "counterfactual", "individual", None))
         edges = adjacency(graph, len(told.labels), nodes)
-        return self._train(told, edges, (self.method and self._penalty(told, edges)) or None), EXACT
+        return self._train(told, edges, self._penalty(told, edges) if self.method else None), EXACT
 
     def _penalty(self, told: Nodes, graph: sparse.csr_array) -> Penalty:
         if self.method == "individual":

@@ -78,7 +78,7 @@ class FairNodeEmbedding(Estimator):
         check_number("strength", self.strength, 0.0, 1e6)
         check_number("steps", self.steps, 1)
         members, rng = node_groups(sensitive_features), public_generator(self.random_state)
-        edges = adjacency(graph, members and len(members.kinds), nodes)
+        edges = adjacency(graph, len(members.kinds) if members else None, nodes)
         if members is None and self.method != "node2vec":
             raise InputError(f"{self.method} needs sensitive_features.")
         if not edges.nnz:
@@ -124,24 +124,28 @@ class FairNodeEmbedding(Estimator):
         pairs = self._pairs(graph, members.kinds, rng)
         passing = _masked(graph, members.kinds) if self.method == "autoencoder" else None
         spread = None if passing is None else spreader(passing)
+
+        def misfit(ends: Any) -> Any:
+            own, near, far = ends.chunk(3)
+            scores = (
+                torch.stack([(own * near).sum(dim=1), (own * far).sum(dim=1)]) + table.weights[1]
+            )
+            return torch.nn.functional.softplus(scores * tensor([[-1], [1]])).mean()
+
         for _ in range(self.steps):
             codes, (first, second) = table.weights[0], pairs()
             codes = codes if spread is None else spread(codes)
             ends = codes[
                 np.concatenate([first, second, anyone := rng.integers(size, size=len(first))])
             ]
-            chosen = np.flatnonzero(rng.random(len(spans)) < 0.7).tolist() or list(
-                range(len(spans))
-            )
-            if chosen:
-                ends = sum(filters[k](ends) for k in chosen) / len(chosen)
-            own, near, far = ends.chunk(3)
-            scores = torch.stack([-(own * near).sum(dim=1), (own * far).sum(dim=1)])
-            loss = torch.nn.functional.softplus(
-                scores + table.weights[1] * tensor([[-1], [1]])
-            ).mean()
-            for k in chosen:
-                loss = loss + 2 * self.strength * rivals[k].explained(far, held[anyone, spans[k]])
+            loss = misfit(ends)
+            if spans:  # the filters learn from the embedding, and leave it as it is
+                chosen = rng.permutation(len(spans))[: rng.integers(len(spans)) + 1]
+                ends = torch.stack([filters[k](ends.detach()) for k in chosen]).mean(dim=0)
+                shown = (
+                    rivals[k].explained(ends[-len(first) :], held[anyone, spans[k]]) for k in chosen
+                )
+                loss = loss + misfit(ends) + 3 * self.strength * sum(shown)
             if self.method == "unbiased":  # the mean scores between groups follow from their means
                 loss = loss + 10 * self.strength * group_gaps(codes, held).square().sum()
             for optimiser, slopes in [

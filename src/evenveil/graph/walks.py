@@ -41,9 +41,9 @@ def random_walks(
         A step back weighs 1/`p`, and one away from the last node's neighbours 1/`q`.
     """
     members = node_groups(sensitive_features)
-    edges = adjacency(graph, members and len(members.kinds), nodes)
+    edges = adjacency(graph, len(members.kinds) if members else None, nodes)
     random = np.random.default_rng(random_state)
-    walker = Walker(weighted_by(rule, edges, members and members.kinds, random), p, q)
+    walker = Walker(weighted_by(rule, edges, members.kinds if members else None, random), p, q)
     check_number("length", length, 1)
     if check_number("n_walks", n_walks, 1) * length * edges.shape[0] > MAX_STEPS:
         raise InputError(
@@ -117,7 +117,9 @@ class Walker:
             while len(steps) < length:
                 biased = len(steps) > 1 and (self._back, self._away) != (1, 1)
                 steps.append(
-                    self._biased(*steps[-2:], random) if biased else self._step(steps[-1], random)
+                    self._biased(steps[-2], steps[-1], random)
+                    if biased
+                    else self._step(steps[-1], random)
                 )
             walks[first : first + _CHUNK] = np.array(steps, dtype=np.int32).T
         return walks
@@ -133,7 +135,7 @@ class Walker:
                 edges[short] += 1
                 short = short[self._ends.take(edges[short]) <= spots[short]]
             edges[short] = np.searchsorted(self._ends, spots[short], "right")
-        return self._targets.take(edges)
+        return np.asarray(self._targets.take(edges))
 
     def _biased(self, last: Ints, here: Ints, random: np.random.Generator) -> Ints:
         chosen, left, top = (
@@ -156,4 +158,4 @@ class Walker:
         found = self._marks.take(keys % len(self._marks))
         keys = keys[found]
         found[found] = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
-        return found
+        return np.asarray(found)

@@ -70,7 +70,7 @@ class FairSemiSupervisedLogistic(SemiSupervised):
         point, study.iterations = minimise(loss, np.zeros(rows.shape[1] + 1), self.max_iter, 1e-8)
         if study.iterations == self.max_iter:
             study.notes.append(not_converged(self.max_iter))
-        fitted = {
+        fitted: dict[str, Any] = {
             "weights": axes @ point[:-1],
             "offsets": np.empty(0),
             "intercept": float(point[-1]),

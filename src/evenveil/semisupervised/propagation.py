@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
+from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
 from evenveil._base.checks import check_number
@@ -80,8 +81,18 @@ class FairLabelPropagation(SemiSupervised):
         return Spread(rows=rows, scores=scores, cuts=cuts, neighbours=neighbours, **study.done())
 
     def _scores(self, batch: Batch) -> Floats:
-        near = NearestNeighbors(n_neighbors=self._state.neighbours).fit(self._state.rows)
-        return np.asarray(self._state.scores[near.kneighbors(batch.matrix)[1]].mean(axis=1))
+        """Count all who tie for the last place. Which of them a search keeps depends on the size
+        of the batch, so one row could change the others' scores in a private audit."""
+        state, last = self._state, self._state.neighbours - 1
+
+        def mean_of_nearest(squares: Floats, _: int) -> Floats:
+            near = squares <= np.partition(squares, last, axis=1)[:, [last]] + 1e-9
+            return np.asarray(near @ state.scores / near.sum(axis=1))
+
+        parts = pairwise_distances_chunked(
+            batch.matrix, state.rows, reduce_func=mean_of_nearest, working_memory=32, squared=True
+        )
+        return np.concatenate(list(parts))
 
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
         return (scores > self._state.cuts[batch.slots]).astype(np.float64)
