@@ -8,10 +8,12 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from threadpoolctl import threadpool_limits
 
 import evenveil as ev
 from evenveil.models import PrivateEncoder
 from evenveil.privacy.budget import Budget
+from evenveil.semisupervised import FairLabelPropagation
 from tests.privacy.oracle import allowed_mu
 from tests.privacy.replay import replay
 from tests.privacy.test_neighbours import EPSILON, ROWS, check
@@ -146,3 +148,14 @@ def test_a_row_that_the_model_refuses_is_left_out_and_changes_nothing_else(audit
 def test_the_guarantee_says_what_it_assumes_of_the_model(audit):
     promise = audit("--prediction", "decision", "--epsilon", 1, "--json").json["guarantee"]
     assert "trained on these rows" in promise["assumptions"][0]
+
+
+def test_one_more_row_does_not_change_which_tied_neighbours_score_the_others(monkeypatch):
+    """With two threads, scikit-learn breaks ties in another way from 2,049 rows up."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2500, 20))
+    model = FairLabelPropagation(fairness=None).fit(X, rng.integers(2, size=len(X)))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with threadpool_limits(2, "openmp"):
+        fewer, more = (model.predict_proba(X[:size])[:2048] for size in (2048, 2049))
+    assert np.abs(fewer - more).max() < 1e-12
