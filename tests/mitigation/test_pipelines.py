@@ -1,5 +1,7 @@
 """One guarantee for a whole Pipeline, wrapper or search."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
@@ -156,11 +158,7 @@ def test_the_search_picks_the_better_setting_and_states_the_whole_cost(sample, t
     assert (promise.epsilon, promise.delta) == ledger.spent == (8.0, 1e-6)
     assert search.best_estimator_.guarantee_ == promise
     costs = next(said for said in promise.assumptions if "Their ε" in said)
-    assert [
-        float(part.split()[-1].rstrip("."))
-        for part in costs.split(",")[1:]
-        if part.split()[-1][0].isdigit()
-    ] == [1.6, 1.6, 0.8, 4]
+    assert re.findall(r"(?:Classifier|Search) ([\d.]*\d)", costs) == ["1.6", "1.6", "0.8", "4"]
 
 
 def test_the_search_shares_its_budget_among_nested_steps_and_tunes_a_regressor(sample):
