@@ -25,7 +25,8 @@ COUNTING = 0.03  # the part of ε that pays for counting the units
 TALLYING = 0.05  # the part of a step's 1/σ² that pays for each tally
 _ASSUMED = (
     "The module's first weights, the loss, the shape of an example and all settings are public, "
-    "and were not tuned on these rows. No row had a say in how the others were prepared.",
+    "and were not tuned on these rows. No row had a say in how the others were prepared, or in "
+    "the type that they are stored as.",
     "An example's loss depends on that example alone, and the module keeps nothing of it. This "
     "is checked on made-up examples before training.",
     "Gradients are clipped and summed in floating point, and get floating-point noise from a "

@@ -7,32 +7,13 @@ from typing import Any
 from evenveil._base.errors import InputError
 
 # Where a word has two partners, as "her" has, the first pair wins.
-GENDER = tuple(
-    (pair.split("/")[0], pair.split("/")[1])
-    for pair in [
-        "he/she",
-        "his/her",
-        "him/her",
-        "himself/herself",
-        "man/woman",
-        "men/women",
-        "boy/girl",
-        "boys/girls",
-        "male/female",
-        "father/mother",
-        "dad/mom",
-        "son/daughter",
-        "brother/sister",
-        "husband/wife",
-        "boyfriend/girlfriend",
-        "uncle/aunt",
-        "grandfather/grandmother",
-        "nephew/niece",
-        "mr/ms",
-        "gentleman/lady",
-        "gentlemen/ladies",
-    ]
+_WORDS = (
+    "he/she his/her him/her himself/herself man/woman men/women boy/girl boys/girls "
+    "male/female father/mother dad/mom son/daughter brother/sister husband/wife "
+    "boyfriend/girlfriend uncle/aunt grandfather/grandmother nephew/niece mr/ms "
+    "gentleman/lady gentlemen/ladies"
 )
+GENDER = tuple(pair.split("/") for pair in _WORDS.split())
 _OBJECT_ENDS = re.compile(
     r"\s*($|[^\w\s]|(a|an|the|to|and|or|in|on|at|for|with|that|as|if|so|up|out|about)\b)", re.I
 )

@@ -27,7 +27,7 @@ from evenveil.deep.private.inspection import (
     own_randomness,
 )
 from evenveil.deep.private.terms import TERMS, CrossEntropy, logits_of
-from evenveil.deep.private.trainer import PrivateTrainer, codes, column
+from evenveil.deep.private.trainer import PrivateTrainer, codes
 from evenveil.metrics.gaps import notion_named
 from evenveil.models.estimator import warn
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
@@ -98,7 +98,7 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         if not _looks_up(network):
             inputs = inputs.to(like.dtype)
         made_up = Examples(inputs, like).made_up(TRIALS)
-        classes = self._classes(network, made_up, y, len(inputs))
+        classes = self._classes(network, made_up, y)
         labels = codes(y, classes, "y", len(inputs))
         groups, loss = self._term(classes, sensitive_features, len(inputs))
         with own_randomness(like.device, self.random_state):
@@ -163,7 +163,7 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             self.module_, self.classes_ = network, np.array(record["classes"])
         return self
 
-    def _classes(self, network: Any, made_up: Any, y: Any, rows: int) -> list[Any]:
+    def _classes(self, network: Any, made_up: Any, y: Any) -> list[Any]:
         try:
             width = applied(network, logits_of, made_up).shape[1]
         except InputError:
@@ -174,13 +174,13 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             if len(self.classes) != width:
                 raise InputError(f"The module has {width} classes, not {len(self.classes)}.")
             return list(self.classes)
-        kind = column(y, "y", rows).dtype
-        if not kind.is_numeric() and np.asarray(y).dtype != bool:
+        kind = np.asarray(y.cpu() if torch.is_tensor(y) else y).dtype.kind
+        if kind not in "biuf":
             raise InputError(
                 "Reading the labels off y would leak a rare one. List the label of each output in "
                 "classes=, or number them from 0."
             )
-        return [False, True] if width == 2 and np.asarray(y).dtype == bool else list(range(width))
+        return [False, True] if width == 2 and kind == "b" else list(range(width))
 
     def _term(self, classes: list[Any], given: Any, rows: int) -> tuple[Ints, CrossEntropy]:
         check_choice("method", self.method, TERMS)

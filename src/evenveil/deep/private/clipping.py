@@ -78,9 +78,10 @@ class Global(Adaptive):
 
 
 class ByGroup(Flat):
-    """Groups that are cut more often get a longer bound (Xu, Du and Wu 2020; after Liu 2020).
+    """Groups that are cut more often get a longer bound (after Liu 2020; Xu, Du and Wu 2020).
 
-    The longest is always `clip`, so the noise is that of flat clipping.
+    The bound goes with the square of the share that is cut; the linear rule of Xu and others does
+    too little for a rare class. The longest is `clip`, so the noise is that of flat clipping.
     """
 
     _MOST = 10.0
@@ -89,17 +90,16 @@ class ByGroup(Flat):
     def width(self) -> int:
         return 2 * (self.groups + 1)
 
-    def rates(self) -> tuple[Floats, float]:
-        """Return the share of each group's rows that are in their second cell, and of all rows."""
+    def rates(self) -> Floats:
+        """Return the share of each group's rows that are in their second cell."""
         counts = np.maximum(self.state.reshape(-1, 2), 0.0)
         overall = max(counts[:, 1].sum() / max(counts.sum(), 1e-9), 0.01)
         doubt = 0.1 * self.sigma + 1e-3
-        return (counts[:, 1] + doubt * overall) / (counts.sum(axis=1) + doubt), float(overall)
+        return np.asarray((counts[:, 1] + doubt * overall) / (counts.sum(axis=1) + doubt))
 
     def shares(self) -> Floats:
-        rates, overall = self.rates()
-        lengths = np.minimum(1 + rates / overall, self._MOST)
-        return np.asarray(np.minimum(lengths / lengths[:-1].max(), 1.0))
+        lengths = self.rates() ** 2 + 1e-4
+        return np.asarray(np.clip(lengths / lengths[:-1].max(), 1 / self._MOST, 1.0))
 
     def weights(self, norms: Floats, groups: Ints) -> Floats:
         return np.minimum(self.clip * self.shares()[groups] / np.maximum(norms, 1e-30), 1.0)
@@ -117,7 +117,7 @@ class WorstGroup(ByGroup):
 
     def shares(self) -> Floats:
         sizes = np.maximum(self.state.reshape(-1, 2).sum(axis=1), 0.1 * self.sigma + 1e-3)
-        wanted = np.exp(5 * self.rates()[0]) / sizes
+        wanted = np.exp(5 * self.rates()) / sizes
         shares = np.clip(wanted / wanted[:-1].max(), 1 / self._MOST, 1.0)
         shares[-1] = shares[:-1].min()
         return np.asarray(shares)

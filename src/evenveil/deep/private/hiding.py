@@ -19,8 +19,8 @@ def exact_classes(y: Any, rows: int) -> tuple[Any, Ints]:
     labels = column(y, "y", rows)
     if labels.null_count() or labels.n_unique() < 2:
         raise InputError("y must have at least two classes, and no blanks.")
-    classes, places = np.unique(labels.to_numpy(), return_inverse=True)
-    return classes, places
+    classes, places = np.unique(y.cpu() if torch.is_tensor(y) else y, return_inverse=True)
+    return classes, places.ravel()
 
 
 def exact_groups(values: Any, what: str, rows: int) -> tuple[Ints, int]:
