@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _models():
+    pytest.importorskip("transformers")
+    pytest.importorskip("peft")
