@@ -163,6 +163,12 @@ def test_noise_brings_expected_seats_nearer_the_quotas(data):
     assert study["distance_from_quotas"]["expected"] < 0.9 * study["distance_from_quotas"]["exact"]
 
 
+def test_a_total_row_is_refused_because_it_counts_people_twice(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("town,people\nEly,4\nRye,5\nGrand total:,9\n")
+    done = cli("release", "counts", "t.csv", "--count", "people", "--epsilon", 1, "--out", "n.csv")
+    assert (done.status, "Row 3 of 'town'" in done.err) == (2, True)
+
+
 def test_the_commands(cli, browser, tmp_path):
     towns = pl.DataFrame(
         {

@@ -34,6 +34,7 @@ from evenveil.tables.table import Table
 from evenveil.tables.writing import check_format, write_table
 
 _DRAWN = 400
+_TOTAL = r"(?i)^\W*((grand|sub)\W?)?(totals?|sum|all|overall)\W*$"
 _SIZES = (0, 1, 10, 100, 1_000, np.inf)
 
 
@@ -88,6 +89,12 @@ def read_places(
     """Read a table that has a row for each place. How its counts are written is taken as public."""
     table = open_table(path, [count, *others], schema).read(strict=True)
     table.check_copies_agree([count])
+    for names in table.frame.select(pl.selectors.string()):
+        if len(totals := names.str.contains(_TOTAL).arg_true()):
+            raise InputError(
+                f"Row {totals[0] + 1:,} of {names.name!r} seems to be a total, which would count "
+                "people twice. Remove it, and add up the released counts instead."
+            )
     notation = exact_notation(
         table, [count], schema.notation if schema else Notation(), refuse, Notation()
     )
