@@ -10,6 +10,7 @@ from hypothesis import settings
 from evenveil.cli import main
 from evenveil.tasks.demo import adult as adult_parts
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers inherit it, and share the cores
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
