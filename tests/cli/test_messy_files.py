@@ -88,3 +88,9 @@ def test_a_spreadsheet_error_is_a_blank_score(cli, folder):
     result = cli("audit", "t.csv", "--sensitive", "sex", "--score", "score", "--threshold", 0.5)
     assert "1 rows have no decision" in result.out
     assert "50.0 points" in result.out
+
+
+def test_a_column_may_be_called_like_a_pattern(cli, folder):
+    (folder / "t.csv").write_text("*,^s.*$\nf,0.9\nf,0.7\nm,0.1\nm,0.8\n")
+    result = cli("audit", "t.csv", "--sensitive", "*", "--score", "^s.*$", "--threshold", 0.5)
+    assert "50.0 points" in result.out

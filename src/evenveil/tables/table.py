@@ -29,7 +29,9 @@ class Header:
         self._folded: dict[str, str] = {}
         repeats: Counter[str] = Counter()
         for name in (name.strip() for name in written):
-            unique = name
+            # polars would take such a name for a pattern that selects columns.
+            pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+            unique = f"({name})" if pattern else name
             while unique in self._folded:
                 repeats[name] += 1
                 unique = f"{name} ({repeats[name] + 1})"
