@@ -14,17 +14,17 @@ from evenveil.text import PrivateTextClassifier
 
 reviews = pl.read_csv(Path(sys.argv[1]) / "clothing_reviews.csv.gz")
 reviews = reviews.with_columns(young=pl.col("age") < 40)
-train, test = reviews.filter(split="train")[:3000], reviews.filter(split="test")[:1000]
+train, test = reviews.filter(split="train")[:3000], reviews.filter(split="test")[:800]
 
 model = PrivateTextClassifier(
     "sentence-transformers/all-MiniLM-L6-v2",
     epsilon=4.0,
-    epochs=2,
+    epochs=1,
+    batch_size=96,
     max_length=32,
     learning_rate=0.01,
     fairness="demographic_parity",
     groups=[False, True],
-    clipping="class",
     random_state=0,
 )
 model.fit(train["text"], train["recommended"], sensitive_features=train["young"])

@@ -27,9 +27,9 @@ model = PrivateRewardModel(
     epsilon=8.0,
     epochs=1,
     batch_size=64,
-    max_length=64,
+    max_length=40,
     learning_rate=0.01,
-    rows_per_person=3,
+    rows_per_person=2,
     groups=["few", "many"],
     random_state=0,
 )

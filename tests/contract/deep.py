@@ -15,8 +15,9 @@ _QUICK = {
     "PrivateNetworkClassifier": {
         "epsilon": 8.0,
         "size": 400,
+        "epochs": 40,
         "groups": ["a", "b"],
-        "learning_rate": 0.1,
+        "learning_rate": 0.05,
         "noise": InsecureSeed(0),
     },
     "FairFeatureExtractor": {"learning_rate": 0.05, "epochs": 10},

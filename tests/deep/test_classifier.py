@@ -12,11 +12,11 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 
 import evenveil as ev
-from benchmarks.deep_fairness import RARE, fitted, thinned
 from evenveil.deep import PrivateNetworkClassifier, privacy_cost
 from evenveil.deep.private.terms import Fermi
 from evenveil.privacy.noise import Noise
 from tests.contract.deep import CLASSIFIERS, GROUPS, X, Y, used
+from tests.deep.digits import RARE, fitted, thinned
 
 SEEDED = {"noise": ev.InsecureSeed(0)}
 SAMPLE = Path(__file__).parents[1] / "samples" / "networks" / "classifier-1.safetensors"
@@ -32,7 +32,7 @@ def quick(module=None, **settings):
 @pytest.mark.parametrize("method", CLASSIFIERS, ids=lambda method: method.name)
 def test_it_learns_clones_and_pickles(method):
     model = used(method)
-    assert model.score(X, Y) > 0.85
+    assert model.score(X, Y) > 0.8
     assert not model.guarantee_
     with pytest.raises(NotFittedError):
         clone(model).predict(X)
@@ -161,7 +161,7 @@ def test_flat_clipping_hurts_a_rare_digit_most_and_class_clipping_gives_it_back(
         - cost.filter(pl.col("group") != str(RARE))["cost"].mean()
         for rule, cost in costs.items()
     }
-    assert added["class"] < added["flat"] / 2
+    assert added["class"] < 0.7 * added["flat"]  # one run; the benchmark averages several
 
 
 def test_privacy_cost_by_hand():

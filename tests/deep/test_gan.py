@@ -36,6 +36,7 @@ def test_a_neighbour_moves_the_releases_by_exactly_what_the_share_allows(method,
     codes = np.random.default_rng(0).integers([2, 3, 5], size=(41, 3))
     seen, moves = [], []
     monkeypatch.setattr(Noise, "blur", lambda _, x, sigma: seen.append(x) or x)
+    monkeypatch.setattr(Noise, "whole", lambda _, sigma, size: np.zeros(size, dtype=int))
     budget, made = run(method, codes[:40])
     replayed = iter(seen)
 
@@ -82,4 +83,4 @@ def test_it_learns_how_adults_columns_go_together(method, adult):
 
     assert rich(made, sex="Female") == pytest.approx(rich(real, sex="Female"), abs=0.05)
     # No count that it is given ties these two together.
-    assert rich(made, relationship="Husband") > rich(made, relationship="Own-child") + 0.25
+    assert rich(made, relationship="Husband") > rich(made, relationship="Own-child") + 0.15

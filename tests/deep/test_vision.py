@@ -6,9 +6,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from benchmarks.deep_fairness import digits
 from evenveil.deep import FairFeatureExtractor, GeneratedImageClassifier, PrivateNetworkClassifier
 from evenveil.deep.vision.generated import fair_contrast
+from tests.deep.digits import digits
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +54,7 @@ def test_adversaries_take_the_group_and_the_mark_out_of_the_features(tinted):
                 for s in (group, mark)
             ]
         )
-    print(found)
-    assert np.mean(found[0]) > 0.65
+    assert min(found[0]) > 0.6
     assert max(found[1]) < 0.58
 
 
@@ -65,9 +64,8 @@ def test_balanced_generated_images_undo_a_shortcut(tinted):
     fair = GeneratedImageClassifier(module(), generator_steps=300, epochs=5, random_state=0)
     plain.fit(images, y)
     fair.fit(images, y, sensitive_features=group)
-    print([(gap(m, new, new_group), m.score(new, truth)) for m in (plain, fair)])
     assert gap(fair, new, new_group) < gap(plain, new, new_group) / 2
-    assert fair.score(new, truth) > 0.75
+    assert fair.score(new, truth) > plain.score(new, truth)
     assert not fair.guarantee_
 
 

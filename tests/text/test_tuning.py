@@ -132,3 +132,16 @@ def test_each_coordinate_gets_its_own_noise_for_a_sensitivity_of_two():
 def test_a_missing_model_is_named(tmp_path):
     with pytest.raises(ev.InputError, match="cannot be loaded"):
         text.PrivateTextClassifier(tmp_path).fit(TEXTS, torch.tensor(LABELS))
+
+
+def test_standardising_the_head_leaves_the_models_answers_alone():
+    from evenveil.text.heads import fold_head, standardise_head
+    from evenveil.text.pretrained import load, run, token_rows
+
+    model, tokenizer = load(ENCODER, "ForSequenceClassification")
+    ids = token_rows(tokenizer, TEXTS, 8)
+    before = run(model, ids).logits
+    standardise_head(model, tokenizer)
+    assert torch.allclose(run(model, ids).logits, before, atol=1e-5)
+    fold_head(model)
+    assert torch.allclose(run(model, ids).logits, before, atol=1e-5)

@@ -18,6 +18,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import DAMAGE
+from evenveil.text.heads import fold_head, standardise_head
 from evenveil.text.pretrained import load, quietly, run
 from evenveil.text.torchkit import torch
 
@@ -129,12 +130,15 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
                 adapted = get_peft_model(model, config)
         if (Path(self.model) / RECORD).is_file():
             _inherit(adapted, self.model)
+        if task == "SEQ_CLS":
+            standardise_head(adapted.eval(), tokenizer)
         return adapted.eval(), tokenizer
 
     def _training(self) -> Json:
         return {name: getattr(self, name) for name in (*_TRAINING.split(), "random_state")}
 
     def _keep(self, adapted: Any, tokenizer: Any) -> Self:
+        fold_head(adapted)
         self.model_, self.tokenizer_ = adapted.merge_and_unload().eval(), tokenizer
         return self
 

@@ -102,7 +102,7 @@ class Fermi(CrossEntropy):
         super().__init__(*settings)
         shape = (self.rates, self.groups, self.classes)
         self.tally_width = int(np.prod(shape))
-        self.state = np.zeros((2, *shape))  # V - 1, and the tallies' sum
+        self.state = np.zeros((2, *shape))  # V - 1, and the tallies' recent mean
 
     def __call__(self, modules: Any, batch: Any) -> Any:
         logits, losses = self._parts(modules, batch)
@@ -125,7 +125,7 @@ class Fermi(CrossEntropy):
 
     def update(self, tally: Floats) -> None:
         counts = tally.reshape(self.state.shape[1:])
-        self.state[1] += 0.05 * (counts - self.state[1])
+        self.state[1] += (0.05 if self.state[1].any() else 1.0) * (counts - self.state[1])
         recent = np.maximum(self.state[1].sum(axis=1, keepdims=True), 1e-9)
         overall = recent / recent.sum(axis=2, keepdims=True)
         # Written as a difference, a group's lead is free of bias from the noise on its size.
