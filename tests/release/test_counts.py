@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import evenveil as ev
 from evenveil.privacy.noise import Noise
 from evenveil.release import allocate, release_counts, split_budget, study_allocation
+from evenveil.tasks.counts import read_places
 from tests.privacy import oracle
 
 SHAPES = {
@@ -217,3 +218,16 @@ def test_the_commands(cli, browser, tmp_path):
     for page, section in (("c.html", "bias"), ("s.html", "shortfalls")):
         browser.get((tmp_path / page).as_uri())
         assert browser.find_elements("css selector", f"#{section} rect")
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_one_person_changes_one_count_by_one_however_thousands_are_written(mark, tmp_path):
+    def read(*counts):
+        lines = (f"p{place};{count:,}\n".replace(",", mark) for place, count in enumerate(counts))
+        (tmp_path / "t.csv").write_text("place;people\n" + "".join(lines))
+        return read_places(tmp_path / "t.csv", "people", [])[0].tolist()
+
+    for counts in ([999, 5], [1000, 5], [1234, 999_999], [1234, 1_000_000]):
+        assert read(*counts) == counts
+    with pytest.raises(ev.InputError, match="State decimal"):
+        read(12_000, 5_000)  # or are they 12 and 5, to three decimals?

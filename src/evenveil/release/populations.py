@@ -91,7 +91,10 @@ def counted_once(
     """Restate a guarantee for counts that were made elsewhere."""
     if isinstance(promise, NoGuarantee):
         return promise
-    rows = f"A row is one of those who were counted. Each is in {where}, and the cells are public."
+    rows = (
+        f"A row is one of those who were counted. Each is in {where}. The cells and their order "
+        "are public: they were not picked or sorted by their counts."
+    )
     return replace(
         promise,
         protected=("counts",),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError, refuse
+from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.outline import discover_notation
@@ -27,8 +27,8 @@ from evenveil.tables.bins import Bins
 from evenveil.tables.cells import DATE, clean, keys_of
 from evenveil.tables.files import open_table
 from evenveil.tables.groups import Attribute
-from evenveil.tables.notation import Notation, exact_notation
-from evenveil.tables.numbers import only_numbers
+from evenveil.tables.notation import DECIMAL_MARKS, Notation
+from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.writing import check_format, write_table
@@ -95,10 +95,24 @@ def read_places(
                 f"Row {totals[0] + 1:,} of {names.name!r} seems to be a total, which would count "
                 "people twice. Remove it, and add up the released counts instead."
             )
-    notation = exact_notation(
-        table, [count], schema.notation if schema else Notation(), refuse, Notation()
-    )
-    return read_counts(only_numbers(table[count], notation, "count", blanks=False)), table
+    return read_counts(_counts_in(table[count], schema.notation if schema else Notation())), table
+
+
+def _counts_in(column: pl.Series, notation: Notation) -> Floats:
+    """Read each cell by itself: with a vote on the decimal mark, one person could change them all.
+
+    Counts are whole, so a mark before three digits groups thousands, unless all have such zeros.
+    """
+    if notation.decimal or column.dtype != pl.String:
+        return only_numbers(column, notation, "count", blanks=False)
+    if column.str.contains(r"[.,]000\s*$").fill_null(False).all():
+        raise InputError(
+            f"Counts such as {column[0]!r} can be read in two ways. "
+            'State decimal = "." or "," in a schema.'
+        )
+    values = np.fmax(*(numbers_in(column, Notation(mark)) for mark in DECIMAL_MARKS))
+    only_numbers(column.set(pl.Series(~np.isnan(values)), "0"), notation, "count", blanks=False)
+    return np.asarray(values)
 
 
 def count_file(
