@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import evenveil as ev
 from evenveil import graph
+from evenveil.graph.reading import adjacency
 from evenveil.privacy.noise import Noise
 from tests.graph.real import PlainGCN, split
 from tests.privacy import oracle
@@ -158,3 +159,18 @@ def test_awkward_labels():
         graph.FairNodeClassifier().fit(edges, X, [1, -1] * 20)
     with pytest.raises(ev.InputError, match="needs sensitive_features"):
         graph.FairNodeClassifier().fit(edges, X, y)
+
+
+def test_one_edge_has_no_say_in_how_a_file_of_private_edges_is_read(tmp_path):
+    """The rows with and without a weight nearly tie, so a vote on the layout would turn."""
+
+    def read(text):
+        (tmp_path / "edges.csv").write_text(text)
+        return adjacency(tmp_path / "edges.csv", 9, strict=False) > 0
+
+    listed = "source,target,weight\n0,1\n1,2\n2,3\n3,4,1\n4,5,1\n"
+    assert read(listed).nnz == 2 * 2
+    assert (read(listed) != read(listed + "7,8\n")).nnz <= 2
+    assert read("source,target\n").nnz == adjacency([], 9, strict=False).nnz == 0
+    with pytest.raises(ev.InputError, match="source"):
+        read("0,1\n1,2\n")

@@ -17,6 +17,11 @@ from evenveil.privacy.spending import shrunk
 from evenveil.privacy.units import EDGES, UnitTerms, unit_guarantee
 from evenveil.tables.schema import Schema
 
+_WELL_FORMED = (
+    "In a text file, a row closes every quote that it opens. The refusal of a damaged file or list "
+    "of edges is not covered."
+)
+
 
 @settings
 class PrivateNodeClassifier(NodeClassifier):
@@ -24,7 +29,8 @@ class PrivateNodeClassifier(NodeClassifier):
     and Gatica-Perez 2023). Each edge is protected; features, labels and groups are not.
 
     With `sensitive_features`, the groups' selection rates are levelled, by `strength`. Weights on
-    edges are ignored, and so are edges to unknown nodes.
+    edges are ignored, and so are edges to unknown nodes. A file of edges must name its columns
+    source and target.
 
     Privacy argument. A network that sees no edge gives each node a message of length at most 1. An
     edge adds one message to each of its two ends' sums, which moves them by √2 in the L2 norm, or 2
@@ -59,5 +65,5 @@ class PrivateNodeClassifier(NodeClassifier):
             messages = noisy.arrays[0] / (noisy.arrays[0].std() + 1e-9)
             heard.append(messages)
         return self._train(replace(told, features=np.hstack(heard)), None, penalty), unit_guarantee(
-            budget, EDGES
+            budget, EDGES, _WELL_FORMED
         )

@@ -16,10 +16,13 @@ from evenveil.models.estimator import read_features, warn
 from evenveil.tables.cells import identities
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column, as_columns, as_table
+from evenveil.tables.headers import NoRowsError
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.numbers import numbers_in
+from evenveil.tables.table import Table
 
 MAX_NODES = 50_000_000
+_ENDS = ("source", "target")
 
 
 def adjacency(
@@ -56,9 +59,22 @@ def adjacency(
     return read_graph(sparse.coo_array((weights[once], ends[:, once]), shape=(count, count)))
 
 
+def _edge_table(graph: Any, strict: bool) -> Table:
+    """Unless `strict`, no edge may sway how a file is read, so its header is found by name."""
+    none = Table.of([pl.Series(name, dtype=pl.Int64) for name in _ENDS])
+    if not isinstance(graph, str | os.PathLike):
+        return none if isinstance(graph, list) and not graph else as_table(graph, "The edges")
+    if strict:
+        return open_table(graph).read(strict=True)
+    try:
+        table = open_table(graph, _ENDS).read(strict=False)
+    except NoRowsError:
+        return none
+    return Table.of([table[name] for name in (*_ENDS, *table.header.without(_ENDS))])
+
+
 def _edges(graph: Any, size: int | None, nodes: Any, strict: bool) -> tuple[int, Any, Floats]:
-    is_file = isinstance(graph, str | os.PathLike)
-    table = open_table(graph).read(strict=strict) if is_file else as_table(graph, "The edges")
+    table = _edge_table(graph, strict)
     if table.frame.width not in (2, 3):
         raise InputError(
             "Edges need a source, a target and perhaps a weight. Give a matrix as sparse."
