@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -260,3 +261,22 @@ def test_the_mixture_is_learned_and_regret_flattens(method):
         lost.append(best[0] - value[0])
     assert sum(lost[-12:]) < 0.3 * sum(lost[:12])
     assert agent.mixture == pytest.approx(mixture, abs=0.15)
+
+
+@pytest.mark.parametrize("odd", [pd.NA, "n/a", 10**400, None])
+def test_no_cell_of_a_round_makes_a_private_bandit_skip_it(odd):
+    def played(cell, group):
+        learner = rl.PrivateLinUCB(2, 2, groups=["a", "b"], batch_size=1, **SEEDED)
+        policy = rl.QuotaBandit([0, 0], learner)
+        policy.update(policy.select([cell, 0.5]), 1, [cell, 0.5], group)
+        return policy.rounds, learner.weights.tolist(), learner.group_counts.tolist()
+
+    assert played(odd, odd) == played(0, "unlisted")
+
+
+def test_a_policy_that_resumes_with_less_noise_says_so(tmp_path):
+    policy = rl.PrivateUCB(2, epsilon=1)
+    policy.epsilon = 8
+    ev.save(rl.QuotaBandit([0.1, 0.1], policy), tmp_path / "p.evenveil")
+    resumed = ev.load(tmp_path / "p.evenveil")
+    assert (resumed.guarantee_.epsilon, resumed.learner.guarantee_.epsilon) == (8, 8)

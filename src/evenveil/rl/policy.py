@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -70,7 +70,13 @@ class Policy(Stateful):
         if type(state.wrapped) is not type(self.learner):
             raise ValueError("the policy wraps something else than its settings say")
         self._random.bit_generator.state = json.loads(state.generator)
-        self.guarantee_, self.learner = state.guarantee, state.wrapped
+        own, said = self.guarantee_, state.guarantee
+        if own and said and (own.epsilon > said.epsilon or own.delta > said.delta):
+            # A setting was changed before the save, and later rounds get the noise it asks for.
+            said = replace(
+                own, epsilon=max(own.epsilon, said.epsilon), delta=max(own.delta, said.delta)
+            )
+        self.guarantee_, self.learner = said, state.wrapped
         return self
 
     def _protect(self, running: RunningSum) -> RunningSum:

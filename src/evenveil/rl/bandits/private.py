@@ -1,5 +1,6 @@
 """Bandits whose choices hide what each earlier user did."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,8 @@ class PrivateLinUCB(LinUCB):
     Parameters
     ----------
     max_norm
-        A public bound on a context's Euclidean length. Longer ones are shrunk, and NaN counts as 0.
+        A public bound on a context's Euclidean length. Longer ones are shrunk, and a cell that is
+        no number counts as 0.
     """
 
     _KEPT = (*LinUCB._KEPT, "waiting")
@@ -145,7 +147,10 @@ class PrivateLinUCB(LinUCB):
     def update(self, arm: Any, reward: float, context: Any = None, group: Any = None) -> None:
         """Learn from a round. A group that is not listed counts as none."""
         (place, scaled), row = self._read(arm, reward), self._context(context)
-        member = np.array([name == group for name in self.groups or ()], dtype=np.float64)
+        member = np.zeros(len(self.groups or ()))
+        if self._groups is not None:
+            with suppress(InputError):
+                member[self._groups.find(group)] = 1
         moments = np.outer(row, row)[self._upper] * self._scales
         vector = np.concatenate(
             [moments, (2 * scaled - 1) * row, member / 2, member * (scaled - 0.5)]
@@ -157,7 +162,15 @@ class PrivateLinUCB(LinUCB):
             self._refresh()
 
     def _context(self, context: Any) -> Floats:
-        row = numbers("The context", context, self.n_features, finite=False)
+        try:
+            cells = np.asarray(context, dtype=np.float64)
+        except (
+            TypeError,
+            ValueError,
+            OverflowError,
+        ):  # a refusal would show in the count of rounds
+            cells = np.array([_number(cell) for cell in np.array(context, dtype=object, ndmin=1)])
+        row = numbers("The context", cells, self.n_features, finite=False)
         return np.asarray(shrunk(row[None], self.max_norm)[0] / self.max_norm)
 
     def _refresh(self) -> None:
@@ -174,3 +187,10 @@ class PrivateLinUCB(LinUCB):
         self.inverses = vectors * doubt[:, None] @ vectors.mT
         self.group_counts = 2 * counts.T.clip(0) + 4 * sigma
         self.group_sums = (sums.T + self.group_counts / 2).clip(0, self.group_counts)
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return 0.0
