@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import evenveil as ev
-from evenveil.privacy.sidecar import read_sidecar
+from evenveil.privacy.sidecar import read_sidecar, write_sidecar
 from evenveil.release import synthesize
 from evenveil.release.levels import cross_counts
 from evenveil.release.synthesis.graphical import Graphical, Marginal
@@ -185,3 +185,26 @@ def test_too_large_a_domain_is_refused_before_any_spend(tmp_path):
     with pytest.raises(ev.InputError, match="such as 'c100'"):
         synthesize({f"c{n}": [1] for n in range(101)}, epsilon=1, ledger=ledger)
     assert ledger.spent == (0, 0)
+
+
+def test_a_generator_that_can_copy_the_rows_gets_no_guarantee():
+    def copier(budget, table, *_):
+        return table.codes
+
+    made = synthesize(applicants(500).select("sex"), epsilon=5, rows=500, generator=copier)
+    assert (made.guarantee.step, made.report["guarantee"]) == ("generator", None)
+
+
+def test_a_table_passes_its_guarantee_on_only_where_that_is_all_that_was_asked(cli):
+    applicants(400).write_csv("real.csv")
+    applicants(300).write_csv("s.csv")
+    write_sidecar("s.csv", read_sidecar(SAMPLES.parent / "synthetic-1.csv"))
+    assert cli("schema", "real.csv", "--out", "drafted.toml").status == 0
+    roles = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex", "--out", "m"]
+    for more, said in (
+        (["--schema", "drafted.toml"], "read from the data"),
+        (["--person", "age"], "not each person"),
+        (["--epsilon", 1, "--delta", 1e-12], "any better"),
+    ):
+        done = cli("train", "s.csv", *roles, "--method", "reweighing", *more)
+        assert (done.status, said in done.err) == (2, True)

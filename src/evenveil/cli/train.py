@@ -82,7 +82,8 @@ def run(
 
     chosen = check_trainable(method or DEFAULT_METHOD)
     terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
-    if promise := inherited(table_paths(data), terms, tell):
+    declared = as_schema(schema)
+    if promise := inherited(table_paths(data), terms, person, declared, tell):
         terms = NEARLY_EXACT if chosen.privacy == "always" else None
     elif (epsilon is None) != no_privacy:
         raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
@@ -91,7 +92,7 @@ def run(
     check_outputs([out, report], [*table_paths(data), schema, ledger, test])
     if report_test and not (test and report):
         raise InputError("--report-test needs both --test and --report.")
-    columns, declared = Columns(target, positive, sensitive, drop or ()), as_schema(schema)
+    columns = Columns(target, positive, sensitive, drop or ())
 
     model: Any
     with progress_bar() as progress:

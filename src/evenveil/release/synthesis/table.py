@@ -14,7 +14,7 @@ from evenveil._base.errors import InputError, listing
 from evenveil._base.extras import require
 from evenveil._base.types import Ints, Progress, silent
 from evenveil.privacy.budget import Budget
-from evenveil.privacy.guarantee import guarantee_json
+from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.privacy.sidecar import Synthetic
 from evenveil.privacy.terms import Terms
 from evenveil.release.levels import Levelled, cross, discover_levels
@@ -29,6 +29,11 @@ MAX_COLUMNS = 100
 MAX_FAVOURED = 5_000
 MAX_CELLS = 10**8
 _QUALITY = 0.03
+_FOREIGN = NoGuarantee(
+    "generator",
+    "The generator is not one of evenveil's, and was given the exact rows.",
+    "Leave generator unset, or use evenveil.deep.GanGenerator.",
+)
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,8 @@ def synthesized(
     for column, levels in zip(table.columns, made, strict=True):
         places = column.bins_for(levels, random)
         columns[column.name] = column.cells(places, source[column.name].dtype, random)
-    promise = budget.guarantee(names)
+    ours = str(getattr(make, "__module__", "")).startswith("evenveil.")
+    promise = budget.guarantee(names) if ours else _FOREIGN
     said = {
         "format": 1,
         "kind": "synthetic",
