@@ -34,7 +34,7 @@ class Logits(nn.Module):
 
 
 def task(name):
-    """Return the module, X, y, the batch size and the number of epochs to time."""
+    """Return the module, X, y, the batch size and the most epochs to time."""
     torch.manual_seed(0)
     if name == "mlp":
         module = nn.Sequential(nn.Linear(100, 128), nn.ReLU(), nn.Linear(128, 2))
@@ -53,11 +53,11 @@ def task(name):
         "sentence-transformers/all-MiniLM-L6-v2"
     )
     module = Logits(get_peft_model(model, LoraConfig(r=8, target_modules=["query", "value"])))
-    return module.train(), torch.randint(1000, 9000, (256, 48)), torch.randint(2, (256,)), 32, 3
+    return module.train(), torch.randint(1000, 9000, (96, 48)), torch.randint(2, (96,)), 32, 3
 
 
 def epochs_of(contender, module, X, y, size, epochs):
-    """Return a function that runs an epoch and says how many examples it saw, on average."""
+    """Return a function that runs an epoch."""
     optimizer = torch.optim.SGD([p for p in module.parameters() if p.requires_grad], 0.01)
     criterion, steps = nn.CrossEntropyLoss(), -(-len(X) // size)
     if contender == "evenveil":
@@ -114,7 +114,7 @@ def measure(name, contender):
     Path("/proc/self/clear_refs").write_text("5")
     epoch, times = epochs_of(contender, *arguments, epochs), []
     setup = time.process_time() - start
-    for _ in range(epochs):
+    while len(times) < epochs and (len(times) < 2 or sum(times) < 2.5):
         start = time.process_time()
         epoch()
         times.append(time.process_time() - start)

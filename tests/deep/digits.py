@@ -1,4 +1,4 @@
-"""The benchmark's MNIST. It is loaded by path, since Opacus installs a package called benchmarks."""
+"""The benchmark's MNIST, loaded by path, since Opacus installs a package called benchmarks."""
 
 import runpy
 from pathlib import Path

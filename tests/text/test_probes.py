@@ -124,9 +124,8 @@ def test_plain_training_exposes_canaries_and_private_training_does_not(tmp_path)
         random_state=0,
     )
     before, plain, private = (stage["exposure"] for stage in found["stages"])
-    print(before, plain, private)
     assert plain > 6
-    assert max(before, private) < 5  # by chance, this fails less than once in a million runs
+    assert max(before, private) < 5  # nine standard errors above chance
 
 
 def test_the_command_reads_files_as_users_save_them(cli, tmp_path):

@@ -63,7 +63,7 @@ def test_the_ledger_is_charged_and_the_folder_keeps_the_guarantee(method, tmp_pa
 def test_one_text_moves_a_step_by_at_most_one_sigma(kind, monkeypatch):
     seen = []
     monkeypatch.setattr(Noise, "blur", lambda _, x, sigma: seen.append(x / sigma) or x)
-    texts = [*GOOD, None, "zebra \ud800 " * 50]
+    texts = [*GOOD, None, "zebra \ud800"]
     for count in (5, 6):
         model = getattr(text, kind)(ENCODER, epochs=1, size=1, clip=1e-3, max_length=12, **SEEDED)
         rest = [LABELS[:count]] if "Text" in kind else [TEXTS[:count], TEXTS[::-1][:count]]

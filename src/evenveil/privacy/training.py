@@ -26,13 +26,14 @@ TALLYING = 0.05  # the part of a step's 1/σ² that pays for each tally
 _ASSUMED = (
     "The module's first weights, the loss, the shape of an example and all settings are public, "
     "and were not tuned on these rows. No row had a say in how the others were prepared, or in "
-    "the type that they are stored as.",
+    "the type that they are stored as or that numpy turns them into.",
     "An example's loss depends on that example alone, and the module keeps nothing of it. This "
     "is checked on made-up examples before training.",
     "Gradients are clipped and summed in floating point, and get floating-point noise from a "
     "secure generator, with the low bits rounded away; it is treated as an ideal Gaussian.",
     "Dropout draws from torch's generator under a secret seed, and is treated as independent.",
-    "Each checkpoint is resumed at most once. Running time is not covered.",
+    "No step of the plan is taken twice: a run is resumed only from its latest checkpoint, only "
+    "once, and only if nothing of its later steps was kept. Running time is not covered.",
 )
 _PUBLIC = Schema(public=True)
 _calibrated = functools.lru_cache(maxsize=64)(sgd_noise_multiplier)

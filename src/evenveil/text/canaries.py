@@ -55,7 +55,12 @@ def canary_exposure(
     codes = np.random.default_rng(random_state).choice(10**6, canaries + _REFERENCES, replace=False)
     secrets = [f"My PIN is {' '.join(f'{code:06}')}" for code in codes]
     planted = rows[held:] + secrets[:canaries] * repeats
-    chosen = {"epochs": 5, "batch_size": 16, "max_length": 32, "learning_rate": 0.01} | settings
+    chosen: Json = {
+        "epochs": 5,
+        "batch_size": 16,
+        "max_length": 32,
+        "learning_rate": 0.01,
+    } | settings
     chosen |= {"random_state": random_state}
 
     def measured(stage: str, network: Any, tokenizer: Any) -> Json:

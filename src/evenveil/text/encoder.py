@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base.types import Floats, Json
 from evenveil.privacy.guarantee import NoGuarantee
 from evenveil.privacy.release import Release
 from evenveil.privacy.vectors import local_terms, local_vectors
@@ -87,9 +87,17 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
             secrets.append((*groups, 3.0 * self.strength))
         with own_randomness(torch.device("cpu"), self.random_state):
             networks = self._networks(len(classes))
-            embeddings = embed(*self._pretrained, texts, self.max_length)
-            training = {"epochs": self.epochs, "random_state": self.random_state}
-            hide(*networks, embeddings, labels, secrets, learning_rate=0.01, **training)
+            embeddings = embed(self._encoder, self._tokenizer, texts, self.max_length)
+            training: Json = {"epochs": self.epochs, "random_state": self.random_state}
+            hide(
+                networks[0],
+                networks[1],
+                embeddings,
+                labels,
+                secrets,
+                learning_rate=0.01,
+                **training,
+            )
         self.networks_, self.classes_ = networks.eval(), classes
         return self
 
@@ -107,7 +115,9 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
 
         def vectors() -> Floats:
             # One at a time, or the rounding of one text's vector would depend on the others.
-            embeddings = torch.from_numpy(embed(*self._pretrained, texts, self.max_length, 1))
+            embeddings = torch.from_numpy(
+                embed(self._encoder, self._tokenizer, texts, self.max_length, 1)
+            )
             return np.asarray(self.networks_[0].eval()(embeddings.float()).detach().numpy())
 
         return local_vectors(local_terms(self.epsilon, "text", self.ledger, self.noise), vectors)
@@ -143,7 +153,7 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
         check_number("dimensions", self.dimensions, 2, 4096)
         check_number("strength", self.strength, 0.0, 1e3)
         check_number("max_length", self.max_length, 4, 1 << 16)
-        self._pretrained = load(self.model)
-        width = self._pretrained[0].config.hidden_size
+        self._encoder, self._tokenizer = load(self.model)
+        width = self._encoder.config.hidden_size
         projection = _Projection(width, self.dimensions, self.method, self.epsilon)
         return torch.nn.ModuleList([projection, torch.nn.Linear(self.dimensions, classes)])

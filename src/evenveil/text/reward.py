@@ -7,7 +7,7 @@ from typing import Any, Self
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base.types import Floats, Json
 from evenveil.text.pretrained import by_length, run, token_rows
 from evenveil.text.strings import as_texts
 from evenveil.text.torchkit import torch
@@ -48,7 +48,7 @@ class PrivateRewardModel(Tuned):
         adapted, tokenizer = self._adapted(num_labels=1, ignore_mismatched_sizes=True)
         pairs = torch.stack([token_rows(tokenizer, side, self.max_length) for side in sides], 1)
         weighted = self.groups is not None or sensitive_features is not None
-        rule = {"clipping": "worst_group", "groups": self.groups} if weighted else {}
+        rule: Json = {"clipping": "worst_group", "groups": self.groups} if weighted else {}
         trainer = PrivateTrainer(adapted, _disagreement, **self._training(), **rule)
         self.plan_ = trainer.fit(pairs, sensitive_features=sensitive_features, person=person).plan
         return self._keep(adapted, tokenizer)

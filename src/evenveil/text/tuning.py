@@ -23,7 +23,7 @@ from evenveil.text.pretrained import load, quietly, run
 from evenveil.text.torchkit import torch
 
 # isort: split
-from evenveil.deep.private.history import adopt, covering, history, to_json
+from evenveil.deep.private.history import adopt, covering, history, restate, to_json
 from evenveil.deep.private.inspection import own_randomness
 
 FORMAT = 1
@@ -102,6 +102,9 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
         if "classes" in record:
             loaded.classes = record["classes"]
         return loaded
+
+    def _cover(self, guarantee: Guarantee | NoGuarantee) -> None:
+        restate(self.model_, guarantee)
 
     def _record(self) -> Json:
         return {}

@@ -1,6 +1,7 @@
 """The user's own module as a private classifier."""
 
 import copy
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
@@ -18,7 +19,7 @@ from evenveil._base.types import Floats, Ints
 from evenveil.deep.private.batches import Examples, as_tensor
 from evenveil.deep.private.checkpoint import read_tensors, write_tensors
 from evenveil.deep.private.clipping import RULES
-from evenveil.deep.private.history import adopt, covering, history, to_json
+from evenveil.deep.private.history import adopt, covering, history, restate, to_json
 from evenveil.deep.private.inspection import (
     FAILURES,
     TRIALS,
@@ -163,6 +164,9 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             self.module_, self.classes_ = network, np.array(record["classes"])
         return self
 
+    def _cover(self, guarantee: Guarantee | NoGuarantee) -> None:
+        restate(self.module_, guarantee)
+
     def _classes(self, network: Any, made_up: Any, y: Any) -> list[Any]:
         try:
             width = applied(network, logits_of, made_up).shape[1]
@@ -174,13 +178,14 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             if len(self.classes) != width:
                 raise InputError(f"The module has {width} classes, not {len(self.classes)}.")
             return list(self.classes)
-        kind = np.asarray(y.cpu() if torch.is_tensor(y) else y).dtype.kind
-        if kind not in "biuf":
+        # The container's own type, since one blank cell can change the type that numpy gives it.
+        kind = str(getattr(y, "dtype", getattr(y, "type", "int"))).lower().removeprefix("torch.")
+        if not re.match("bool|u?int|b?float|double", kind):
             raise InputError(
                 "Reading the labels off y would leak a rare one. List the label of each output in "
                 "classes=, or number them from 0."
             )
-        return [False, True] if width == 2 and kind == "b" else list(range(width))
+        return [False, True] if width == 2 and kind.startswith("bool") else list(range(width))
 
     def _term(self, classes: list[Any], given: Any, rows: int) -> tuple[Ints, CrossEntropy]:
         check_choice("method", self.method, TERMS)

@@ -126,7 +126,7 @@ class WorstGroup(ByGroup):
         return self.shares()[groups] * np.minimum(self.clip / np.maximum(norms, 1e-30), 1.0)
 
     def cells(self, norms: Floats, losses: Floats, groups: Ints) -> Ints:
-        return 2 * groups + (losses > np.log(2))
+        return np.asarray(2 * groups + (losses > np.log(2)))
 
 
 RULES = {

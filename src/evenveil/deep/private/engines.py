@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class OneByOne:
     def __call__(self, batch: Any, count: int) -> PerExample:
         found = []
         for row in range(count):
-            losses, tally = self.objective(mapped(lambda x, r=row: x[r : r + 1], batch), 1)
+            losses, tally = self.objective(mapped(itemgetter(slice(row, row + 1)), batch), 1)
             slopes = torch.autograd.grad(losses[0], self.parameters, materialize_grads=True)
             found.append((losses[0].detach(), tally[0], *(s.to_dense() for s in slopes)))
         losses, tally, *slopes = map(torch.stack, zip(*found, strict=True))

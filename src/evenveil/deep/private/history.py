@@ -1,6 +1,7 @@
 """The runs that have shaped a module's weights, kept on the module so that none is forgotten."""
 
 import functools
+import uuid
 from typing import Any
 
 from evenveil._base.types import Json
@@ -31,6 +32,13 @@ def adopt(module: Any, runs: Json) -> None:
     mark = tuple((to_json(history(module)) | runs).items())
     for layer in module.modules():
         vars(layer)[_MARK] = mark
+
+
+def restate(module: Any, guarantee: Guarantee | NoGuarantee) -> None:
+    """Replace the module's history with one `guarantee` that covers all of it, and more."""
+    for layer in module.modules():
+        vars(layer).pop(_MARK, None)
+    note_training(module, guarantee, uuid.uuid4().hex)
 
 
 def covering(module: Any) -> Guarantee | NoGuarantee:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from evenveil._base.errors import InputError
 from evenveil.deep.private.batches import mapped
@@ -116,6 +117,7 @@ def _check_forward(objective: Objective, trial: Any, device: Any) -> int:
     with torch.autograd.graph.saved_tensors_hooks(note, lambda _: None):
         reseed(device, 1)
         first = [part.detach() for part in objective(trial, TRIALS)]
+    held = _attributes(objective)
     for row in (0, TRIALS - 1):
         for scale in (1.0, 300.0, -300.0):
 
@@ -137,6 +139,7 @@ def _check_forward(objective: Objective, trial: Any, device: Any) -> int:
                 raise InputError(_MIXES)
     now = dict(objective.named_buffers())
     changed = [n for n, b in now.items() if n not in buffers or not torch.equal(b, buffers[n])]
+    changed += [n for n, kept in _attributes(objective).items() if not _same(kept, held.get(n))]
     if changed or versions != [parameter._version for parameter in objective.parameters()]:
         where = repr(changed[0].removeprefix("module.")) if changed else "its weights"
         raise InputError(
@@ -144,6 +147,32 @@ def _check_forward(objective: Objective, trial: Any, device: Any) -> int:
             "without noise. Remove that update, or call that layer's eval()."
         )
     return sum(sizes) // TRIALS
+
+
+def _attributes(module: Any) -> dict[str, Any]:
+    """Copy the numbers that layers hold as plain attributes, such as their last attention."""
+    return {
+        f"{path}.{name}": torch.cat([_flat(leaf) for leaf in leaves])
+        for path, layer in module.named_modules()
+        for name, value in vars(layer).items()
+        if name not in ("_parameters", "_buffers", "_modules")
+        if (leaves := [leaf for leaf in tree_leaves(value) if _holds_numbers(leaf)])
+    }
+
+
+def _holds_numbers(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in "biuf"
+    return isinstance(leaf, float | torch.Tensor) and not isinstance(leaf, nn.Parameter)
+
+
+def _flat(leaf: Any) -> Any:
+    tensor = leaf.detach().to_dense() if torch.is_tensor(leaf) else torch.tensor(np.array(leaf))
+    return tensor.cpu().double().flatten().nan_to_num()
+
+
+def _same(first: Any, second: Any) -> bool:
+    return second is not None and first.shape == second.shape and torch.allclose(first, second)
 
 
 def _has_floats(batch: Any) -> bool:

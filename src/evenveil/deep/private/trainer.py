@@ -1,6 +1,7 @@
 """Private training of any module, on any loss and data."""
 
 import uuid
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, Self
@@ -19,7 +20,7 @@ from evenveil.deep.private.checkpoint import guarantee_from, read_tensors, write
 from evenveil.deep.private.clipping import RULES, ByGroup
 from evenveil.deep.private.descent import Descent
 from evenveil.deep.private.engines import Loss, Objective, OneByOne
-from evenveil.deep.private.history import adopt, history, note_training, to_json
+from evenveil.deep.private.history import adopt, covering, history, note_training, to_json
 from evenveil.deep.private.inspection import (
     TRIALS,
     check_module,
@@ -131,7 +132,13 @@ class PrivateTrainer:
         left = self.plan.steps - self.steps_done
         count = left if steps is None else min(int(check_number("steps", steps, 0)), left)
         device = self._engine.parameters[0].device
-        with self._engine.attached(), own_randomness(device), torch.enable_grad():
+        if self._run is not None and self._modes() != self._checked_modes:
+            check_module(self.module)  # train() may have woken a frozen BatchNorm
+            self._try(self._engine.objective)
+        hushed = warnings.catch_warnings(
+            action="ignore" if self._run else None
+        )  # they tell of rows
+        with self._engine.attached(), own_randomness(device), torch.enable_grad(), hushed:
             reseed(device, self._run.secret() if self._run else int(self._random.integers(2**53)))
             for _ in range(count):
                 self._step()
@@ -148,7 +155,7 @@ class PrivateTrainer:
     def guarantee_(self) -> Guarantee | NoGuarantee:
         """What covers the module and all its checkpoints, up to the end of the plan."""
         _ = self.plan
-        return self._guarantee
+        return covering(self.module)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint: the trained weights, the optimizer, the plan and its guarantee."""
@@ -176,7 +183,7 @@ class PrivateTrainer:
         self._engine, self._chunk = OneByOne(objective), 4096
         self._examples = examples = Examples(data, self._engine.parameters[0])
         self._person = None if person is None else column(person, "person", examples.rows)
-        self._codes = np.zeros(examples.rows, dtype=np.int64)
+        self._codes: Ints = np.zeros(examples.rows, dtype=np.int64)
         if issubclass(RULES[self.clipping], ByGroup):
             if self.groups is None or sensitive_features is None:
                 raise InputError(
@@ -186,9 +193,17 @@ class PrivateTrainer:
             self._codes = codes(sensitive_features, self.groups, "the groups", examples.rows)
         if self._terms is not None:
             trial = examples.made_up(TRIALS) if example is None else examples.placed(example)
-            trial = mapped(lambda x: x[:TRIALS], trial)
-            with torch.enable_grad():
-                self._engine, self._chunk = choose_engine(objective, trial, self.fast)
+            self._trial = mapped(lambda x: x[:TRIALS], trial)
+            self._engine, self._chunk = self._try(objective)
+
+    def _try(self, objective: Objective) -> tuple[OneByOne, int]:
+        with torch.enable_grad():
+            found = choose_engine(objective, self._trial, self.fast)
+        self._checked_modes = self._modes()
+        return found
+
+    def _modes(self) -> list[tuple[Any, bool]]:
+        return [(layer, layer.training) for layer in self.module.modules()]
 
     def _checked(self, person: Any) -> Terms | None:
         named = None if person is None else "person"
@@ -230,7 +245,7 @@ class PrivateTrainer:
     ) -> None:
         run = run or uuid.uuid4().hex
         self._plan, self.steps_done = plan, done
-        self._guarantee = note_training(self.module, guarantee, run)
+        note_training(self.module, guarantee, run)
         self._run_id = run
         sigma, groups = plan.noise_multiplier / TALLYING**0.5, self.groups
         count = 0 if groups is None else len(groups)
