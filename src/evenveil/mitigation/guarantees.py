@@ -191,9 +191,14 @@ def covered_by(model: Any, guarantee: Guarantee | NoGuarantee) -> Any:
 
     def restate(step: Any) -> None:
         state = getattr(step, "_state", None)
-        if isinstance(step, Pipeline):
-            for _, inner in step.steps:
+        if isinstance(step, Pipeline | FeatureUnion):
+            for _, inner in step.steps if isinstance(step, Pipeline) else step.transformer_list:
                 restate(inner)
+        elif isinstance(step, ColumnTransformer | StoredColumns):
+            for _, inner, _ in getattr(step, "transformers_", ()):
+                restate(inner)
+        elif hasattr(step, "_cover"):  # a network, whose module records its guarantee
+            step._cover(guarantee)
         elif isinstance(state, Saved):
             step._adopt(replace(state, model=replace(state.model, guarantee=guarantee)))
         elif state is not None and isinstance(getattr(state, "guarantee", None), Guarantee):
