@@ -140,6 +140,8 @@ def combined(parts: Sequence[Part]) -> Guarantee | NoGuarantee:
     assumed = [a for _, p in parts for a in ([p] if isinstance(p, str) else _assumptions(p)) if a]
     (first_name, first), *others = private
     if not others:
+        if len(parts) > 1 and "sensitive value" in first.unit:
+            assumed.append("No other step mixes or copies the protected column into another.")
         return replace(first, assumptions=tuple(dict.fromkeys(assumed)))
     for name, part in private:
         whole = re.fullmatch(f"(add or remove|replace) one {part.unit}", part.neighbours)

@@ -280,7 +280,8 @@ def _private_parts(model: Any) -> list[str]:
 def _leak_in(model: Any) -> NoGuarantee | None:
     """Find a step of an unfitted model that will read the rows with no privacy."""
     for _, step in steps_of(model):
-        if getattr(step, "epsilon", None) is not None:
+        # Some of scikit-learn's models have an epsilon too, which means something else.
+        if getattr(step, "epsilon", None) is not None and hasattr(step, "ledger"):
             leak = _leak_in(getattr(step, "estimator", None))
         elif isinstance(step, Estimator):
             name = type(step).__name__

@@ -31,6 +31,7 @@ from evenveil.mitigation.wrapped import (
     fit_model,
     fit_on_some,
     indexable,
+    places_among,
     reads_raw_cells,
     row_by_row,
     take,
@@ -213,8 +214,8 @@ class Study:
             else:
                 places = keys(table[labelled[0]]).positions(keys_of(names))
             self.labels: Ints = (places == 1).astype(np.intp) if len(names) == 2 else places
-            first = next(iter(np.ravel(indexable(y)[:1])), None)  # a cell, so not for a private fit
-            exactly_text = self.budget is None and isinstance(first, str)
+            cells = () if self.budget else np.ravel(indexable(y)[:1])  # a private fit reads none
+            exactly_text = any(isinstance(cell, str) for cell in cells)
             text = isinstance(plan.pos_label, str) or holds_text(y) or exactly_text
             self.label_type = "str" if text else label_type_of(names)
 
@@ -359,7 +360,9 @@ class Study:
     def scores(self, model: Any) -> Floats:
         """Return the model's score for each row, from that row alone."""
         groups = self.sensitive.frame if self.inputs.sensitive else None
-        if not self.size:
+        if not self.size:  # refuse what would be refused with rows, or success would tell of none
+            if hasattr(model, "classes_"):
+                places_among(model.classes_, self.names)
             return np.empty((0, len(self.names)) if len(self.names) > 2 else 0)
         with row_by_row() if self.budget else nullcontext():
             return chances_of(model, self.feed, self.names, groups)

@@ -141,19 +141,25 @@ def chances_of(model: Any, X: Any, labels: Sequence[str], groups: Any = None) ->
         chances = softmax(margins, 1) if margins.ndim > 1 else expit(np.outer(margins, [-1, 1]))
     else:
         chances = np.asarray(ask(model, "predict", X, groups))[:, None] == np.asarray(classes)
+    places = places_among(classes, labels)
+    if len(labels) != 2:
+        found = chances[:, np.array(places)].astype(np.float64)
+    elif places[1] is not None:
+        found = chances[:, places[1]].astype(np.float64)
+    else:
+        found = 1.0 - chances[:, places[0]]
+    return np.fmin(np.fmax(found, 0.0), 1.0)
+
+
+def places_among(classes: Any, labels: Sequence[str]) -> list[int | None]:
+    """Find `labels` among a model's `classes`. One of two is enough."""
     known, wanted = [str(spell_label(label)) for label in classes], list(labels)
     if set(known) != set(wanted):
         known, wanted = keys_of(known), keys_of(wanted)
     places = [known.index(key) if key in known else None for key in wanted]
-    if len(labels) == 2 and places[1] is not None:
-        found = chances[:, places[1]].astype(np.float64)
-    elif len(labels) == 2 and places[0] is not None:
-        found = 1.0 - chances[:, places[0]]
-    elif None not in places:
-        found = chances[:, np.array(places)].astype(np.float64)
-    else:
+    if places.count(None) > (len(labels) == 2):
         raise InputError(
             f"The wrapped model predicts {listing(map(str, classes), 5)}, but the labels are "
             f"{listing(labels, 5)}."
         )
-    return np.fmin(np.fmax(found, 0.0), 1.0)
+    return places

@@ -1,7 +1,7 @@
 """Train any classifier of the catalogue on a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from inspect import signature
 from typing import Any
 
@@ -15,7 +15,6 @@ from evenveil.mitigation.guarantees import guarantee_of, stated_as
 from evenveil.mitigation.training import Roles, layout_of
 from evenveil.mitigation.wrapped import fit_model, reads_groups, steps_of
 from evenveil.models.estimator import reading_as
-from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Paths
 from evenveil.tables.labels import check_positive
@@ -93,9 +92,15 @@ class Recipe:
             raise InputError(f"{method.name} cannot protect persons, so --person cannot apply.")
         return model
 
+    def cost(self, model: Any, roles: Roles) -> Terms | None:
+        """Return what fitting `model` spends. One that protects a column hides no whole row."""
+        protect = getattr(model, "protect", None)
+        partly = protect == "sensitive" if protect else "column only" in self.method.guarantee
+        return self.terms and replace(self.terms, only=tuple(roles.sensitive) if partly else ())
+
     def fit(self, model: Any, table: Table, roles: Roles, schema: Schema) -> Hosted:
         """Fit what `make` gave. A private model is returned only if it cost what was paid."""
-        terms, notation = self.terms, schema.notation
+        terms, notation = self.cost(model, roles), schema.notation
         if terms is None:
             notation = exact_notation(table, roles.features, notation, refuse, Notation())
         person = table[terms.person] if terms and terms.person else None
@@ -110,8 +115,8 @@ class Recipe:
             fit_model(model, X, y, sensitive_features=groups, person=person)
         if terms is not None:
             promise = stated_as(guarantee_of(model), terms)
-            paid = (terms.epsilon, terms.delta)
-            if not isinstance(promise, Guarantee) or (promise.epsilon, promise.delta) != paid:
+            paid = (terms.epsilon, terms.delta, terms.unit)
+            if not promise or (promise.epsilon, promise.delta, promise.unit) != paid:
                 raise InputError(f"{self.method.name} did not keep to its budget. Nothing is kept.")
         return Hosted(model, Usage(self.method.name, layout_of(schema, notation)))
 
@@ -131,8 +136,8 @@ def train_recipe(
     if not roles.features:
         raise InputError("No column is left to learn from.")
     held_out = read_held_out(test, roles, schema)
-    if terms is not None:
-        terms.pay("train", schema)
+    if (cost := recipe.cost(model, roles)) is not None:
+        cost.pay("train", schema)
     progress("Read the table", 0.0)
     table = source.read(strict=terms is None)
     progress(f"Train {recipe.method.name}", 0.0)
