@@ -2,17 +2,31 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from evenveil._base.extras import MissingExtraError
 from evenveil.cli import main
 from evenveil.tasks.demo import adult as adult_parts
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers inherit it, and share the cores
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+NEEDS = {"deep": "torch", "text": "peft"}
+collect_ignore = [folder for folder, module in NEEDS.items() if not find_spec(module)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test that runs into an extra that is not installed."""
+    try:
+        return (yield)
+    except MissingExtraError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

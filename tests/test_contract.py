@@ -77,6 +77,7 @@ def test_an_entry_is_complete(method):
 @each(first_of_each_class(ESTIMATORS))
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks(method):
+    fitted(method)  # skips without its extra
     model = make(method)
     if type(model) is ev.PrivateFairClassifier:
         model.set_params(fairness=None)  # the checks give no groups
@@ -191,7 +192,7 @@ def test_a_stored_sample_gives_the_results_it_gave(path):
 
 @each([method for method in METHODS if method.trainable])
 def test_a_trainable_method_runs_from_the_command_line(method, cli):
-    resolved(method)
+    fitted(method)  # skips without its extra
     people = applicants(1500)
     people.with_columns(age=people["age"].cast(pl.String).scatter([3, 5], ["", "n/a"])).write_csv(
         "people.csv"

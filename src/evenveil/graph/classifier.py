@@ -9,6 +9,7 @@ from scipy import sparse
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
+from evenveil._base.extras import require
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
@@ -118,6 +119,7 @@ class NodeClassifier(Estimator):
         self, told: Nodes, graph: sparse.csr_array | None, penalty: Penalty | None = None
     ) -> Floats:
         """Train one hidden layer on a node's features and, given a graph, its neighbours'."""
+        require("torch", "graph")
         import torch
 
         rng, rows = told.rng, tensor(told.features)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
+from evenveil._base.extras import require
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
@@ -103,6 +104,7 @@ class FairNodeEmbedding(Estimator):
     def _trained(
         self, graph: sparse.csr_array, members: Membership, rng: np.random.Generator
     ) -> Floats:
+        require("torch", "graph")
         import torch
 
         size, width, spans = (
