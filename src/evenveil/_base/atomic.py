@@ -22,13 +22,17 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
-    """Replace `path` with `content`, so that a crash leaves the old file or the new one."""
+def write_atomically(path: PathLike, content: bytes, *, secret: bool = False) -> None:
+    """Replace `path` with `content`, so that a crash leaves the old file or the new one.
+
+    A `secret` file is readable by its owner alone, from the moment that it is made.
+    """
     check_outputs([path])
     target = Path(path).resolve()
     with scratch_beside(target) as scratch:
-        with scratch.open("xb") as file:
-            if target.exists():
+        scratch.touch(0o600 if secret else 0o666, exist_ok=False)
+        with scratch.open("wb") as file:
+            if target.exists() and not secret:
                 shutil.copymode(target, scratch)
             file.write(content)
             file.flush()
