@@ -66,12 +66,12 @@ def run(
     drop
         A column to leave out. Repeat it for several.
     """
+    from evenveil.mitigation.roles import Columns
     from evenveil.report.views import compare as view
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.compare import Grid, compare_file
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
-    from evenveil.tasks.train import Columns
 
     check_outputs([report, checkpoint], [data, schema])
     tried = (method or (), epsilon or EPSILONS, max_gap or TOLERANCES)

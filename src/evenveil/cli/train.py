@@ -70,15 +70,15 @@ def run(
     """
     from evenveil.metrics.gaps import notion_named
     from evenveil.mitigation.model import Goal
+    from evenveil.mitigation.roles import Columns
     from evenveil.privacy.terms import Terms, optional_terms
-    from evenveil.report.terminal import view_of
     from evenveil.tables.batches import table_paths
     from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
     from evenveil.tasks.describe import describe
     from evenveil.tasks.released import NEARLY_EXACT, inherited, restated
-    from evenveil.tasks.train import Columns, audit_held_out, train_file
+    from evenveil.tasks.train import train_file
 
     chosen = check_trainable(method or DEFAULT_METHOD)
     terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
@@ -90,8 +90,7 @@ def run(
     else:
         terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [*table_paths(data), schema, ledger, test])
-    if report_test and not (test and report):
-        raise InputError("--report-test needs both --test and --report.")
+    check_report_test(report_test, test, report)
     columns = Columns(target, positive, sensitive, drop or ())
 
     model: Any
@@ -116,6 +115,21 @@ def run(
             result = model.usage.covering(result)
             model.write(out)
     tell(f"Wrote the model to {out}")
+    present(model, result, held_out, report, report_test, as_json)
+
+
+def check_report_test(report_test: bool, test: Path | None, report: Path | None) -> None:
+    if report_test and not (test and report):
+        raise InputError("--report-test needs both --test and --report.")
+
+
+def present(
+    model: Any, result: Any, held_out: Any, report: Path | None, report_test: bool, as_json: bool
+) -> None:
+    """Audit the model on the `held_out` rows if there are any, write the report and print."""
+    from evenveil.report.terminal import view_of
+    from evenveil.tasks.train import audit_held_out
+
     shown = result
     if held_out is not None:
         try:

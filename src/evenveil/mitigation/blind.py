@@ -15,6 +15,7 @@ from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import SELECTION
 from evenveil.models.descent import logistic
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.spending import Noisy
 
 STEP = "Steer the scorecard towards fairness"
 _GAIN, _DAMPING, _DEAREST = 1.7, 12.0, 4.0
@@ -45,16 +46,27 @@ class PricedLoss:
         self._cells = cells
         self._prices, self._sizes, self._recent = np.zeros((3, *self._shape))
         self._looks = 0
-        self._row_prices, self._scale = np.zeros(len(labels)), 1.0
+        self.charge(np.zeros(self._prices.size), 1.0)
+
+    def charge(self, tariff: Floats, scale: float) -> None:
+        """Set the price in each cell, and the factor on every slope."""
+        self.tariff, self.scale = tariff, scale
+        self._row_prices = np.append(tariff, 0.0)[self._cells]
 
     def slopes(self, scores: Floats) -> Floats:
         chance = logistic(scores)
-        return self._scale * (chance - self._labels + 2 * self._row_prices * chance * (1 - chance))
+        return self.scale * (chance - self._labels + 2 * self._row_prices * chance * (1 - chance))
 
     def steer(self, share: float, scores: Floats) -> None:
         """Spend `share` on one look at the groups' rates, and move the prices."""
-        codes = [(self._cells * 2 + (scores >= 0), 2 * self._prices.size)]
-        noisy = self._budget.histograms(STEP, share, codes)
+        self.adapt(self._budget.histograms(STEP, share, [self.codes(scores)]))
+
+    def codes(self, scores: Floats) -> tuple[Ints, int]:
+        """Return each row's cell and decision as one code, and the number of codes."""
+        return self._cells * 2 + (scores >= 0), 2 * self._prices.size
+
+    def adapt(self, noisy: Noisy) -> None:
+        """Move the prices, given a histogram of `codes`."""
         declined, approved = noisy.arrays[0].reshape(-1, 2).T.reshape(2, *self._shape)
         self._looks += 1
         self._sizes += (declined + approved - self._sizes) / self._looks
@@ -71,9 +83,8 @@ class PricedLoss:
         self._prices = np.clip(prices - (mix * prices).sum(1, keepdims=True), -_DEAREST, _DEAREST)
         self._recent += 0.7 * (ahead - self._recent)
         damping = _DAMPING * response / (1 + doubt / 0.05) * _shrink(self._recent, allowed)
-        self._row_prices = np.append(self._prices + damping, 0.0)[self._cells]
-        # Without this, clipping would undo the prices.
-        self._scale = 1 / (1 + 0.5 * np.abs(self._prices).max())
+        # Without the factor, clipping would undo the prices.
+        self.charge((self._prices + damping).ravel(), 1 / (1 + 0.5 * np.abs(self._prices).max()))
 
 
 def _shrink(values: Floats, by: Floats) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Ints, Progress, silent
-from evenveil.metrics.counts import NEGATIVE, POSITIVE, Observations, known_slots
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations, known_slots
 from evenveil.mitigation.blind import PricedLoss
 from evenveil.mitigation.model import FairModel, Goal
 from evenveil.mitigation.rule import RuleSolver
@@ -29,6 +29,7 @@ from evenveil.privacy.outline import (
     discover_notation,
     discover_outline,
 )
+from evenveil.privacy.spending import Noisy
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute, in_order, slots_of
 from evenveil.tables.labels import (
@@ -42,7 +43,8 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
 
-_CALIBRATION_SHARE = 0.02
+RULE = "Count by group, label and score"
+CALIBRATION_SHARE = 0.02
 Note = Callable[[str], None]
 
 
@@ -70,7 +72,7 @@ def check_roles(roles: Roles, goal: Goal, schema: Schema) -> None:
     if roles.target in roles.sensitive or len(set(roles.sensitive)) < len(roles.sensitive):
         raise InputError("The target and each sensitive column must be different columns.")
     if declared := schema.column(roles.target).categories:
-        _label_names(declared, roles, goal, lambda _: None)
+        label_names(declared, roles, goal, lambda _: None)
 
 
 def train_model(
@@ -94,11 +96,12 @@ def train_model(
     (values,), attributes = discover_outline(
         budget, table, [roles.target], roles.sensitive, schema, rows, 0.08
     )
-    names = _label_names(values, roles, goal, notes.append)
+    names = label_names(values, roles, goal, notes.append)
     labels = positives(table[roles.target], names[1], NEGATIVE)
     slots = slots_of(attributes, [table[name] for name in roles.sensitive], len(table))
-    sizes = _group_sizes(budget, attributes, slots, labels, notes.append)
-    rule_share, bins = _plan_rule(budget, goal, attributes, sizes)
+    cells = [(slots * 2 + labels, 2 * math.prod(attribute.slots for attribute in attributes))]
+    sizes = group_sizes(budget.histograms(OUTLINE, 0.008, cells), attributes, notes.append)
+    rule_share, bins = plan_rule(budget, goal, attributes, sizes)
 
     notation = discover_notation(budget, table, roles.features, schema.notation, rows, notes.append)
     positive_share = float(np.clip(sizes[:, POSITIVE].sum() / max(sizes.sum(), 1.0), 0.01, 0.99))
@@ -106,25 +109,20 @@ def train_model(
         budget, table, roles.features, schema, notation, rows, positive_share, notes.append
     )
 
-    loss = _loss(budget, goal, attributes, slots, labels)
-    share = budget.left - rule_share - _CALIBRATION_SHARE
+    loss = loss_for(budget, goal, attributes, slots, labels)
+    share = budget.left - rule_share - CALIBRATION_SHARE
     card = learn_scorecard(budget, share, data, loss, progress)
 
     progress("Solve the decision rule", 0.0)
     points = card.points(data.bins, data.count)
-    profile = profile_scores(budget, _CALIBRATION_SHARE, points, labels, card.base, card.spread)
+    profile = profile_scores(budget, CALIBRATION_SHARE, points, labels, card.base, card.spread)
     if isinstance(loss, PricedLoss):  # its zero is where the groups' rates meet: keep it there
         profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
     card, edges = card.rescaled(profile.slope, profile.shift), profile.edges(bins)
     placed = np.searchsorted(edges, card.points(data.bins, data.count), side="right")
     counts = Observations(tuple(attributes), slots, labels, placed, len(edges) + 1).noisy(
-        budget, "Count by group, label and score", budget.left, [NEGATIVE, POSITIVE]
+        budget, RULE, budget.left, [NEGATIVE, POSITIVE]
     )
-    if goal.fairness is None:
-        approval = np.tile(np.append(0.0, edges >= 0), (len(counts.values), 1))
-    else:
-        approval = RuleSolver(counts, goal.fairness, goal.group_blind).solve(goal.max_gap)
-
     return FairModel(
         features=roles.features,
         target=roles.target,
@@ -133,12 +131,19 @@ def train_model(
         goal=goal,
         scorecard=card,
         edges=edges,
-        approval=approval,
+        approval=solve_rule(counts, edges, goal),
         lottery=lottery,
         counts=counts,
         guarantee=budget.guarantee(protected),
         notes=tuple(notes),
     )
+
+
+def solve_rule(counts: Counts, edges: Floats, goal: Goal) -> Floats:
+    """Return the chance of approval in each slot and score bin."""
+    if goal.fairness is None:
+        return np.tile(np.append(0.0, edges >= 0), (len(counts.values), 1))
+    return RuleSolver(counts, goal.fairness, goal.group_blind).solve(goal.max_gap)
 
 
 def layout_of(schema: Schema, notation: Notation) -> Schema:
@@ -147,7 +152,7 @@ def layout_of(schema: Schema, notation: Notation) -> Schema:
     return replace(schema, columns=columns, notation=notation)
 
 
-def _label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
+def label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
     """Return the negative and the positive label."""
     positive = roles.positive
     if positive is None and not is_zero_one(values):
@@ -167,13 +172,9 @@ def _label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) ->
     return negative, positive
 
 
-def _group_sizes(
-    budget: Budget, attributes: Sequence[Attribute], slots: Ints, labels: Ints, note: Note
-) -> Floats:
-    """Release the rows of each slot and label, roughly, to plan the rest by."""
+def group_sizes(noisy: Noisy, attributes: Sequence[Attribute], note: Note) -> Floats:
+    """Return the rows of each slot and label, roughly, to plan the rest by."""
     shape = [attribute.slots for attribute in attributes]
-    cells = [(slots * 2 + labels, 2 * math.prod(shape))]
-    noisy = budget.histograms(OUTLINE, 0.008, cells)
     sizes = noisy.arrays[0].reshape(*shape, 2)
     for axis, attribute in enumerate(attributes):
         unknown = sizes.take(-1, axis)
@@ -190,7 +191,7 @@ def _group_sizes(
     return sizes.reshape(-1, 2)
 
 
-def _plan_rule(
+def plan_rule(
     budget: Budget, goal: Goal, attributes: Sequence[Attribute], sizes: Floats
 ) -> tuple[float, int]:
     """Return the share and the number of score bins for the rule's table.
@@ -208,7 +209,7 @@ def _plan_rule(
     return share, int(np.clip(0.6 * math.sqrt(smallest / budget.sigma(share)), 4, 40))
 
 
-def _loss(
+def loss_for(
     budget: Budget, goal: Goal, attributes: Sequence[Attribute], slots: Ints, labels: Ints
 ) -> Loss:
     shape = [attribute.slots for attribute in attributes]

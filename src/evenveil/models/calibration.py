@@ -12,7 +12,9 @@ from evenveil._base.types import Floats, Ints
 from evenveil.models.descent import logistic
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.grid import plausible
+from evenveil.privacy.spending import Noisy
 
+STEP = "Calibrate the scores"
 _REACH = 8.0
 
 
@@ -45,10 +47,18 @@ def profile_scores(
     budget: Budget, share: float, points: Floats, labels: Ints, centre: float, spread: float
 ) -> ScoreProfile:
     """`centre` and `spread` say where the points lie, as far as the released scorecard tells."""
-    reach = min(max(3.5 * spread, 0.1), _REACH)
-    bounds = centre + np.linspace(-reach, reach, 25)
+    bounds = score_bounds(centre, spread)
     cells = np.searchsorted(bounds[1:-1], points, side="right") * 2 + labels
-    noisy = budget.histograms("Calibrate the scores", share, [(cells, 2 * (len(bounds) - 1))])
+    return fit_profile(bounds, budget.histograms(STEP, share, [(cells, 2 * (len(bounds) - 1))]))
+
+
+def score_bounds(centre: float, spread: float) -> Floats:
+    reach = min(max(3.5 * spread, 0.1), _REACH)
+    return np.asarray(centre + np.linspace(-reach, reach, 25))
+
+
+def fit_profile(bounds: Floats, noisy: Noisy) -> ScoreProfile:
+    """`noisy` counts the rows between `bounds`, the negative and the positive in turn."""
     negative, positive = noisy.arrays[0].reshape(-1, 2).T
     rows = plausible(negative + positive, max(float(noisy.arrays[0].sum()), 1.0))
 

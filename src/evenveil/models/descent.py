@@ -11,7 +11,7 @@ from evenveil.privacy.budget import Budget, RowVectors
 
 STEP = "Learn the scorecard"
 CLIP = 0.45
-_MOMENTUM = 0.8
+MOMENTUM = 0.8
 _CHANCE = 0.008
 
 
@@ -58,6 +58,13 @@ def logistic(scores: Floats) -> Floats:
     return np.reciprocal(chances, out=chances)
 
 
+def stride(signal: float, rows: float, terms: int, curvature: float) -> tuple[float, float]:
+    """Return what the steps' rates should add up to, and the largest rate that is safe."""
+    limits = (1050 * (signal / 4000) ** 0.85, _CHANCE * rows * max(terms, 3))
+    distance = (0.18 / curvature) ** 0.5 / math.hypot(*(1 / limit for limit in limits))
+    return distance, 25 * 0.18 / max(curvature, 0.1)
+
+
 def descend(
     budget: Budget,
     share: float,
@@ -84,17 +91,14 @@ def descend(
     signal to noise, up to where it would fit chance in the labels. The result is the average of
     the second half of the path.
     """
-    signal = rows / budget.sigma(share)
-    limits = (1050 * (signal / 4000) ** 0.85, _CHANCE * rows * max(design.terms, 3))
-    distance = (0.18 / curvature) ** 0.5 / math.hypot(*(1 / limit for limit in limits))
-    largest = 25 * 0.18 / max(curvature, 0.1)
+    distance, largest = stride(rows / budget.sigma(share), rows, design.terms, curvature)
     steps = 2 * int(np.clip(distance / largest / 2, fewest // 2, 50))
     rate = min(distance / steps, largest)
     for_gradient = share * (1 - loss.steering) / steps
 
     weights, velocity, total, last = np.zeros((4, design.width))
     for step in range(steps):
-        scores = start + design.scores(weights + _MOMENTUM * velocity)
+        scores = start + design.scores(weights + MOMENTUM * velocity)
         if loss.steering and step % 2:
             loss.steer(2 * share * loss.steering / steps, scores)
         gradient = budget.clipped_sum(name, for_gradient, design, loss.slopes(scores), clip) / rows
@@ -103,7 +107,7 @@ def descend(
         if gradient @ last < -0.5 * np.linalg.norm(gradient) * np.linalg.norm(last):
             rate *= 0.7  # the steps overshoot, as they do where columns repeat one another
         last = gradient
-        velocity = _MOMENTUM * velocity - rate * gradient
+        velocity = MOMENTUM * velocity - rate * gradient
         weights = weights + velocity
         if step >= steps // 2:
             total += weights

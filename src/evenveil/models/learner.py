@@ -86,12 +86,7 @@ def learn_scorecard(
 ) -> Scorecard:
     """Spend `share` of the budget on a scorecard that lowers `loss`."""
     signal, reserved = data.rows / budget.sigma(share), budget.left - share
-    blocks = [column_block(place, sketch, signal) for place, sketch in enumerate(data.sketches)]
-    card = Scorecard(
-        tuple(sketch.bins for sketch in data.sketches),
-        math.log(data.positive_share / (1 - data.positive_share)),
-        tuple(Term(block.axes, np.zeros(len(block.shares)), block.shares) for block in blocks),
-    )
+    card, blocks = blank_card(data.sketches, data.positive_share, signal)
     rounds = [0.25, 0.45, 1.0] if signal > _SIGNAL_FOR_THREE_ROUNDS else [0.35, 1.0]
 
     def tick(number: int, done: float) -> None:
@@ -99,16 +94,30 @@ def learn_scorecard(
 
     scores = card.points(data.bins, data.count)
     for number, part in enumerate(rounds):  # each round takes its part of what is left
-        weighted = _weighted(blocks, _emphasis(card, len(blocks)))
+        weighted = weigh_blocks(blocks, _emphasis(card, len(blocks)))
         design = Design(weighted, 0.2, data.bins, data.count)
         spend, ticker = (budget.left - reserved) * part, functools.partial(tick, number)
         weights = descend(budget, spend, design, loss, scores, data.rows, data.variance, ticker)
-        card, scores = _add(card, weighted, design.tables(weights)), scores + design.scores(weights)
+        card = add_points(card, weighted, design.tables(weights))
+        scores = scores + design.scores(weights)
         if part < 1 and signal > _SIGNAL_FOR_PAIRS:
             # Clipped as in the descent, the errors cancel out within each single column.
             missed = np.clip(loss.slopes(scores), -CLIP / design.norms, CLIP / design.norms)
             blocks += _choose_pairs(budget, share * _CHOOSING, data, card, missed)
     return in_bands(card)
+
+
+def blank_card(
+    sketches: Sequence[Sketch], positive_share: float, signal: float
+) -> tuple[Scorecard, list[Block]]:
+    """Return a scorecard that gives everyone the base rate, and a block for each column."""
+    blocks = [column_block(place, sketch, signal) for place, sketch in enumerate(sketches)]
+    card = Scorecard(
+        tuple(sketch.bins for sketch in sketches),
+        math.log(positive_share / (1 - positive_share)),
+        tuple(Term(block.axes, np.zeros(len(block.shares)), block.shares) for block in blocks),
+    )
+    return card, blocks
 
 
 def _emphasis(card: Scorecard, blocks: int) -> list[float]:
@@ -118,7 +127,7 @@ def _emphasis(card: Scorecard, blocks: int) -> list[float]:
     return [size + 0.25 * typical for size in sizes] + [2 * typical] * (blocks - len(sizes))
 
 
-def _weighted(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
+def weigh_blocks(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
     """Scale the blocks in proportion to `weights`, so that their energies add up to 1."""
     total = sum(w * block.energy for block, w in zip(blocks, weights, strict=True))
     floor = 0.5 * max(weights, default=0.0)  # do not blow up columns that hardly vary
@@ -128,7 +137,7 @@ def _weighted(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
     ]
 
 
-def _add(card: Scorecard, blocks: Sequence[Block], tables: Sequence[Floats]) -> Scorecard:
+def add_points(card: Scorecard, blocks: Sequence[Block], tables: Sequence[Floats]) -> Scorecard:
     old = [term.points for term in card.terms] + [0.0] * (len(blocks) - len(card.terms))
     terms = tuple(
         Term(block.axes, points + change, block.shares)

@@ -31,6 +31,13 @@ class RowVectors(Protocol):
     def weighted_sum(self, weights: Floats) -> Floats: ...
 
 
+def clipped(vectors: RowVectors, weights: Floats, clip: float) -> Floats:
+    """Return the exact sum that `Budget.clipped_sum` adds noise to."""
+    norms = vectors.norms
+    limits = np.divide(clip, norms, out=np.zeros(len(norms)), where=norms > 1e-150)
+    return vectors.weighted_sum(bounded(weights, limits))
+
+
 class Budget(Spending):
     """The (ε, δ) of one release, spent in shares of Gaussian differential privacy.
 
@@ -77,9 +84,7 @@ class Budget(Spending):
         A row whose norm is 0, infinite or NaN gets no weight.
         """
         sigma = self._spend(name, self._SUMS, share, clip)
-        norms = vectors.norms
-        limits = np.divide(clip, norms, out=np.zeros(len(norms)), where=norms > 1e-150)
-        return self._blur_values(vectors.weighted_sum(bounded(weights, limits)), sigma, clip)
+        return self._blur_values(clipped(vectors, weights, clip), sigma, clip)
 
     def worst_pairs(
         self,

@@ -12,7 +12,7 @@ order of magnitude gets noise, whether it holds rows or not.
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ import polars as pl
 
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy import grid
-from evenveil.privacy.spending import Spending
+from evenveil.privacy.spending import Noisy, Spending
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import DATE, NUMBER, Cells, Keys
 from evenveil.tables.schema import Column
@@ -33,6 +33,11 @@ _MOST_CATEGORIES = 200
 _ZOOMS = 3
 _KINDS = ("whole", "number", "date")
 _SPAN = len(grid.MAGNITUDES) - 1
+FIRST_WORD = len(_KINDS) * _SPAN
+"""In a first look, lower codes stand for a kind and an order of magnitude."""
+
+Counter = Callable[[float, dict[int, Bins]], Noisy]
+"""Spends a share on a histogram for each of these bins, which are keyed by their column's place."""
 
 
 @dataclass(frozen=True)
@@ -96,31 +101,43 @@ def discover_columns(
         share = min(max(needed, 0.01), fair) * effort
         floor = 1 + int(rows / 2000)
         seen = {p: _numbered(budget, cells[p], declared[p], floor) for p in unknown}
-        looks = [_first_look(column) for column in seen.values()]
+        looks = [first_look(column) for column in seen.values()]
         if budget.can_name:
             named = budget.frequent(STEP, share, naming, looks, floor).found
         else:
             named = _clear_codes(budget, share, looks, rows)
         for place, found in zip(unknown, named, strict=True):
-            sketch = _from_first_look(declared[place], seen[place], found)
+            sketch = from_first_look(declared[place], seen[place].words, found)
             if sketch and budget.order == 1 and not declared[place].categories:
                 # Laplace noise grows with the columns counted, so count none twice.
                 sigma = budget.deviation(share, len(unknown))
                 sketch = _as_named(sketch, cells[place], found, rows, sigma)
             sketches[place] = sketch
 
+    def count(share: float, bins: dict[int, Bins]) -> Noisy:
+        return budget.histograms(
+            STEP, share, [(b.place(cells[p]), len(b)) for p, b in bins.items()]
+        )
+
+    return refine(budget, sketches, rows, effort, count)
+
+
+def refine(
+    budget: Spending, sketches: Sequence[Sketch | None], rows: float, effort: float, count: Counter
+) -> list[Sketch | None]:
+    """Count the rows in each sketch's bins, and look closer where they crowd together."""
     usable = {place: sketch for place, sketch in enumerate(sketches) if sketch is not None}
     pending = {place: sketch for place, sketch in usable.items() if sketch.noise == math.inf}
     for look in range(1 + _ZOOMS):
         if not pending:
             break
         share = (0.01 if look else _COUNTING[budget.order]) * effort
-        counted = _count(budget, cells, pending, rows, share)
+        counted = _count(budget, count, pending, rows, share)
         usable = usable | counted
         pending = {place: sketch for place, sketch in counted.items() if _crowded(sketch)}
         if 32 * budget.deviation(0.01 * effort, len(pending)) > rows:
             break  # a closer look would show only noise
-    return [usable.get(place) for place in range(len(cells))]
+    return [usable.get(place) for place in range(len(sketches))]
 
 
 def _numbered(budget: Spending, cells: Cells, column: Column, floor: int) -> Cells:
@@ -174,9 +191,9 @@ def from_schema(column: Column, rows: float) -> Sketch | None:
     return Sketch(column.name, column.type, bounds, column.categories, guess, declared=True)
 
 
-def _first_look(cells: Cells) -> Ints:
+def first_look(cells: Cells) -> Ints:
     """Code each number or date by its kind and order of magnitude, and each word by itself."""
-    codes = np.where(cells.codes >= 0, cells.codes + len(_KINDS) * _SPAN, -1)
+    codes = np.where(cells.codes >= 0, cells.codes + FIRST_WORD, -1)
     measured = (cells.codes == NUMBER) | (cells.codes == DATE)
     values = cells.values[measured]
     kinds = np.where(cells.codes[measured] == DATE, 2, values != np.floor(values))
@@ -184,15 +201,14 @@ def _first_look(cells: Cells) -> Ints:
     return codes
 
 
-def _from_first_look(column: Column, cells: Cells, found: dict[int, float]) -> Sketch | None:
-    first_word = len(_KINDS) * _SPAN
+def from_first_look(column: Column, names: pl.Series, found: dict[int, float]) -> Sketch | None:
     by_kind = np.zeros((len(_KINDS), _SPAN))
     words = []
     for code, count in found.items():
-        if code < first_word:
+        if code < FIRST_WORD:
             by_kind[divmod(code, _SPAN)] = count
         else:
-            words.append((-count, cells.words[code - first_word]))
+            words.append((-count, names[code - FIRST_WORD]))
     categories = column.categories or tuple(sorted(w for _, w in sorted(words)[:_MOST_CATEGORIES]))
     rest = np.zeros(len(categories) + 2)
 
@@ -226,21 +242,19 @@ def _as_named(
     """Give a column of categories the counts that named them. The other rows count as "other"."""
     if sketch.type != "category":
         return sketch
-    first_word = len(_KINDS) * _SPAN
-    named = {cells.words[code - first_word]: n for code, n in found.items() if code >= first_word}
+    named = {cells.words[code - FIRST_WORD]: n for code, n in found.items() if code >= FIRST_WORD}
     counts = [named[word] for word in sketch.categories]
     counts += [rows - sum(counts), 0.0]
     return replace(sketch, rows=grid.plausible(np.array(counts), rows), noise=noise)
 
 
 def _count(
-    budget: Spending, cells: Sequence[Cells], sketches: dict[int, Sketch], rows: float, share: float
+    budget: Spending, count: Counter, sketches: dict[int, Sketch], rows: float, share: float
 ) -> dict[int, Sketch]:
     """Split the intervals, count the rows in each bin, and shed those that turn out empty."""
     sigma = budget.deviation(share, len(sketches))
     sketches = {place: sketch.finer(24, 4 * sigma) for place, sketch in sketches.items()}
-    codes = [(sketch.bins.place(cells[p]), len(sketch.rows)) for p, sketch in sketches.items()]
-    noisy = budget.histograms(STEP, share, codes)
+    noisy = count(share, {place: sketch.bins for place, sketch in sketches.items()})
     doubt, counted = sigma * (1.0 if budget.order == 2 else 1.4), {}  # Laplace tails are longer
     for (place, sketch), counts in zip(sketches.items(), noisy.arrays, strict=True):
         sketch = replace(sketch, rows=grid.plausible(counts, rows), noise=sigma)

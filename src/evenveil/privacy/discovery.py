@@ -79,12 +79,16 @@ def sketch_columns(
 ) -> list[Sketch | None]:
     """Run `discover_columns`, and tell `note` of those that it had to leave out."""
     found = discover_columns(budget, cells, columns, rows, effort, naming)
+    note_unused(columns, found, note)
+    return found
+
+
+def note_unused(columns: Sequence[Column], found: Sequence[Sketch | None], note: Note) -> None:
     if unused := [c.name for c, sketch in zip(columns, found, strict=True) if sketch is None]:
         note(
             f"Left out, because no value or range is shared by enough rows to be named: "
             f"{listing(unused, 20)}. A public schema can describe such columns."
         )
-    return found
 
 
 def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:

@@ -81,10 +81,19 @@ def discover_outline(
     What the schema lists costs nothing. If there are too many intersections, the smallest
     discovered groups are pooled as unknown. `naming` is the part of the δ for names to spend.
     """
+    unknown = [name for name in [*labels, *sensitive] if not schema.column(name).categories]
+    seen = frequent_values(budget, [table[name] for name in unknown], rows, most_share, naming)
+    return outline_of(labels, sensitive, schema, dict(zip(unknown, seen, strict=True)))
+
+
+def outline_of(
+    labels: Sequence[str],
+    sensitive: Sequence[str],
+    schema: Schema,
+    found: dict[str, dict[str, float]],
+) -> tuple[list[list[str]], list[Attribute]]:
+    """Join what the schema lists to the values `found` in the other columns, with their counts."""
     listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}
-    unknown = [name for name, categories in listed.items() if not categories]
-    seen = _frequent_values(budget, [table[name] for name in unknown], rows, most_share, naming)
-    found = dict(zip(unknown, seen, strict=True))
     pools = [found[name] for name in sensitive if name in found]
     while any(pools) and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_SLOTS:
         widest = max(pools, key=len)
@@ -104,7 +113,7 @@ def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
         )
 
 
-def _frequent_values(
+def frequent_values(
     budget: Spending, columns: Sequence[pl.Series], rows: float, most_share: float, naming: float
 ) -> list[dict[str, float]]:
     """Name the values that many rows hold, each with its noisy count, commonest first.

@@ -12,6 +12,7 @@ from evenveil._base.errors import InputError, near_match, refuse
 from evenveil._base.types import Json, Progress
 from evenveil.metrics.gaps import check_max_gap, notion_named
 from evenveil.mitigation.guarantees import guarantee_of, stated_as
+from evenveil.mitigation.roles import Columns
 from evenveil.mitigation.training import Roles, layout_of
 from evenveil.mitigation.wrapped import fit_model, reads_groups, steps_of
 from evenveil.models.estimator import reading_as
@@ -25,7 +26,7 @@ from evenveil.tasks.catalogue.method import Method
 from evenveil.tasks.hosted import Hosted, warnings_to
 from evenveil.tasks.opening import Usage
 from evenveil.tasks.overview import overview
-from evenveil.tasks.train import Columns, audit_held_out, open_training, read_held_out
+from evenveil.tasks.train import audit_held_out, open_training, read_held_out
 
 _FLAGGED = {"epsilon", "delta", "ledger", "schema", "rows_per_person", "noise", "pos_label"}
 _FLAGGED |= {"fairness", "max_gap", "estimator"}

@@ -1,13 +1,11 @@
 """Train on a file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress
 from evenveil.mitigation.model import FairModel, Goal
+from evenveil.mitigation.roles import Columns, roles_in
 from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.training import Roles, check_roles, train_model
 from evenveil.privacy.budget import Budget
@@ -16,22 +14,12 @@ from evenveil.store.interface import Inputs, label_type_of
 from evenveil.tables.batches import Files, Paths, table_paths
 from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Header, Table
+from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question, audit_table
 from evenveil.tasks.spread import train_on_cluster
 
 if TYPE_CHECKING:
     from evenveil.tasks.hosted import Hosted
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns as the user named them."""
-
-    target: str
-    positive: str
-    sensitive: Sequence[str]
-    drop: Sequence[str] = ()
 
 
 def train_file(
@@ -67,14 +55,13 @@ def open_training(
     path: Paths, columns: Columns, person: str | None, schema: Schema, in_parts: bool = False
 ) -> tuple[TableFile | Files, Roles]:
     """Read the header, and no row."""
-    special = [columns.target, *columns.sensitive, *([] if person is None else [person])]
-    paths, needed = table_paths(path), [*special, *columns.drop]
+    paths, needed = table_paths(path), [*columns.special(person), *columns.drop]
     source: TableFile | Files
     if in_parts or len(paths) > 1:
         source = Files.open(paths, needed, schema, strict=False, more=lambda header: header.names)
     else:
         source = open_table(paths[0], needed, schema)
-    return source, _roles(source.header, columns, special, schema)
+    return source, roles_in(source.header, columns, person, schema)
 
 
 def read_held_out(path: PathLike | None, roles: Roles, schema: Schema) -> Table | None:
@@ -86,21 +73,3 @@ def audit_held_out(model: "FairModel | Hosted", table: Table) -> Json:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
     question = Question(tuple(model.sensitive), model.target, model=model)
     return audit_table(table, question, Schema(), None)
-
-
-def _roles(header: Header, columns: Columns, special: Sequence[str], schema: Schema) -> Roles:
-    for name in special:
-        if header.repeats(name):
-            raise InputError(f"{header.origin} has two columns called {name!r}. Rename one.")
-    if len(set(map(header.find, special))) < len(special):
-        raise InputError("--target, --person and each --sensitive must name different columns.")
-    for name in schema.names:
-        if schema.column(name).type == "ignore":
-            header.find(name)  # a misspelt name would let the real column in as a feature
-    left = header.without([*special, *columns.drop])
-    return Roles(
-        tuple(name for name in left if schema.column(name).type != "ignore"),
-        header.find(columns.target),
-        columns.positive,
-        tuple(map(header.find, columns.sensitive)),
-    )

@@ -12,6 +12,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Mask, Progress
 from evenveil.metrics.gaps import NOTIONS
+from evenveil.mitigation.roles import Columns
 from evenveil.mitigation.training import Roles
 from evenveil.tables.cells import identities
 from evenveil.tables.groups import exact_values
@@ -23,7 +24,7 @@ from evenveil.tasks.compare.grid import Grid
 from evenveil.tasks.compare.summary import TEST_SHARE, conclude
 from evenveil.tasks.overview import overview
 from evenveil.tasks.recipe import Recipe
-from evenveil.tasks.train import Columns, audit_held_out, open_training
+from evenveil.tasks.train import audit_held_out, open_training
 
 _FEWEST_ROWS = 20
 _SHORTFALL = re.compile("was not met|did not converge|infeasible")
