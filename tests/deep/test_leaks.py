@@ -10,6 +10,7 @@ from torch import nn
 
 import evenveil as ev
 from evenveil.deep import PrivateNetworkClassifier, PrivateTrainer
+from evenveil.deep.private.inspection import reseed_fully
 from evenveil.mitigation import Reweighing
 
 X = np.random.default_rng(0).normal(size=(300, 2))
@@ -96,3 +97,85 @@ def test_a_network_taken_out_of_its_wrapper_claims_no_less():
     assert search.best_estimator_.guarantee_ == search.guarantee_
     exact = Reweighing(classifier()).fit(X, Y, sensitive_features=X[:, 1] > 0)
     assert not exact.estimator_.guarantee_
+
+
+def clipped_total(started, rows):
+    with started._engine.attached():
+        for part in started._summing.parts(np.array(rows)):
+            part.add(np.minimum(1, 1 / part.norms))
+    return started._summing.total()
+
+
+def on_kept_places(module, x):
+    kept, losses = x >= 0, torch.zeros_like(x)  # made-up examples keep them all
+    losses[kept] = (module[0](x[kept][:, None])[:, 0] - 9) ** 2
+    return losses.sum(1)
+
+
+def with_faint_positions(module, x):
+    places = module[1](torch.arange(6))[:, 0]  # six, which three made-up examples divide
+    return module[0](x[:, :1])[:, 0] + 1e-5 * (x**6 * places).sum(1)
+
+
+@pytest.mark.parametrize("loss", [on_kept_places, with_faint_positions])
+def test_one_row_moves_the_sum_by_the_clip_where_a_first_axis_is_not_the_examples(loss):
+    torch.manual_seed(0)
+    module, rows = nn.ModuleList([nn.Linear(1, 1), nn.Embedding(6, 1)]), range(48)
+    started = PrivateTrainer(module, loss, epsilon=1.0, size=48).start(30 * torch.randn(48, 6))
+    whole = clipped_total(started, rows)
+    for gone in range(4):
+        fewer = clipped_total(started, [row for row in rows if row != gone])
+        assert 0.9 < np.linalg.norm(whole - fewer) < 1.001
+
+
+def test_a_layer_that_reorders_the_examples_once_woken_loses_the_fast_way():
+    flip = Calling(lambda layer, x: x.flip(0) if layer.training else x).eval()
+    started = trainer(module=nn.Sequential(flip, nn.Linear(2, 2), flip, nn.Linear(2, 1))).start(X)
+    assert started._summing.engine.name == "layers"
+    flip.train()
+    assert started.train()._summing.engine.name != "layers"
+
+
+def test_a_layer_that_counts_its_examples_is_refused():
+    counting = Calling(lambda layer, x: setattr(layer, "seen", getattr(layer, "seen", 0) + len(x)))
+    with pytest.raises(ev.InputError, match=r"writes to '0\.seen"):
+        trainer(counting).start(X)
+
+
+def test_a_first_example_that_fails_to_load_does_not_stop_training():
+    class Scans(torch.utils.data.Dataset):
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, row):
+            return torch.full((2,), 1 / row)
+
+    assert trainer().fit(Scans()).steps_done == 1
+
+
+@pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")
+def test_a_row_that_a_network_cannot_score_stops_no_private_step():
+    module = nn.Sequential(nn.Embedding(2, 2), nn.Flatten(), nn.Linear(4, 2))
+    network, ids = classifier().set_params(module=module), (X > 0) * 1
+    ids[7, 0] = 99
+    wrapper = ev.FairThresholds(network, epsilon=1.0, pos_label=1)
+    assert wrapper.fit(ids, Y, sensitive_features=ids[:, 1]).guarantee_.epsilon == 2
+    assert ev.PrivateSearch(network, {}).fit(ids, Y).guarantee_.epsilon == 1
+    with pytest.raises(ev.InputError, match="cannot take X"):
+        network.fit(ids, Y).predict(ids)
+
+
+@pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")
+def test_a_wrapped_network_is_fitted_even_if_no_row_is_kept():
+    wrapper = Reweighing(classifier(), epsilon=1.0, pos_label=1)
+    assert wrapper.fit(X[:2], [None, None], sensitive_features=[0, 1]).guarantee_.epsilon == 2
+
+
+def test_dropout_depends_on_every_bit_of_its_secret_seed():
+    drawn = []
+    for seed in (5, 5, 5 + 2**40):
+        with torch.random.fork_rng([]):
+            reseed_fully(torch.device("cpu"), seed)
+            drawn.append(torch.rand(2_000))
+    assert torch.equal(drawn[0], drawn[1])
+    assert (drawn[0] - drawn[2]).abs().mean() == pytest.approx(1 / 3, abs=0.02)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import SGDClassifier
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, OneHotEncoder
 
 import evenveil as ev
 from evenveil import mitigation
@@ -78,3 +78,17 @@ def test_a_protected_column_is_assumed_to_stay_out_of_the_others(sample):
     steps = make_pipeline(Normalizer(), model)
     fit_model(steps, rows.X, rows.y, sensitive_features=rows.groups)
     assert any("protected column" in said for said in ev.guarantee_of(steps).assumptions)
+
+
+def test_a_nested_encoder_lets_no_row_choose_between_sparse_and_dense():
+    encoder = make_pipeline(OneHotEncoder(categories=[[0, 1]], handle_unknown="ignore"))
+    steps = make_pipeline(make_column_transformer((encoder, [0])), PrivateNaiveBayes(1.0))
+    steps.fit(np.eye(2)[[0, 1] * 50], [0, 1] * 50)
+    assert ev.guarantee_of(steps).fix == "Set sparse_threshold=0."
+
+
+def test_a_wrapped_search_charges_the_wrappers_ledger_once(sample, tmp_path):
+    ledger = ev.Ledger(tmp_path / "ledger", epsilon=5)
+    search = ev.PrivateSearch(PrivateNaiveBayes(1.0), {}, epsilon=2.0)
+    model = sample(200).fit(mitigation.Reweighing(search, epsilon=1.0, ledger=ledger))
+    assert model.guarantee_.epsilon == ledger.spent[0] == 3

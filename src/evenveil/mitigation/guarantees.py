@@ -241,7 +241,7 @@ def parts_of(step: Any) -> Iterator[Part]:
         yield name, _leak(step)
 
 
-_ROW_BY_ROW = "handles each row by itself, without failing on any."
+_ROW_BY_ROW = "handles each row by itself, gets at least one, and neither fails nor warns on any."
 
 
 def _column_parts(step: Any, name: str) -> Iterator[Part]:
@@ -252,7 +252,10 @@ def _column_parts(step: Any, name: str) -> Iterator[Part]:
         yield name, NoGuarantee(name, reason, "List the columns by name.")
     for _, inner, _ in getattr(step, "transformers_", listed):
         yield from parts_of(inner)
-    if settings.sparse_threshold and any(getattr(t, "sparse_output", 0) for _, t, _ in listed):
+    held = [t.get_params() for _, t, _ in listed if hasattr(t, "get_params")]
+    sparse = any(key.endswith("sparse_output") and each[key] for each in held for key in each)
+    sparse |= any(getattr(t, "sparse_output", False) for _, t, _ in listed)
+    if settings.sparse_threshold and sparse:
         reason = f"The {name} chooses between sparse and dense output from the raw rows."
         yield name, NoGuarantee(name, reason, "Set sparse_threshold=0.")
 

@@ -352,8 +352,11 @@ class Study:
     def _share_ledger(self, model: Any) -> None:
         """Have wrapped private models that name no ledger charge this one."""
         settings, terms = model.get_params(), self.plan.terms
+        # A search pays for its own estimator.
+        paid = [k.replace("refit_share", "estimator__") for k in settings if "refit_share" in k]
         for name, value in settings.items():
             private = settings.get(name.removesuffix("ledger") + "epsilon") is not None
+            private &= not name.startswith(tuple(paid))
             if terms and name.split("__")[-1] == "ledger" and value is None and private:
                 model.set_params(**{name: terms.ledger})
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from inspect import signature
 from typing import Any
 
@@ -21,6 +22,9 @@ from evenveil.models.estimator import Estimator, read_features, reading_as, size
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import as_column, holds_text, spell_label
 from evenveil.tables.notation import Notation
+
+in_secret = ContextVar("in_secret", default=False)
+"""Whether answers go on to a private step, so that no row may cause an error."""
 
 
 def indexable(X: Any, private: bool = False) -> Any:
@@ -63,8 +67,12 @@ def reads_groups(model: Any) -> bool:
 @contextmanager
 def row_by_row() -> Iterator[None]:
     """Let no row sway how another is read, and hide warnings, which hold exact counts."""
-    with reading_as(Notation()), warnings.catch_warnings(action="ignore"):
-        yield
+    token = in_secret.set(True)
+    try:
+        with reading_as(Notation()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        in_secret.reset(token)
 
 
 def takes_weights(model: Any) -> bool:
@@ -100,7 +108,7 @@ def fit_on_some(model: Any, X: Any, y: Any, **metadata: Any) -> Any:
 
     One blank row always goes first. Otherwise a fit would fail if none was picked, and so tell.
     """
-    if not reads_raw_cells(model):
+    if not all(isinstance(s, Estimator) or hasattr(s, "_cover") for _, s in steps_of(model)):
         return fit_model(model, X, y, **metadata)
 
     def padded(rows: Any) -> Any:
@@ -110,7 +118,11 @@ def fit_on_some(model: Any, X: Any, y: Any, **metadata: Any) -> Any:
     if labels.dtype == pl.String and not holds_text(y):  # labels come back in the type of `y`
         labels = pl.Series(labels.name, labels.to_list(), dtype=pl.Object)
     given = {name: padded(rows) for name, rows in metadata.items()}
-    return fit_model(model, padded(read_features(X).frame), labels, **given)
+    frame = read_features(X).frame
+    blank = frame.clear(1)
+    if not reads_raw_cells(model):  # a network takes numbers only
+        blank = blank.fill_null(0).fill_null(False)
+    return fit_model(model, pl.concat([blank, frame]), labels, **given)
 
 
 def ask(model: Any, method: str, X: Any, groups: Any = None) -> Any:

@@ -28,7 +28,8 @@ _ASSUMED = (
     "and were not tuned on these rows. No row had a say in how the others were prepared, or in "
     "the type that they are stored as or that numpy turns them into.",
     "An example's loss depends on that example alone, and the module keeps nothing of it. This "
-    "is checked on made-up examples before training.",
+    "is checked on made-up examples before training. Unless fast=False, a layer gets a batch's "
+    "examples in their order, and not sorted or regrouped by what they hold.",
     "Gradients are clipped and summed in floating point, and get floating-point noise from a "
     "secure generator, with the low bits rounded away; it is treated as an ideal Gaussian.",
     "Dropout draws from torch's generator under a secret seed, and is treated as independent.",

@@ -1,6 +1,7 @@
 """Batches of any shape: a tensor, or tuples and dicts of them."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,4 +76,7 @@ class Examples:
                 values.view(count, -1)[::2, 0] = 1
             return values.to(x)
 
-        return mapped(like, self(np.zeros(1, dtype=np.int64)))
+        for row in range(self.rows - 1):  # one that fails to load must not stop the run
+            with suppress(Exception):
+                return mapped(like, self(np.array([row])))
+        return mapped(like, self(np.array([self.rows - 1])))

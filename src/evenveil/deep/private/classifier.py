@@ -30,6 +30,7 @@ from evenveil.deep.private.inspection import (
 from evenveil.deep.private.terms import TERMS, CrossEntropy, logits_of
 from evenveil.deep.private.trainer import PrivateTrainer, codes
 from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.wrapped import in_secret
 from evenveil.models.estimator import warn
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 
@@ -138,9 +139,24 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         if not _looks_up(self.module_):
             inputs = inputs.double()
         try:
-            return np.asarray(applied(self.module_, logits_of, inputs).double().softmax(1).numpy())
+            if in_secret.get():  # only a shape that does not fit may cause an error
+                made_up = Examples(inputs, next(self.module_.parameters())).made_up(1)
+                applied(self.module_, logits_of, made_up)
+                logits = applied(self.module_, self._or_zeros, inputs, 256 if self.fast else 1)
+            else:
+                logits = applied(self.module_, logits_of, inputs)
         except (RuntimeError, IndexError) as error:
             raise InputError(f"The module cannot take X: {error}") from error
+        return np.asarray(logits.double().softmax(1).numpy())
+
+    def _or_zeros(self, network: Any, rows: Any) -> Any:
+        """Return the logits, and 0 for each row on which the module raises an error."""
+        try:
+            return logits_of(network, rows)
+        except Exception:
+            if len(rows) == 1:
+                return next(network.parameters()).new_zeros(1, len(self.classes_))
+            return torch.cat([self._or_zeros(network, half) for half in rows.chunk(2)])
 
     def predict(self, X: Any) -> Any:
         chances = self.predict_proba(X)

@@ -72,6 +72,7 @@ class OneByOne:
     """A pass for each example. Whatever autograd can do, this can."""
 
     name = "loop"
+    tried = False  # whether the trials on made-up examples are over
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -114,7 +115,11 @@ class Vectorised(OneByOne):
 
 
 class Layered(OneByOne):
-    """One backward pass, which stops at the layers' outputs and forms no weight's gradient."""
+    """One backward pass, which stops at the layers' outputs and forms no weight's gradient.
+
+    It takes a layer's first axis to hold the examples in turn. A mask or a router can break that,
+    so once it is `tried`, a batch fails unless each example takes as many places as in the trials.
+    """
 
     name = "layers"
 
@@ -130,6 +135,7 @@ class Layered(OneByOne):
                 self._layers[layer] = rule, own
         self._uses: list[tuple[Any, Any, Any]] = []
         self._count = 0
+        self._places: set[tuple[Any, float]] = set()
 
     @contextmanager
     def attached(self) -> Iterator[None]:
@@ -144,10 +150,14 @@ class Layered(OneByOne):
         if not (self._count and output.requires_grad):
             return None
         x = inputs[0].detach()
-        if len(x) == 1 < self._count:  # shared by all, as positions are
+        shared = len(x) == 1 < self._count  # by all, as positions are
+        places = layer, -1 if shared else len(x) / self._count
+        if not self.tried:
+            self._places.add(places)
+        if shared:
             x = x.expand(self._count, *x.shape[1:])
             output = output.expand(self._count, *output.shape[1:]).clone()
-        if len(x) % self._count:
+        if len(x) % self._count or (self._count > 1 and places not in self._places):
             raise RuntimeError("A layer's first axis does not hold the examples.")
         if output._base is not None:  # changing a view in place would bypass its edge
             output = output.clone()

@@ -65,6 +65,14 @@ def reseed(device: Any, seed: int) -> None:
     (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
 
 
+def reseed_fully(device: Any, seed: int) -> None:
+    """On a CPU torch keeps 32 bits of a seed, few enough to try them all. So fill its state."""
+    reseed(device, seed)
+    state, words = torch.get_rng_state(), np.random.default_rng(seed).integers(2**32, size=624)
+    state[24 : 24 + words.nbytes] = torch.from_numpy(words.view(np.uint8))
+    torch.set_rng_state(state)
+
+
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
     modes = [(layer, layer.training) for layer in module.modules()]
@@ -163,12 +171,12 @@ def _attributes(module: Any) -> dict[str, Any]:
 def _holds_numbers(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "biuf"
-    return isinstance(leaf, float | torch.Tensor) and not isinstance(leaf, nn.Parameter)
+    return isinstance(leaf, int | float | torch.Tensor) and not isinstance(leaf, nn.Parameter)
 
 
 def _flat(leaf: Any) -> Any:
-    tensor = leaf.detach().to_dense() if torch.is_tensor(leaf) else torch.tensor(np.array(leaf))
-    return tensor.cpu().double().flatten().nan_to_num()
+    tensor = leaf if torch.is_tensor(leaf) else torch.tensor(np.array(leaf, dtype=np.float64))
+    return tensor.detach().to_dense().cpu().double().flatten().nan_to_num()
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -193,6 +201,9 @@ def _fastest(plain: OneByOne, trial: Any, fast: bool) -> OneByOne:
                 (a - b).norm() <= 1e-3 * b.norm() for a, b in zip(found, truth, strict=True)
             )
             if exact and _apart(engine, trial):
+                engine.tried = True
+                with engine.attached():  # fails if a first axis only happened to fit three
+                    engine(mapped(lambda x: x[:2], trial), 2)
                 return engine
     return plain
 

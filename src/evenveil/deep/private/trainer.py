@@ -27,6 +27,7 @@ from evenveil.deep.private.inspection import (
     choose_engine,
     own_randomness,
     reseed,
+    reseed_fully,
 )
 from evenveil.deep.private.summing import Summing
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
@@ -133,13 +134,15 @@ class PrivateTrainer:
         count = left if steps is None else min(int(check_number("steps", steps, 0)), left)
         device = self._engine.parameters[0].device
         if self._run is not None and self._modes() != self._checked_modes:
-            check_module(self.module)  # train() may have woken a frozen BatchNorm
-            self._try(self._engine.objective)
+            self._try_again()
         hushed = warnings.catch_warnings(
             action="ignore" if self._run else None
         )  # they tell of rows
         with self._engine.attached(), own_randomness(device), torch.enable_grad(), hushed:
-            reseed(device, self._run.secret() if self._run else int(self._random.integers(2**53)))
+            if self._run:
+                reseed_fully(device, self._run.secret())
+            else:
+                reseed(device, int(self._random.integers(2**53)))
             for _ in range(count):
                 self._step()
         return self
@@ -254,6 +257,13 @@ class PrivateTrainer:
         self._random = np.random.default_rng(self.random_state)
         adam = self.optimizer == "adam"
         self._descent = Descent(self._engine.parameters, self._summing.totals, adam)
+
+    def _try_again(self) -> None:
+        """train() may have woken a frozen BatchNorm, or a layer that the engine gets wrong."""
+        check_module(self.module)
+        if list(OneByOne(self._engine.objective).named) != list(self._engine.named):
+            raise InputError("The weights to train have changed since start. Start again.")
+        self._engine = self._summing.engine = self._try(self._engine.objective)[0]
 
     def _settings(self) -> Json:
         said = {name: getattr(self, name) for name in _BOUND}
