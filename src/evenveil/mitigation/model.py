@@ -11,6 +11,7 @@ from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.counts import LABELS, Counts, known_slots
 from evenveil.metrics.gaps import NOTIONS, check_max_gap
+from evenveil.metrics.sites import SiteCounts
 from evenveil.mitigation import lottery
 from evenveil.models.descent import logistic
 from evenveil.models.scorecard import Scorecard
@@ -60,7 +61,8 @@ class FairModel:
     """A scorecard, and a rule `approval[slot, bin]` over the score bins between `edges`.
 
     `labels` are the negative and the positive one. `layout` says how the training file was
-    written. `counts` is the noisy table from which the rule was solved.
+    written. `counts` is the noisy table from which the rule was solved. `sites` are
+    those of a federation, where each has counted its own decisions.
     """
 
     features: tuple[str, ...]
@@ -75,6 +77,7 @@ class FairModel:
     counts: Counts
     guarantee: Guarantee | NoGuarantee
     notes: tuple[str, ...]
+    sites: SiteCounts | None = None
 
     def __post_init__(self) -> None:
         slots, bins = math.prod(self.counts.shape), len(self.edges) + 1
@@ -87,6 +90,7 @@ class FairModel:
             and self.approval.shape == (slots, bins)
             and bool(np.all((self.approval >= 0) & (self.approval <= 1)))
             and self.counts.values.shape == (slots, len(LABELS), bins)
+            and (self.sites is None or self.sites.values.shape[1] == slots)
             and 0 <= self.lottery < 2**64
         )
         if not sound:

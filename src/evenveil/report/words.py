@@ -73,6 +73,15 @@ def gap_text(gap: Json) -> str:
     return f"{points(gap['value'])} points ({points(gap['low'])} to {points(gap['high'])})"
 
 
+def site_cells(site: Json, result: Json) -> list[str]:
+    """A site's name, size and accuracy, and the widest of the gaps that it is judged by."""
+    gaps = [view["gaps"][name] for view in site["attributes"] for name in site["judged"]]
+    seen = [gap for gap in gaps if gap["value"] is not None]
+    gap = gap_text(max(seen, key=lambda gap: gap["value"])) if seen else "too few in a group"
+    accuracy = rate_text(site["overall"]["accuracy"])
+    return [site["name"], count_text(site["rows"], result), accuracy, gap]
+
+
 def title(names: list[str]) -> str:
     return " & ".join(names)
 
@@ -135,7 +144,11 @@ def privacy_line(result: Json) -> str:
 
 
 def privacy_meaning(promise: Json) -> str:
-    who = "one person's rows were" if promise["unit"] == "person" else "one person's row was"
+    who = {
+        "person": "one person's rows were",
+        "person at a site": "one person's rows at one site were",
+        "site": "one site's rows were",
+    }.get(promise["unit"], "one person's row was")
     best = attacker_accuracy(promise["epsilon"], promise["delta"])
     guess = (
         f"Suppose someone knows every other row and must guess, from even odds, whether {who} used."

@@ -29,6 +29,7 @@ def describe(model: FairModel) -> Json:
         "fairness": goal.fairness,
         "group_blind": not goal.reads_groups,
         **summarise(counts, model.approval, max_gap, judged),
+        **({"sites": model.sites.summaries(counts, max_gap, judged)} if model.sites else {}),
         "randomised_share": randomised_share(counts, model.approval),
         "frontier": {
             "notion": notion,

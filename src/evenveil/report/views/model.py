@@ -6,8 +6,10 @@ from rich.console import RenderableType
 
 from evenveil._base.types import Json
 from evenveil.report import words
-from evenveil.report.terminal import grid, plain
+from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.views.audit import fairness, notes
+
+_MOST_SITES = 30
 
 
 def summary(result: Json) -> Iterator[RenderableType]:
@@ -15,6 +17,7 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield plain(words.kind_line(result))
     yield plain("Estimated from noisy counts of the training rows:")
     yield from fairness(result)
+    yield from _sites(result)
     yield from _pooling(result)
     yield from notes(result)
     yield from held_out(result)
@@ -50,6 +53,15 @@ def held_out(result: Json) -> Iterator[RenderableType]:
         yield plain("\nOn the test rows (exact figures, not private)", "bold underline")
         yield from fairness(result["test"])
         yield from notes(result["test"])
+
+
+def _sites(result: Json) -> Iterator[RenderableType]:
+    if sites := result.get("sites"):
+        yield plain("\nAt each site, from its own noisy counts", "bold")
+        rows = ([*words.site_cells(s, result), verdict(s["verdict"])] for s in sites[:_MOST_SITES])
+        yield grid(["Site", "Rows", "Accuracy", "Largest judged gap", "Verdict"], rows)
+        if len(sites) > _MOST_SITES:
+            yield plain(f"The report and --json have all {len(sites):,} sites.")
 
 
 def _pooling(result: Json) -> Iterator[RenderableType]:

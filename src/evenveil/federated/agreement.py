@@ -1,0 +1,199 @@
+"""All that the sites settle before a run. Each holds its own copy, and obeys nothing else."""
+
+import functools
+import hashlib
+import json
+import tomllib
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+
+import tomli_w
+
+from evenveil._base.atomic import PathLike, write_atomically
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError, near_match
+from evenveil._base.types import Json
+from evenveil.federated.messages import Clause
+from evenveil.federated.roster import Roster, usual_dropouts
+from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.model import Goal
+from evenveil.mitigation.roles import Columns
+from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.shared import SiteTerms
+from evenveil.privacy.terms import MAX_ROWS_PER_PERSON
+from evenveil.store.records import Reader, flatten
+from evenveil.tables.schema import MAX_BYTES, Schema
+
+FORMAT = 1
+PROTOCOL = 1
+SCORECARD, FEDAVG, FAIRFED, STUDENT, TEAM = METHODS = (
+    "federated-scorecard",
+    "fedavg",
+    "fairfed",
+    "fair-student",
+    "team-game",
+)
+SETTINGS = ("local_steps", "beta", "clip")
+"""What `--set` can change."""
+
+_NEARLY_EXACT = 1e7
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """With no `epsilon`, nothing is private. With `rows_per_site`, the unit is the site.
+
+    `fairness` is a notion or "none", or else empty for the method's own default.
+    """
+
+    sites: tuple[Member, ...]
+    target: str
+    positive: str
+    sensitive: tuple[str, ...]
+    epsilon: float | None = None
+    delta: float = DEFAULT_DELTA
+    drop: tuple[str, ...] = ()
+    fairness: str = ""
+    max_gap: float | None = None
+    group_blind: bool = False
+    person: str | None = None
+    rows_per_person: int = 1
+    rows_per_site: int | None = None
+    colluders: int = 1
+    dropouts: int | None = None
+    by_site: bool = True
+    method: str = SCORECARD
+    rounds: int | None = None
+    local_steps: int = 4
+    beta: float = 1.0
+    clip: float = 4.0
+    schema: Schema = field(default_factory=lambda: Schema(public=True))
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_number("rounds", self.learning_rounds, 1, 1_000)
+        check_number("local_steps", self.local_steps, 1, 1_000)
+        check_number("beta", self.beta, 0.0, 1e3)
+        check_number("clip", self.clip, 1e-3, 1e3)
+        check_number("colluders", self.colluders, 0)
+        if self.epsilon is None and (self.person, self.rows_per_site) != (None, None):
+            raise InputError("Without an epsilon no person or site is protected. Give an epsilon.")
+        if self.rows_per_site is not None:
+            check_number("rows_per_site", self.rows_per_site, 1, MAX_ROWS_PER_PERSON)
+            if (self.person, self.rows_per_person) != (None, 1):
+                raise InputError("Protect either each person or each site, not both.")
+            if self.method not in (SCORECARD, FEDAVG):
+                raise InputError(
+                    f"{self.method} has each site study its own rows, so it cannot hide a whole "
+                    f"site. Use {SCORECARD} or {FEDAVG}."
+                )
+        if self.goal.fairness is None and not self.has_rule:
+            raise InputError(f"{self.method} needs a fairness notion. For none, use {FEDAVG}.")
+        if self.method == FEDAVG and self.group_blind and self.goal.fairness:
+            raise InputError(f"{FEDAVG} cannot be fair and group-blind. Use {FAIRFED}.")
+        if not self.delta:
+            raise InputError("A federation adds Gaussian noise, so delta must be positive.")
+        self.terms().pay("", self.schema)  # with no ledger, this only checks
+        _ = self.roster
+
+    @functools.cached_property
+    def roster(self) -> Roster:
+        usual = usual_dropouts(len(self.sites), self.colluders)
+        names, keys = tuple(s.name for s in self.sites), tuple(s.key for s in self.sites)
+        return Roster(
+            names, keys, self.colluders, usual if self.dropouts is None else self.dropouts
+        )
+
+    @functools.cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        said = {"the version of evenveil": PROTOCOL} | flatten(self, [])
+        texts = {name: json.dumps(_plain(value)).encode() for name, value in said.items()}
+        return tuple(Clause(n, hashlib.sha256(text).hexdigest()[:32]) for n, text in texts.items())
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether thresholds follow the learning. The other methods decide at even odds."""
+        return self.method in (SCORECARD, FEDAVG)
+
+    @property
+    def goal(self) -> Goal:
+        usual = "none" if self.method == FEDAVG else "demographic_parity"
+        blind = self.group_blind or not self.has_rule
+        return Goal(notion_named(self.fairness or usual), self.max_gap, blind)
+
+    @property
+    def learning_rounds(self) -> int:
+        usual = 30 if self.method == TEAM or (self.method == SCORECARD and self.group_blind) else 12
+        return usual if self.rounds is None else self.rounds
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.target, self.positive, self.sensitive, self.drop)
+
+    def terms(
+        self,
+        ledger: Ledger | PathLike | None = None,
+        noise: InsecureSeed | None = None,
+        overall: bool = False,
+    ) -> SiteTerms:
+        """Return the terms of one site, or the `overall` ones of all sites' rows together."""
+        if self.epsilon is None and ledger is not None:
+            raise InputError("Without an epsilon there is nothing to charge to a ledger.")
+        epsilon = _NEARLY_EXACT if self.epsilon is None else self.epsilon
+        terms = SiteTerms(epsilon, self.delta, self.person, self.rows_per_person, ledger, noise)
+        if self.rows_per_site is not None:
+            return replace(terms, person="site", rows_per_person=self.rows_per_site, name="site")
+        if self.person is None:
+            return terms
+        return replace(terms, name="person at a site" if overall else "person")
+
+    def save(self, path: PathLike) -> None:
+        said = flatten(self, []) | {"schema": self.schema.to_dict()}
+        said |= {"epsilon": "none"} if self.epsilon is None else {}
+        content = {"format": FORMAT} | {k: v for k, v in said.items() if v is not None}
+        write_atomically(path, tomli_w.dumps(content).encode())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Agreement":
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        try:
+            if len(content) > MAX_BYTES:
+                raise InputError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB.")
+            return cls._of(tomllib.loads(content.decode("utf-8-sig")))
+        except (ValueError, OverflowError, RecursionError) as error:
+            raise InputError(f"Cannot use the agreement {path}: {error}") from None
+
+    @classmethod
+    def _of(cls, said: Json) -> "Agreement":
+        if said.pop("format", None) != FORMAT:
+            raise InputError(f"it must say format = {FORMAT}, or needs a newer evenveil.")
+        known = [each.name for each in fields(cls)]
+        for name in said.keys() - known:
+            raise InputError(f"the key {name!r} is not known.{near_match(name, known)}")
+        for name in ("sites", "target", "positive", "sensitive", "epsilon"):
+            if name not in said:  # so that losing a line cannot turn privacy off
+                raise InputError(f"the key {name!r} is missing.")
+        schema = Schema.from_dict(said.pop("schema", {"public": True}))
+        if said["epsilon"] == "none":
+            said["epsilon"] = None
+        values = {}
+        for each in (each for each in fields(cls) if each.name in said):
+            try:
+                values[each.name] = Reader([]).rebuild(each.type, said[each.name])
+            except ValueError:
+                raise InputError(f"{each.name} is not the right kind of value.") from None
+        return cls(**values, schema=schema)
+
+
+def _plain(value: object) -> object:
+    """Write 1 and 1.0 alike."""
+    return float(value) if type(value) is int else value

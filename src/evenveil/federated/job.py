@@ -1,0 +1,206 @@
+"""The server's plan: from the sites' sums to an ordinary model.
+
+It takes the steps of `evenveil.mitigation.training`, but holds no row. All of it is post-processing
+of what the sites let out, so their own budgets carry the guarantee.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evenveil._base.errors import InputError, listing
+from evenveil._base.types import Floats, Progress, silent
+from evenveil.federated import queries as q
+from evenveil.federated.agreement import SCORECARD, Agreement
+from evenveil.federated.holding import search_of
+from evenveil.federated.learners import LEARNERS, Course
+from evenveil.federated.promise import NOT_PRIVATE, trust
+from evenveil.federated.server import Server
+from evenveil.metrics.counts import POSITIVE
+from evenveil.metrics.sites import SiteCounts, labelled
+from evenveil.mitigation import training
+from evenveil.mitigation.blind import PricedLoss
+from evenveil.mitigation.model import FairModel
+from evenveil.mitigation.saved import Saved
+from evenveil.models import calibration
+from evenveil.models.bands import in_bands
+from evenveil.models.learner import add_points, blank_card, intervals_affordable, weigh_blocks
+from evenveil.models.scorecard import Scorecard
+from evenveil.privacy import columns
+from evenveil.privacy.discovery import note_unused
+from evenveil.privacy.findings import Findings, merged_notation
+from evenveil.privacy.outline import OUTLINE, outline_of
+from evenveil.privacy.shared import PooledBudget
+from evenveil.privacy.spending import Noisy
+from evenveil.store.interface import Inputs, label_type_of
+from evenveil.tables.bins import Bins
+from evenveil.tables.groups import Attribute
+
+_BY_SITE = 0.06  # also what is left to repeat the last sum with
+_NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+class Job:
+    """One run over the `features` that the roll call found. No site has started yet."""
+
+    def __init__(
+        self,
+        server: Server,
+        agreement: Agreement,
+        features: tuple[str, ...],
+        progress: Progress = silent,
+    ) -> None:
+        self._server, self._agreement, self._features = server, agreement, features
+        self._progress, self._note = progress, server.notes.append
+        self._search = search_of(agreement, features)
+        if agreement.rows_per_site is not None and self._search.cost[1]:
+            unknown = [*self._search.open_outline, *(c.name for c in self._search.open_features)]
+            raise InputError(
+                "To hide a whole site, none can name its own values. A public schema must give "
+                f"the range or the categories of {listing(unknown)}."
+            )
+
+    def run(self, budget: PooledBudget) -> Saved:
+        agreed, goal = self._agreement, self._agreement.goal
+        self._budget = self._server.budget = budget
+        self._progress("Look at the columns", 0.0)
+        self._server.start(self._features)
+        findings = self._discover()
+        names, attributes = self._outline(findings)
+        self._server.settle(q.Setting(attributes))
+        cells = 2 * math.prod(attribute.slots for attribute in attributes)
+        noisy = self._count(OUTLINE, 0.01, q.CountGroups(), [cells])
+        sizes = training.group_sizes(noisy, attributes, self._note)
+        rule_share, bins = training.plan_rule(budget, goal, attributes, sizes)
+        if not agreed.has_rule:
+            rule_share, bins = 0.03, 6
+        rows = max(float(sizes.sum()), noisy.sigma, 1.0)
+        positive_share = float(np.clip(sizes[:, POSITIVE].sum() / rows, 0.01, 0.99))
+
+        reserved = rule_share + training.CALIBRATION_SHARE + _BY_SITE
+        sketches = self._sketch(findings, rows)
+        card, keep_zero = self._learn(attributes, sketches, rows, positive_share, reserved)
+        self._progress("Solve the decision rule", 0.0)
+        card, edges = self._calibrate(card, keep_zero, bins)
+        scores = q.CountScores(_points(card), edges, True)
+        share = max(budget.left - _BY_SITE, budget.left / 2)
+        noisy = self._count(training.RULE, share, scores, [cells * (len(edges) + 1)])
+        counts = labelled(attributes, noisy.arrays[0], noisy.sigma)
+        aim = goal if agreed.has_rule else replace(goal, fairness=None)
+        approval = training.solve_rule(counts, edges, aim)
+        sites = self._by_site(q.CountDecisions(scores, approval))
+        if not agreed.has_rule:
+            self._note(f"{agreed.method} narrows the gap, but does not close it. Read the verdict.")
+
+        protected = (*self._features, agreed.target, *agreed.sensitive)
+        stated = budget.stated(protected, *trust(agreed.roster, self._server.opener))
+        model = FairModel(
+            features=self._features,
+            target=agreed.target,
+            labels=names,
+            layout=training.layout_of(
+                agreed.schema, agreed.schema.notation.otherwise(merged_notation(findings))
+            ),
+            goal=goal,
+            scorecard=card,
+            edges=edges,
+            approval=approval,
+            lottery=0,
+            counts=counts,
+            guarantee=NOT_PRIVATE if agreed.epsilon is None else stated,
+            notes=tuple(dict.fromkeys(self._server.notes)),
+            sites=sites,
+        )
+        terms = agreed.terms()
+        inputs = Inputs(self._features, True, self._features, agreed.sensitive, agreed.target)
+        settings = (terms.epsilon, terms.delta, agreed.rows_per_person)
+        return Saved(model, *settings, inputs, label_type_of(names))
+
+    def _count(self, name: str, share: float, query: object, sizes: Sequence[int]) -> Noisy:
+        summed = self._server.total(name, self._budget.SHARED_COUNTS, share, query, sum(sizes))
+        arrays = np.split(summed.values, np.cumsum(sizes)[:-1])
+        return Noisy(arrays, self._budget.deviation(summed.share, len(sizes)))
+
+    def _discover(self) -> list[Findings]:
+        share, naming = self._search.cost
+        if not share or self._agreement.rows_per_site is not None:
+            return []
+        asking = ("Name each site's common values", self._budget.LOCAL_COUNTS, share, q.Discover())
+        found = self._server.each(*asking, Findings, self._search.fits, naming)
+        for place, findings in found.items():
+            for doubt in findings.doubts[:2]:
+                self._note(f"At the site {self._server.roster.names[place]!r}: {doubt[:300]}")
+        return list(found.values())
+
+    def _outline(
+        self, findings: Sequence[Findings]
+    ) -> tuple[tuple[str, str], tuple[Attribute, ...]]:
+        agreed, found = self._agreement, self._search.merged_outline(findings)
+        (values,), attributes = outline_of([agreed.target], agreed.sensitive, agreed.schema, found)
+        roles = training.Roles(self._features, agreed.target, agreed.positive, agreed.sensitive)
+        return training.label_names(values, roles, agreed.goal, self._note), tuple(attributes)
+
+    def _sketch(self, findings: Sequence[Findings], rows: float) -> list[columns.Sketch]:
+        def count(share: float, bins: dict[int, Bins]) -> Noisy:
+            wanted = tuple(bins.values())
+            return self._count(columns.STEP, share, q.CountBins(wanted), list(map(len, wanted)))
+
+        budget = self._budget
+        found = columns.refine(budget, self._search.merged_sketches(findings, rows), rows, 1, count)
+        note_unused(self._search.columns, found, self._note)
+        intervals = intervals_affordable(rows / budget.sigma(budget.left))
+        return [sketch.finer(min(intervals, 64)) for sketch in found if sketch is not None]
+
+    def _learn(
+        self,
+        attributes: tuple[Attribute, ...],
+        sketches: Sequence[columns.Sketch],
+        rows: float,
+        positive_share: float,
+        reserved: float,
+    ) -> tuple[Scorecard, bool]:
+        """Return the scorecard, and whether its zero was placed with fairness in mind."""
+        agreed, budget = self._agreement, self._budget
+        card, blocks = blank_card(sketches, positive_share, rows / budget.sigma(budget.left))
+        blocks = weigh_blocks(blocks, [1.0] * len(blocks))
+        setting = q.Setting(attributes, card.columns, tuple(block.basis for block in blocks))
+        self._server.settle(setting)
+        design = setting.design([_NO_ROWS] * len(blocks), 0)
+        loss = training.loss_for(budget, agreed.goal, attributes, _NO_ROWS, _NO_ROWS)
+        known = (setting, design, loss, card.base, rows, positive_share * (1 - positive_share))
+        course = Course(self._server, budget, agreed, *known, reserved, self._progress)
+        weights = LEARNERS[agreed.method](course)
+        keep_zero = agreed.method != SCORECARD or isinstance(loss, PricedLoss)
+        return in_bands(add_points(card, blocks, design.tables(weights))), keep_zero
+
+    def _calibrate(self, card: Scorecard, keep_zero: bool, bins: int) -> tuple[Scorecard, Floats]:
+        bounds = calibration.score_bounds(card.base, card.spread)
+        query = q.CountScores(_points(card), bounds[1:-1], False)
+        share = min(training.CALIBRATION_SHARE, self._budget.left / 4)
+        noisy = self._count(calibration.STEP, share, query, [2 * (len(bounds) - 1)])
+        profile = calibration.fit_profile(bounds, noisy)
+        if keep_zero:
+            profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
+        return card.rescaled(profile.slope, profile.shift), profile.edges(bins)
+
+    def _by_site(self, query: q.CountDecisions) -> SiteCounts | None:
+        budget, shape = self._budget, (len(query.approval), 2, 2)
+        if not self._agreement.by_site or self._agreement.rows_per_site is not None:
+            return None
+
+        def fits(decided: q.Decided) -> bool:
+            counts = decided.counts
+            return counts.shape == (math.prod(shape),) and bool(np.abs(counts).max() < 1e12)
+
+        share = budget.left * (1 - 1e-9)
+        asking = ("Count each site's decisions", budget.LOCAL_COUNTS, share, query)
+        found = self._server.each(*asking, q.Decided, fits)
+        names = tuple(self._server.roster.names[place] for place in found)
+        values = np.stack([decided.counts.reshape(shape) for decided in found.values()])
+        return SiteCounts(names, values, budget.local_deviation(share))
+
+
+def _points(card: Scorecard) -> q.Points:
+    return q.Points(card.base, tuple(term.points[term.axes[0].levels] for term in card.terms))

@@ -1,0 +1,79 @@
+"""A site's rows, as the server's setting says to read them.
+
+Privacy argument. Everything here is worked out for each row from that row and from what the server
+sent. Whatever could fail is checked against the setting alone, so no failure depends on a row.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.federated.queries import Points, Setting, Weights
+from evenveil.metrics.counts import NEGATIVE
+from evenveil.mitigation.training import Roles
+from evenveil.models.design import Design
+from evenveil.privacy.outline import MAX_SLOTS
+from evenveil.tables.bins import Bins
+from evenveil.tables.cells import Cells, clean
+from evenveil.tables.groups import slots_of
+from evenveil.tables.labels import positives
+from evenveil.tables.notation import Notation
+from evenveil.tables.table import Table
+
+
+class Rows:
+    """The admitted, labelled rows of `table`."""
+
+    def __init__(self, table: Table, roles: Roles, notation: Notation) -> None:
+        assert roles.positive is not None
+        self.count = len(table)
+        self.labels = positives(table[roles.target], roles.positive, NEGATIVE)
+        self._table, self._roles, self._notation = table, roles, notation
+        self._cells: dict[str, Cells] = {}
+        self.settle(Setting(()))
+
+    def settle(self, setting: Setting) -> None:
+        attributes = setting.attributes
+        self.slot_count = math.prod(attribute.slots for attribute in attributes)
+        if self.slot_count > MAX_SLOTS or len(setting.bins) > len(self._roles.features):
+            raise ValueError("the setting has too many groups or columns")
+        columns = [self._table[name] for name in self._roles.sensitive] if attributes else []
+        self.slots = slots_of(attributes, columns, self.count)
+        self._placed = [self.place(bins) for bins in setting.bins]
+        self.setting = setting
+        self.__dict__.pop("design", None)
+
+    @functools.cached_property
+    def design(self) -> Design:
+        return self.setting.design(self._placed, self.count)
+
+    def place(self, bins: Bins) -> Ints:
+        if bins.name not in self._roles.features:
+            raise ValueError("a column is not one of the features")
+        if bins.name not in self._cells:
+            self._cells[bins.name] = clean(self._table[bins.name], self._notation)
+        return bins.place(self._cells[bins.name])
+
+    def groups(self) -> tuple[Ints, int]:
+        """Return each row's slot and label as one code, and the number of codes."""
+        return self.slots * 2 + self.labels, 2 * self.slot_count
+
+    def outcomes(self, bins: Ints, size: int) -> tuple[Ints, int]:
+        """Return each row's slot, label and one of `size` bins as one code, and their number."""
+        codes, groups = self.groups()
+        return codes * size + bins, groups * size
+
+    def scores(self, weights: Weights) -> Floats:
+        if weights.values.shape != (self.design.width,):
+            raise ValueError("the weights do not fit the setting")
+        return weights.base + self.design.scores(weights.values)
+
+    def points(self, points: Points) -> Floats:
+        if [table.shape for table in points.tables] != [(len(b),) for b in self.setting.bins]:
+            raise ValueError("the points do not fit the setting")
+        total = np.full(self.count, points.base)
+        for table, placed in zip(points.tables, self._placed, strict=True):
+            total += table[placed]
+        return total

@@ -1,0 +1,115 @@
+"""A whole federation in one process. The server and the sites still exchange only bytes."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.checks import check_choice
+from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base.types import Progress, silent
+from evenveil.federated.agreement import Agreement, Member
+from evenveil.federated.holding import Holding, Source, UnreadableError
+from evenveil.federated.job import Job
+from evenveil.federated.masks import Masker, Opener, Sealer, Unmasker, public_text
+from evenveil.federated.messages import Clause, Request, Transport
+from evenveil.federated.roster import Roster
+from evenveil.federated.server import Server
+from evenveil.federated.site import Site, Work
+from evenveil.mitigation.saved import Saved
+from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.shared import PooledBudget
+
+Ledgers = Mapping[str, Ledger | PathLike]
+
+
+class Together:
+    """The sites of a roster, which do their `works`, and a `server` that calls them directly."""
+
+    def __init__(
+        self,
+        roster: Roster,
+        clauses: tuple[Clause, ...],
+        keys: Sequence[X25519PrivateKey],
+        works: Sequence[Work],
+        aggregation: str = "masks",
+    ) -> None:
+        check_choice("aggregation", aggregation, ["masks", "paillier"])
+        sealers: list[Sealer] = [Masker(roster, key) for key in keys]
+        opener: Opener = Unmasker()
+        if aggregation == "paillier":
+            from evenveil.federated import paillier
+
+            secret = paillier.new_key(len(keys))
+            sealers = [paillier.Encrypter(secret.public)] * len(keys)
+            opener = paillier.Decrypter(secret)
+        self.sites: dict[Hashable, Site] = {
+            name: Site(roster, clauses, place, sealers[place], works[place], _raise)
+            for place, name in enumerate(roster.names)
+        }
+        self.transport: Transport = self._deliver
+        self.server = Server(roster, clauses, lambda requests: self.transport(requests), opener)
+
+    def _deliver(self, requests: Mapping[Hashable, Request]) -> dict[Hashable, bytes]:
+        return {name: self.sites[name].reply(request) for name, request in requests.items()}
+
+
+def _raise(error: Exception) -> None:
+    """One person holds all the files here, and may see what went wrong."""
+    raise InputError(str(error)) if isinstance(error, UnreadableError) else error
+
+
+def own_seed(noise: InsecureSeed | None, place: int) -> InsecureSeed | None:
+    """Keep the sites' repeatable noise independent."""
+    return InsecureSeed(noise.seed * 100_003 + place) if isinstance(noise, InsecureSeed) else noise
+
+
+def check_ledgers(ledgers: Ledgers, names: Sequence[str]) -> None:
+    if strangers := [name for name in ledgers if name not in names]:
+        raise InputError(f"There is a ledger for {listing(strangers)}, but no such site.")
+
+
+class Simulation(Together):
+    """A site for each of `sources`, under an `Agreement` with these `settings`.
+
+    Making one reads only headers. `ledger` accounts for all sites' rows together.
+    """
+
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        *,
+        ledger: Ledger | PathLike | None = None,
+        site_ledgers: Ledgers | None = None,
+        noise: InsecureSeed | None = None,
+        aggregation: str = "masks",
+        **settings: Any,
+    ) -> None:
+        keys = [X25519PrivateKey.generate() for _ in sources]
+        members = tuple(map(Member, sources, map(public_text, keys)))
+        self.agreement = agreed = Agreement(members, **settings)
+        self._terms = agreed.terms(ledger, noise, overall=True)
+        check_ledgers(ledgers := site_ledgers or {}, list(sources))
+        holdings = [
+            Holding(agreed, place, source, ledgers.get(name), own_seed(noise, place))
+            for place, (name, source) in enumerate(sources.items())
+        ]
+        for name, holding in zip(sources, holdings, strict=True):
+            try:
+                self.roles = holding.roles
+            except InputError as error:
+                raise InputError(f"At the site {name!r}: {error}") from None
+        dropped = {name for holding in holdings for name in holding.dropped}
+        if unknown := [name for name in agreed.drop if name not in dropped]:
+            hint = near_match(unknown[0], self.roles.features)
+            raise InputError(f"No site has a column {listing(unknown)} to drop.{hint}")
+        for path in ledgers.values():
+            _ = path if isinstance(path, Ledger) else Ledger(path)
+        super().__init__(agreed.roster, agreed.clauses, keys, holdings, aggregation)
+
+    def run(self, progress: Progress = silent) -> Saved:
+        features = self.server.call_roll(self.sites)
+        job = Job(self.server, self.agreement, features, progress)
+        return job.run(PooledBudget(self._terms, "federate", self.agreement.schema))
