@@ -35,9 +35,13 @@ SCORECARD, FEDAVG, FAIRFED, STUDENT, TEAM = METHODS = (
     "fair-student",
     "team-game",
 )
-SETTINGS = ("local_steps", "beta", "clip")
-"""What `--set` can change."""
-
+_SETTINGS = {
+    SCORECARD: (),
+    FEDAVG: ("local_steps", "clip"),
+    FAIRFED: ("local_steps", "beta"),
+    STUDENT: ("local_steps",),
+    TEAM: ("local_steps", "beta"),
+}
 _NEARLY_EXACT = 1e7
 
 
@@ -131,7 +135,8 @@ class Agreement:
 
     @property
     def learning_rounds(self) -> int:
-        usual = 30 if self.method == TEAM or (self.method == SCORECARD and self.group_blind) else 12
+        steered = self.method == TEAM or (self.method == SCORECARD and self.group_blind)
+        usual = 32 if steered else 16
         return usual if self.rounds is None else self.rounds
 
     @property
@@ -192,6 +197,15 @@ class Agreement:
             except ValueError:
                 raise InputError(f"{each.name} is not the right kind of value.") from None
         return cls(**values, schema=schema)
+
+
+def method_settings(method: str, settings: Json) -> Json:
+    """Return `settings`, or refuse one that the method does not have."""
+    check_choice("method", method, METHODS)
+    for name in settings.keys() - (takes := _SETTINGS[method]):
+        hint = near_match(name, takes) or f" It takes {', '.join(takes) or 'none'}."
+        raise InputError(f"{method} has no setting {name!r}.{hint}")
+    return settings
 
 
 def _plain(value: object) -> object:

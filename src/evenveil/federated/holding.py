@@ -1,7 +1,7 @@
 """What a site does with its table.
 
 Privacy argument. Each answer is one mechanism of the site's budget on codes or vectors that a row
-makes for itself, or comes from `LocalTraining`. The sensitivity is set here and never by the server.
+makes for itself, or comes from `LocalTraining`. The server never sets a sensitivity.
 """
 
 import functools
@@ -80,17 +80,17 @@ class Holding:
         return roles
 
     @property
-    def dropped(self) -> list[str]:
-        return [name for name in self._agreement.drop if self._opened.header.copies(name)]
+    def dropped(self) -> tuple[str, ...]:
+        return tuple(name for name in self._agreement.drop if self._opened.header.copies(name))
 
-    def columns(self) -> tuple[str, ...]:
+    def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         features, terms = self.roles.features, self._terms
         if terms.ledger is not None:
             ledger = terms.ledger if isinstance(terms.ledger, Ledger) else Ledger(terms.ledger)
             epsilon, delta = ledger.remaining
             if terms.epsilon > epsilon or terms.delta > delta:
                 raise InputError("Its ledger has too little budget left.")
-        return features
+        return features, self.dropped
 
     def start(self, columns: Sequence[str]) -> None:
         if sorted(map(fold_name, columns)) != sorted(map(fold_name, self.roles.features)):
@@ -161,7 +161,9 @@ class Holding:
             raise InputError("It has already named its values.")
         self._held = replace(self._held, discovered=True)
         findings = search_of(self._agreement, self._held.columns).run(self._budget, self._table)
+        setting = self._rows.setting
         self._see(replace(self._held, notation=findings.notation))
+        self._rows.settle(setting)
         return findings
 
     def _gradient(self, asked: q.Gradient, share: float, honest: int) -> Ints:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base.errors import InputError, listing, near_match
 from evenveil._base.types import Floats, Progress, silent
 from evenveil.federated import queries as q
 from evenveil.federated.agreement import SCORECARD, Agreement
@@ -55,6 +55,9 @@ class Job:
         self._server, self._agreement, self._features = server, agreement, features
         self._progress, self._note = progress, server.notes.append
         self._search = search_of(agreement, features)
+        if unknown := [name for name in agreement.drop if name not in server.dropped]:
+            hint = near_match(unknown[0], features)
+            raise InputError(f"No site has a column {listing(unknown)} to drop.{hint}")
         if agreement.rows_per_site is not None and self._search.cost[1]:
             unknown = [*self._search.open_outline, *(c.name for c in self._search.open_features)]
             raise InputError(

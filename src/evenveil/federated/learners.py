@@ -1,4 +1,4 @@
-"""How the server learns a scorecard's weights from the sites' sums. All of it is post-processing."""
+"""How the server learns a scorecard's weights from the sites' sums. Post-processing."""
 
 import math
 from collections.abc import Callable
@@ -60,7 +60,7 @@ class Course:
 def descend_together(course: Course) -> Floats:
     """Take one step of Nesterov's descent a round, on the sum of all rows' clipped gradients.
 
-    A dozen rounds must go as far as a hundred steps do on one machine. So the rate grows while the
+    A few rounds must go as far as a hundred steps do on one machine. So the rate grows while the
     gradients agree, and shrinks where they swing.
     """
     server, budget, loss, width = course.server, course.budget, course.loss, course.design.width
@@ -150,7 +150,7 @@ class FairFed(Averaging):
 
 
 class FairStudent(Averaging):
-    """Each site trains a fair teacher, and only students of it are averaged (Padala et al. 2021)."""
+    """Each site trains a fair teacher, and only its students are averaged (Padala et al. 2021)."""
 
     def prepare(self) -> None:
         super().prepare()

@@ -26,7 +26,7 @@ from evenveil.models.descent import descend, logistic
 from evenveil.privacy.budget import clipped
 from evenveil.privacy.shared import SiteBudget, whole_numbers
 
-_CLIP = 0.7
+_CLIP = 1.0
 _FEWEST = 10.0
 
 
@@ -106,7 +106,7 @@ class LocalTraining:
         return change
 
     def _reweighing(self) -> Floats:
-        """Weigh the rows so that label and group are independent here (Kamiran and Calders 2012)."""
+        """Weigh the rows so that label and group are independent (Kamiran and Calders 2012)."""
         assert self.memory.sizes is not None
         sizes = np.maximum(self.memory.sizes, 1.0)
         expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()

@@ -100,16 +100,20 @@ def public_text(key: X25519PrivateKey) -> str:
     return key.public_key().public_bytes_raw().hex()
 
 
-def write_key(path: PathLike) -> str:
-    """Make a key that only its owner can read, and return its public half."""
-    target, key = Path(path), X25519PrivateKey.generate()
-    check_outputs([target])
+def new_keys(count: int) -> list[X25519PrivateKey]:
+    return [X25519PrivateKey.generate() for _ in range(count)]
+
+
+def write_key(path: PathLike, key: X25519PrivateKey) -> None:
+    """Write a file that only its owner can read."""
+    check_outputs([target := Path(path)])
+    if target.exists():
+        raise InputError(f"{path} exists, and a key is never replaced. Choose another name.")
     form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
     with scratch_beside(target) as scratch:
         scratch.touch(0o600, exist_ok=False)
         scratch.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
         os.link(scratch, target)  # unlike a rename, never replaces a key
-    return public_text(key)
 
 
 def read_key(path: PathLike) -> X25519PrivateKey:

@@ -30,7 +30,8 @@ class Clause:
 
 @dataclass(frozen=True)
 class Presence:
-    """A site's public `key`, what it has agreed to, and the columns it would learn from.
+    """A site's public `key`, what it has agreed to, the `columns` that it would learn from and
+    those that it has `dropped`.
 
     If `excuse` is not empty, it cannot take part.
     """
@@ -38,6 +39,7 @@ class Presence:
     key: str
     clauses: tuple[Clause, ...]
     columns: tuple[str, ...]
+    dropped: tuple[str, ...]
     excuse: str
 
 

@@ -36,13 +36,14 @@ class Rows:
 
     def settle(self, setting: Setting) -> None:
         attributes = setting.attributes
-        self.slot_count = math.prod(attribute.slots for attribute in attributes)
-        if self.slot_count > MAX_SLOTS or len(setting.bins) > len(self._roles.features):
+        slot_count = math.prod(attribute.slots for attribute in attributes)
+        if slot_count > MAX_SLOTS or len(setting.bins) > len(self._roles.features):
             raise ValueError("the setting has too many groups or columns")
         columns = [self._table[name] for name in self._roles.sensitive] if attributes else []
-        self.slots = slots_of(attributes, columns, self.count)
+        slots = slots_of(attributes, columns, self.count)
         self._placed = [self.place(bins) for bins in setting.bins]
-        self.setting = setting
+        # Only now, so that a setting that is refused leaves nothing half changed.
+        self.setting, self.slots, self.slot_count = setting, slots, slot_count
         self.__dict__.pop("design", None)
 
     @functools.cached_property

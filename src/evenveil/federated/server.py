@@ -61,6 +61,7 @@ class Server:
     ) -> None:
         self.roster, self.opener, self.traffic = roster, opener, Traffic()
         self.notes: list[str] = []
+        self.dropped: set[str] = set()
         self._clauses, self._transport = clauses, transport
         self._addresses: dict[int, Hashable] = {}
         self._absent: dict[int, str] = {}
@@ -91,6 +92,7 @@ class Server:
                     f"{listing(differing)}. Nothing was spent."
                 )
             found[place], self._addresses[place] = here, address
+            self.dropped.update(here.dropped)
         columns = self._same_columns({p: h.columns for p, h in sorted(found.items()) if h.columns})
         for place in range(len(roster.names)):
             if place not in found:

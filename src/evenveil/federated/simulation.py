@@ -1,23 +1,25 @@
 """A whole federation in one process. The server and the sites still exchange only bytes."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Progress, silent
 from evenveil.federated.agreement import Agreement, Member
 from evenveil.federated.holding import Holding, Source, UnreadableError
 from evenveil.federated.job import Job
-from evenveil.federated.masks import Masker, Opener, Sealer, Unmasker, public_text
+from evenveil.federated.masks import Masker, Opener, Sealer, Unmasker, new_keys, public_text
 from evenveil.federated.messages import Clause, Request, Transport
 from evenveil.federated.roster import Roster
 from evenveil.federated.server import Server
 from evenveil.federated.site import Site, Work
 from evenveil.mitigation.saved import Saved
+from evenveil.mitigation.training import Roles
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.shared import PooledBudget
@@ -69,6 +71,22 @@ def own_seed(noise: InsecureSeed | None, place: int) -> InsecureSeed | None:
 def check_ledgers(ledgers: Ledgers, names: Sequence[str]) -> None:
     if strangers := [name for name in ledgers if name not in names]:
         raise InputError(f"There is a ledger for {listing(strangers)}, but no such site.")
+    for ledger in ledgers.values():
+        if not isinstance(ledger, Ledger):
+            Ledger(ledger)  # a misspelt path must not pass for a site that refuses
+
+
+def named(sites: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+    """Return each site's rows by its name."""
+    if isinstance(sites, Mapping):
+        held = {str(name): rows for name, rows in sites.items()}
+    elif isinstance(sites, list | tuple):
+        held = {f"site {number}": rows for number, rows in enumerate(sites, 1)}
+    else:
+        raise InputError("sites must be a list with each site's rows, or a dict of them by name.")
+    if len({id(rows) for rows in held.values()}) < len(held):
+        raise InputError("Two sites hold the same rows, which would count twice.")
+    return held
 
 
 class Simulation(Together):
@@ -87,7 +105,7 @@ class Simulation(Together):
         aggregation: str = "masks",
         **settings: Any,
     ) -> None:
-        keys = [X25519PrivateKey.generate() for _ in sources]
+        keys = new_keys(len(sources))
         members = tuple(map(Member, sources, map(public_text, keys)))
         self.agreement = agreed = Agreement(members, **settings)
         self._terms = agreed.terms(ledger, noise, overall=True)
@@ -98,18 +116,18 @@ class Simulation(Together):
         ]
         for name, holding in zip(sources, holdings, strict=True):
             try:
-                self.roles = holding.roles
+                self._roles = holding.roles
             except InputError as error:
                 raise InputError(f"At the site {name!r}: {error}") from None
-        dropped = {name for holding in holdings for name in holding.dropped}
-        if unknown := [name for name in agreed.drop if name not in dropped]:
-            hint = near_match(unknown[0], self.roles.features)
-            raise InputError(f"No site has a column {listing(unknown)} to drop.{hint}")
-        for path in ledgers.values():
-            _ = path if isinstance(path, Ledger) else Ledger(path)
         super().__init__(agreed.roster, agreed.clauses, keys, holdings, aggregation)
+        self._features: tuple[str, ...] | None = None
+
+    def check(self) -> Roles:
+        """Call the roll, which is free, and return the columns' roles."""
+        if self._features is None:
+            self._features = self.server.call_roll(self.sites)
+        return replace(self._roles, features=self._features)
 
     def run(self, progress: Progress = silent) -> Saved:
-        features = self.server.call_roll(self.sites)
-        job = Job(self.server, self.agreement, features, progress)
+        job = Job(self.server, self.agreement, self.check().features, progress)
         return job.run(PooledBudget(self._terms, "federate", self.agreement.schema))

@@ -32,12 +32,14 @@ from evenveil.federated.messages import (
 from evenveil.federated.roster import Roster
 from evenveil.federated.wire import decode, encode
 
+Tell = Callable[[Exception], None]
+
 
 class Work(Protocol):
     """What a site does with its rows. An `InputError` that it raises is told to the server."""
 
-    def columns(self) -> tuple[str, ...]:
-        """Check all that can be checked for free, and return the names of the features."""
+    def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Check all that can be checked for free. Return the features, and what is dropped."""
 
     def start(self, columns: Sequence[str]) -> None:
         """Pay, and read the rows."""
@@ -54,7 +56,6 @@ class Standing:
 
     nonce: str = ""
     turn: int = 0
-    setting: str = ""
 
 
 class Site:
@@ -67,11 +68,11 @@ class Site:
         place: int,
         sealer: Sealer,
         work: Work,
-        tell: Callable[[Exception], None],
+        tell: Tell,
     ) -> None:
         self._roster, self._clauses, self._place = roster, clauses, place
         self._sealer, self._work, self._tell = sealer, work, tell
-        self.standing = Standing()
+        self.standing, self.setting = Standing(), b""
 
     def reply(self, request: Request) -> bytes:
         try:
@@ -85,10 +86,15 @@ class Site:
             self._tell(error)
             return encode(Refusal("It could not use the request or its file; its log says why."))
 
+    def settle(self, setting: bytes) -> None:
+        self._work.settle(setting)
+        self.setting = setting
+
     def _presence(self) -> Presence:
-        here = Presence(self._roster.keys[self._place], self._clauses, (), "")
+        here = Presence(self._roster.keys[self._place], self._clauses, (), (), "")
         try:
-            return replace(here, columns=self._work.columns())
+            columns, dropped = self._work.columns()
+            return replace(here, columns=columns, dropped=dropped)
         except InputError as error:
             return replace(here, excuse=str(error))
 
@@ -112,14 +118,13 @@ class Site:
         nonces = dict(zip(roster.neighbours(self._place, absent), ask.nonces, strict=True))
         self.standing = replace(self.standing, turn=ask.turn)
         if setting is not None:
-            self._work.settle(setting)
-            self.standing = replace(self.standing, setting=_digest(setting))
+            self.settle(setting)
 
         answer = self._work.answer(query, ask.share, roster.honest(absent))
         if not isinstance(answer, np.ndarray):
             return encode(answer)
         agreed = [clause.digest for clause in self._clauses]
-        asked = [ask.turn, ask.share, sorted(absent), _digest(query), self.standing.setting]
+        asked = [ask.turn, ask.share, sorted(absent), _digest(query), _digest(self.setting)]
         context = json.dumps([agreed, asked, len(answer)]).encode()
         nonces[self._place] = self.standing.nonce
         # The final 0 shows the server whether the masks have cancelled.

@@ -51,7 +51,7 @@ class PricedLoss:
     def charge(self, tariff: Floats, scale: float) -> None:
         """Set the price in each cell, and the factor on every slope."""
         self.tariff, self.scale = tariff, scale
-        self._row_prices = np.append(tariff, 0.0)[self._cells]
+        self._row_prices: Floats = np.append(tariff, 0.0)[self._cells]
 
     def slopes(self, scores: Floats) -> Floats:
         chance = logistic(scores)

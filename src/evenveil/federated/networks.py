@@ -1,0 +1,209 @@
+"""FedAvg for any torch module."""
+
+import copy
+import math
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError
+from evenveil._base.extras import require
+from evenveil._base.types import Floats, Ints
+from evenveil.federated.masks import new_keys, public_text
+from evenveil.federated.promise import NOT_PRIVATE, trust
+from evenveil.federated.roster import Roster, usual_dropouts
+from evenveil.federated.simulation import Ledgers, Together, check_ledgers, named, own_seed
+from evenveil.federated.wire import decode
+from evenveil.models.estimator import warn
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.shared import PooledBudget, SiteBudget, SiteTerms, whole_numbers
+from evenveil.tables.schema import Schema
+
+require("torch", "torch")
+import torch  # noqa: E402
+
+from evenveil.deep.private.history import history, note_training  # noqa: E402
+from evenveil.deep.private.inspection import check_module  # noqa: E402
+from evenveil.deep.private.trainer import PrivateTrainer  # noqa: E402
+
+_PUBLIC = Schema(public=True)
+_SPARE = 0.05  # what is left to repeat the last sum with
+
+
+@dataclass(frozen=True)
+class Round:
+    """Train from `weights` for the round with this `number`, and add the change to the sum."""
+
+    number: int
+    weights: Floats
+
+
+class Learner:
+    """The `Work` of a site with a `trainer` of its own. With `terms`, the site is the unit."""
+
+    def __init__(
+        self, trainer: PrivateTrainer, data: Any, rounds: int, terms: SiteTerms | None, clip: float
+    ) -> None:
+        self.trainer, self._data, self._rounds = trainer, data, rounds
+        self._terms, self._clip = terms, clip
+        self._number, self._change = -1, np.zeros(0)
+
+    def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return (), ()
+
+    def start(self, columns: Sequence[str]) -> None:
+        self._budget = SiteBudget(self._terms, "federate", _PUBLIC) if self._terms else None
+        self.trainer.start(self._data)
+
+    def settle(self, setting: bytes) -> None:
+        raise ValueError("a module needs no setting")
+
+    def answer(self, query: bytes, share: float, honest: int) -> Ints:
+        asked, trainer = decode(query, Round), self.trainer
+        if asked.number != self._number:  # a round that is repeated takes no further steps
+            due = math.ceil(trainer.plan.steps * (asked.number + 1) / self._rounds)
+            _write(trainer.module, asked.weights)
+            trainer.train(max(due - trainer.steps_done, 0))
+            self._number, self._change = asked.number, _read(trainer.module) - asked.weights
+        if self._budget is not None:
+            return self._budget.part_of_update(share, honest, self._change, self._clip)
+        return whole_numbers(trainer.plan.units * np.append(self._change, 1.0))
+
+
+def average_module(
+    module: Any,
+    loss: Any,
+    sites: Mapping[str, Any] | Sequence[Any],
+    *,
+    epsilon: float | None,
+    delta: float = DEFAULT_DELTA,
+    unit: str = "row",
+    rounds: int = 10,
+    epochs: float = 1,
+    batch_size: int = 256,
+    learning_rate: float = 0.005,
+    optimizer: str = "adam",
+    clip: float = 1.0,
+    colluders: int = 1,
+    dropouts: int | None = None,
+    aggregation: str = "masks",
+    site_ledgers: Ledgers | None = None,
+    noise: InsecureSeed | None = None,
+    random_state: int | None = None,
+) -> Guarantee | NoGuarantee:
+    """Train `module` in place by FedAvg (McMahan et al. 2017), and return what covers it.
+
+    In each round every site trains a copy for `epochs`, and the changes are summed in secret.
+
+    Privacy argument. For a row, each site runs one plan of `PrivateTrainer` over all the rounds,
+    and its weight in the average is its noisy size. That holds whatever the others do, and a row
+    lies with one site. For a site, training is plain; each change is shrunk to length `clip`, and
+    gets its part of the Gaussian noise on the sum (Geyer et al. 2017; `evenveil.privacy.shared`).
+
+    Parameters
+    ----------
+    module, loss, batch_size, learning_rate, optimizer
+        As for `evenveil.deep.PrivateTrainer`.
+    sites
+        Each site's data, in any form that the trainer takes.
+    epsilon
+        None trains plainly, with no guarantee.
+    unit
+        "row" or "site". `clip` is the longest gradient of a row, or change of a site.
+    colluders, dropouts, aggregation, site_ledgers
+        As for `simulate`.
+    """
+    held, ledgers = named(sites), site_ledgers or {}
+    check_choice("unit", unit, ["row", "site"])
+    check_number("rounds", rounds, 1, 10_000)
+    check_number("epochs", epochs, 1e-6, 1e6)
+    check_number("clip", clip, 1e-3, 1e3)
+    check_number("colluders", colluders, 0)
+    check_ledgers(ledgers, list(held))
+    check_module(module)  # running statistics would stay with the sites' copies
+    terms = None
+    if unit == "site":
+        if epsilon is None:
+            raise InputError("Without an epsilon no site is protected. Give an epsilon.")
+        terms = SiteTerms(epsilon, delta, "site", noise=noise, name="site")
+    keys = new_keys(len(held))
+    most = usual_dropouts(len(held), colluders) if dropouts is None else dropouts
+    roster = Roster(tuple(held), tuple(map(public_text, keys)), colluders, most)
+
+    learners = []
+    for place, (name, data) in enumerate(held.items()):
+        own: dict[str, Any] = {"ledger": ledgers.get(name), "noise": own_seed(noise, place)}
+        private = {"epsilon": None} if terms else {"epsilon": epsilon, "delta": delta, **own}
+        trainer = PrivateTrainer(
+            copy.deepcopy(module),
+            loss,
+            epochs=epochs * rounds,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            clip=clip,
+            random_state=random_state,
+            **private,
+        )
+        learners.append(Learner(trainer, data, rounds, terms and replace(terms, **own), clip))
+    together = Together(roster, (), keys, learners, aggregation)
+    server, weights = together.server, _read(module)
+    budget = server.budget = PooledBudget(terms, "federate", _PUBLIC) if terms else None
+    server.start(server.call_roll(together.sites))
+
+    name, how = "Train at each site", PooledBudget.SHARED_SUMS
+    for number in range(rounds):
+        asked = Round(number, weights)
+        if budget is None:
+            summed = server.total(name, how, 0.0, asked, len(weights) + 1).values
+            weights = weights + summed[:-1] / summed[-1]
+        else:
+            share = max(budget.left - _SPARE, budget.left / 10) / (rounds - number)
+            summed = server.total(name, how, share, asked, len(weights)).values
+            weights = weights + summed / len(server.present)
+    for note in server.notes:
+        warn(note)
+
+    promise: Guarantee | NoGuarantee = NOT_PRIVATE
+    if budget is not None:
+        promise = budget.stated(["every value"], *trust(roster, server.opener))
+    elif epsilon is not None:
+        promise = _for_all(list(history(learners[server.present[0]].trainer.module).values())[-1])
+    covering = note_training(module, promise, uuid.uuid4().hex)
+    _write(module, weights)
+    return covering
+
+
+def _for_all(promise: Guarantee | NoGuarantee) -> Guarantee | NoGuarantee:
+    """The sites' plans differ with their sizes, but all keep the same (ε, δ)."""
+    if isinstance(promise, NoGuarantee):
+        return promise
+    *counting, training = promise.steps
+    how = "Poisson samples at each site, clipped, with all of the noise added there"
+    return replace(
+        promise,
+        trusted="each site, for its own rows; the server and any other sites may collude",
+        steps=(*counting, replace(training, mechanism=how)),
+    )
+
+
+def _trained(module: Any) -> list[Any]:
+    return [weight for weight in module.parameters() if weight.requires_grad]
+
+
+def _read(module: Any) -> Floats:
+    parts = [weight.detach().cpu().double().numpy().ravel() for weight in _trained(module)]
+    return np.concatenate(parts)
+
+
+def _write(module: Any, weights: Floats) -> None:
+    trained = _trained(module)
+    parts = torch.tensor(weights).split([weight.numel() for weight in trained])
+    for weight, part in zip(trained, parts, strict=True):
+        weight.data.copy_(part.reshape(weight.shape))
