@@ -9,7 +9,9 @@ _WORDS = "A word in a column of numbers is an InputError, or is ignored under pr
 
 SETTINGS = {m.name: {"n_clusters": 3} for m in METHODS if "correlation" not in m.name}
 SETTINGS |= {
-    m.name: {"n_clusters": 3, "steps": 20, "batch_size": 32} for m in METHODS if "deep" in m.name
+    m.name: {"n_clusters": 3, "n_init": 1, "steps": 20, "batch_size": 32}
+    for m in METHODS
+    if "deep" in m.name
 }
 EXCUSED = {
     m.name: {"check_dtype_object": _WORDS}

@@ -130,7 +130,8 @@ def test_private_learners_use_public_rows_and_combine_with_thresholds(census, na
     (X, y, sex), (new, *truth) = census
     model = PRIVATE[name](noise=ev.InsecureSeed(0)).fit(X[:3000], y[:3000], X_public=X[3000:6000])
     accuracy, gap = figures(model.predict(new), *truth)
-    assert accuracy > (0.78 if name == "forest" else 0.81)
+    # Always saying no scores 0.764. Over seeds, the two noisiest range from 0.80 to 0.83.
+    assert accuracy > (0.78 if name in ("forest", "output") else 0.81)
     fair = FairThresholds(model, prefit=True, epsilon=1, noise=ev.InsecureSeed(1))
     fair.fit(X[:3000], y[:3000], sensitive_features=sex[:3000])
     assert figures(fair.predict(new, sensitive_features=truth[1]), *truth)[1] < gap / 2

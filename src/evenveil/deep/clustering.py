@@ -13,9 +13,10 @@ from evenveil.cluster.assignment import Assigner
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, means_of, nearest, plain_centres
 from evenveil.deep.networks import Adam, Layers, Network, check_training, finite, tensor
-from evenveil.metrics.makeup import share_bounds
+from evenveil.metrics.makeup import Makeup, share_bounds
 
 _REFRESH = 50
+_BALANCED = 0.8
 Penalty = Callable[[Any, Ints, int], Any]
 
 
@@ -45,6 +46,9 @@ class DeepFairClustering(Placer):
         and Wang).
     fairness_weight
         0 is plain deep clustering.
+    n_init
+        Training can stall with one lopsided cluster. It starts up to this many times, until the
+        balance is 0.8, and keeps the most balanced result.
     """
 
     _state: DeepClusters
@@ -55,6 +59,7 @@ class DeepFairClustering(Placer):
         *,
         penalty: str = "balance",
         fairness_weight: float = 1.0,
+        n_init: int = 3,
         n_components: int = 8,
         hidden: Sequence[int] = (64,),
         steps: int = 1_000,
@@ -65,6 +70,7 @@ class DeepFairClustering(Placer):
         self.n_clusters = n_clusters
         self.penalty = penalty
         self.fairness_weight = fairness_weight
+        self.n_init = n_init
         self.n_components = n_components
         self.hidden = hidden
         self.steps = steps
@@ -86,6 +92,19 @@ class DeepFairClustering(Placer):
         check_choice("penalty", self.penalty, ("adversary", "balance", "sinkhorn"))
         check_number("fairness_weight", self.fairness_weight, 0.0, 1e6)
         check_number("n_components", self.n_components, 1, 1_000)
+        check_number("n_init", self.n_init, 1, 100)
+        if not (points.members.names and self.fairness_weight):
+            return self._attempt(points)
+        tried: list[tuple[tuple[int, float], Found]] = []
+        for _ in range(self.n_init):
+            found = self._attempt(points)
+            balance = Makeup.of(found.labels, points.members).balance()
+            tried.append(((len(found.centres), balance), found))
+            if tried[-1][0] >= (points.clusters, _BALANCED):
+                break
+        return max(tried, key=lambda attempt: attempt[0])[1]
+
+    def _attempt(self, points: Points) -> Found:
         values = points.values
         middle, unit = values.mean(axis=0), float(values.var(axis=0).sum()) ** 0.5 or 1.0
         layers, anchors = self._trained((values - middle) / unit * 3, points)
