@@ -28,6 +28,7 @@ for _name in sorted({found.name for found in pkgutil.iter_modules(cli.__path__)}
     # A module with a `run` is a command, or has several.
     _run = getattr(importlib.import_module(f"evenveil.cli.{_name}"), "run", None)
     if _run is not None:
+        _name = _name.replace("_", "-")
         app.command(_run, name=_name)
         app[_name].sort_key = _LISTED_FIRST.get(_name, len(_LISTED_FIRST))
 

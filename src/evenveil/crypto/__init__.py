@@ -1,6 +1,6 @@
 """Homomorphic encryption at 128-bit security, behind one interface.
 
-    secret = CKKS(depth=2).generate()          # or Paillier(), BFV()
+    secret = CKKS(depth=2).generate()          # or Paillier(), BFV(), Gates()
     public = secret.public                     # all that an evaluator needs
     x = public.encrypt([0.5, -1.0], bound=1)   # a vector of any length
     sent = (3.0 * x * x + 1).to_bytes()        # re-randomised on its way out
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evenveil.crypto.bfv import BFV
     from evenveil.crypto.ciphertext import Ciphertext
     from evenveil.crypto.ckks import CKKS
+    from evenveil.crypto.gates import Gates
     from evenveil.crypto.guarantee import EncryptionGuarantee
     from evenveil.crypto.keys import PublicKey, SecretKey
     from evenveil.crypto.paillier import Paillier
@@ -28,6 +29,7 @@ __all__ = [
     "CKKS",
     "Ciphertext",
     "EncryptionGuarantee",
+    "Gates",
     "Paillier",
     "PublicKey",
     "SecretKey",
@@ -40,6 +42,7 @@ _HOMES = {
     "bfv": ("BFV",),
     "ciphertext": ("Ciphertext",),
     "ckks": ("CKKS",),
+    "gates": ("Gates",),
     "guarantee": ("EncryptionGuarantee",),
     "keys": ("PublicKey", "SecretKey"),
     "paillier": ("Paillier",),

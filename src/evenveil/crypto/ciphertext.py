@@ -35,7 +35,7 @@ class Ciphertext:
     - adding a one-value ciphertext to a longer one, which costs the short one alone a level.
 
     Paillier has no levels and no product of two ciphertexts. Packed, it can only add vectors of
-    one length and multiply by a number.
+    one length and multiply by a number. Gates has `&`, `|`, `^` and `~` in place of all these.
     """
 
     key: "PublicKey"
@@ -107,13 +107,26 @@ class Ciphertext:
         if len(self) == 1:
             return self.__mul__(rows[:, 0])
         if len(rows) == 1:
-            return (self * rows[0])._summed(bound)
+            return self.__mul__(rows[0])._summed(bound)
         depth = self._spend(self.depth, engine.plain_cost)
         blocks = tuple(engine.transform(self._blocks, rows))
         return Ciphertext(self.key, blocks, len(rows), bound, depth)
 
     def __matmul__(self, matrix: ArrayLike) -> "Ciphertext":
         return self.__rmatmul__(np.asarray(matrix, dtype=object).T)
+
+    def __and__(self, other: "Ciphertext") -> "Ciphertext":
+        return self._gate("AND", other)
+
+    def __or__(self, other: "Ciphertext") -> "Ciphertext":
+        return self._gate("OR", other)
+
+    def __xor__(self, other: "Ciphertext") -> "Ciphertext":
+        return self._gate("XOR", other)
+
+    def __invert__(self) -> "Ciphertext":
+        blocks = tuple(self._engine.gate("NOT", block) for block in self._blocks)
+        return Ciphertext(self.key, blocks, len(self), 1, self.depth)
 
     def sum(self) -> "Ciphertext":
         """Return the sum of the values, as a vector of one. It uses no level.
@@ -142,6 +155,8 @@ class Ciphertext:
         - CKKS: each value gets Gaussian noise of deviation `blur`, by default 2^(22 - precision).
           That covers the cipher's own noise, which depends on the computation, only as far as it
           exceeds it, so set it to the largest error that you can bear.
+        - Gates: each bit is bootstrapped together with a new encryption of zero. Its noise is not
+          flooded, so there is no proof that it hides the circuit.
         """
         stated = self.key._bound(self.key.scheme.largest if bound is None else bound)
         if stated < self.bound:
@@ -175,6 +190,13 @@ class Ciphertext:
         if len(self) != len(other) and 1 not in (len(self), len(other)):
             raise InputError(f"Vectors of {len(self)} and {len(other)} values cannot be combined.")
         return max(len(self), len(other))
+
+    def _gate(self, name: str, other: "Ciphertext") -> "Ciphertext":
+        if not isinstance(other, Ciphertext):
+            raise InputError("A gate takes two ciphertexts. Encrypt the plain bits first.")
+        length, gate = self._meet(other), functools.partial(self._engine.gate, name)
+        blocks = tuple(map(gate, self._repeated(length), other._repeated(length)))
+        return Ciphertext(self.key, blocks, length, 1, self.depth)
 
     def _spend(self, depth: int, levels: int) -> int:
         if depth < levels:

@@ -76,6 +76,9 @@ class Engine(ABC):
     def multiply(self, a: Block, b: Block) -> Block:
         self.cannot("multiply two ciphertexts", "Use BFV or CKKS.")
 
+    def gate(self, name: str, *bits: Block) -> Block:
+        self.cannot("evaluate logic gates", "Use Gates.")
+
     @abstractmethod
     def total(self, a: Block) -> Block:
         """Return the sum of all slots, in every slot."""

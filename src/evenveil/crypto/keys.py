@@ -20,7 +20,7 @@ from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.engine import Scheme
 from evenveil.crypto.plain import as_numbers, chunks, magnitude
 
-_SCHEMES = {"paillier": "Paillier", "bfv": "BFV", "ckks": "CKKS"}
+_SCHEMES = {"paillier": "Paillier", "bfv": "BFV", "ckks": "CKKS", "gates": "Gates"}
 
 
 def _describe(scheme: Any) -> Json:

@@ -6,12 +6,8 @@ two when it is not, and keep the secret key in the object that evaluators are gi
 
 import functools
 import importlib
-import os
-import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +15,7 @@ import numpy as np
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil.crypto.engine import Block, Engine, Scheme
+from evenveil.crypto.worker import scratch
 
 require("tenseal", "crypto")
 seal: Any = importlib.import_module("tenseal.sealapi")
@@ -50,26 +47,15 @@ def context_for(kind: Any, ring: int, bits: Sequence[int], plain_modulus: Any = 
     return context
 
 
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    """Yield a path for the bindings, which only read and write files. On Linux it is in memory."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("evenveil"), "rb") as file:
-            yield Path(f"/proc/self/fd/{file.fileno()}")
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder, "block")
-
-
 def dump(thing: Any) -> bytes:
-    with _scratch() as path:
+    with scratch() as path:
         thing.save(str(path))
         return path.read_bytes()
 
 
 def load(kind: Any, context: Any, content: bytes) -> Any:
     thing = kind()
-    with _scratch() as path:
+    with scratch() as path:
         path.write_bytes(content)
         thing.load(context, str(path))
     return thing

@@ -14,6 +14,12 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield from fairness(result, further=True)
     yield from notes(result)
+    if secrecy := result.get("encryption"):
+        yield ""
+        yield plain(f"{secrecy['protocol']}, with {secrecy['cipher']}.", "bold")
+        yield from map(
+            plain, [secrecy["threat_model"], *secrecy["learns"], *secrecy["assumptions"]]
+        )
 
 
 def fairness(result: Json, further: bool = False) -> Iterator[RenderableType]:

@@ -78,6 +78,11 @@ def audit_batches(source: Batches, question: Question, schema: Schema, terms: Te
         look = Exact(source, question, schema)
     else:
         look = Private(source, question, schema, terms)
+    return audit_through(look, question, source.header)
+
+
+def audit_through(look: Look, question: Question, header: Header) -> Json:
+    extras = question.extras
     coded = code(look, question)
     crossed = features.cross_features(look, question, coded)
     found = findings(look, question, coded)
@@ -86,7 +91,7 @@ def audit_batches(source: Batches, question: Question, schema: Schema, terms: Te
         "diagnosis": features.diagnose(question, found, crossed),
         "law": {
             "disclaimer": DISCLAIMER,
-            "protected_columns": protected_columns(source.header.names),
+            "protected_columns": protected_columns(header.names),
         },
     }
     searchable = found.result["task"] == "binary" and question.weight is None

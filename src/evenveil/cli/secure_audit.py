@@ -1,0 +1,348 @@
+"""`evenveil secure-audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+from evenveil._base.atomic import check_outputs
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError
+from evenveil.cli import flags
+from evenveil.cli.output import emit, progress_bar, status_of, tell, warn, write_report
+
+if TYPE_CHECKING:
+    from evenveil._base.types import Json
+    from evenveil.encrypted.audit.messages import Order
+    from evenveil.privacy.terms import Terms
+    from evenveil.tasks.secure_audit.auditor import Brief
+    from evenveil.tasks.secure_audit.company import Policy
+
+run = App(name="secure-audit", help="Audit a model whose owner never sees the rows.")
+
+_THREE, _TWO = "Three parties over TLS (mpc)", "Two parties by files (counting)"
+_COMPANY_AT, _HELPER_AT, _TIMEOUT = "127.0.0.1:7701", "127.0.0.1:7702", 120.0
+
+
+def _help(text: str) -> Parameter:
+    return Parameter(help=text)
+
+
+_Target = Annotated[str | None, _help("The column of true labels. Without it, only selection.")]
+_Fairness = Annotated[str | None, _help("The notion to judge. Default: the model's, or three.")]
+_MaxGap = Annotated[float | None, _help("The largest gap that passes. Default: the model's.")]
+_Epsilon = Annotated[float | None, _help("Make the result private for the rows, at this budget.")]
+_Noise = Annotated[
+    float | None, _help("Add noise that hides each decision from the auditor, at this budget.")
+]
+_MaxCells = Annotated[
+    int | None, _help("Refuse to count in more combinations of groups and label than this.")
+]
+_Parties = Annotated[Path, _help("A folder with the three certificates and this party's key.")]
+_Listen = Annotated[str, Parameter(help="HOST:PORT to listen on.", show_default=True)]
+_Peer = Annotated[str, Parameter(help="HOST:PORT of that party.", show_default=True)]
+_Timeout = Annotated[float, _help("Give up after so many seconds of silence. Default: 120.")]
+_Match = Annotated[
+    str | None, _help("A column of ids that both sides have. Default: rows match in order.")
+]
+
+
+@run.command(sort_key=0)
+def local(
+    *data: flags.Parts,
+    model: flags.Model,
+    sensitive: flags.Sensitive,
+    target: _Target = None,
+    positive: flags.Positive = None,
+    protocol: str = "mpc",
+    ids: flags.Ids = None,
+    fairness: _Fairness = None,
+    max_gap: _MaxGap = None,
+    check: flags.Check = False,
+    epsilon: _Epsilon = None,
+    delta: flags.Delta = DEFAULT_DELTA,
+    person: flags.Person = None,
+    rows_per_person: flags.RowsPerPerson = 1,
+    ledger: flags.LedgerFile = None,
+    company_epsilon: _Noise = None,
+    schema: flags.SchemaFile = None,
+    timeout: _Timeout = _TIMEOUT,
+    report: flags.ReportFile = None,
+    as_json: flags.AsJson = False,
+) -> int:
+    """Try it out: start every party on this machine, each in its own process.
+
+    Parameters
+    ----------
+    protocol
+        mpc (the default): three parties decide and count on shares. counting: the company decides
+        the rows itself, and counts in encrypted groups.
+    """
+    from evenveil.privacy.terms import optional_terms
+    from evenveil.tasks.secure_audit.local import audit_locally
+
+    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, schema, terms)
+    _check_files([report], data, model, schema, ledger)
+    protocol = protocol.strip().lower()
+    own = [] if company_epsilon is None else [f"--epsilon={company_epsilon}"]
+    own += [f"--schema={schema}"] * (schema is not None and protocol == "counting")
+    with progress_bar("Start the parties") as progress:
+        result = audit_locally(brief, model, protocol, own, timeout, progress)
+    return _show(result, report, as_json, check)
+
+
+@run.command(group=_THREE, sort_key=1)
+def identity(role: str, /, *, parties: Path) -> None:
+    """Make this party's key, and the certificate to send to the other two.
+
+    Parameters
+    ----------
+    role
+        auditor, company or helper.
+    parties
+        The folder to write them in.
+    """
+    from evenveil.encrypted.audit.identity import make_identity
+
+    role = role.strip().lower()
+    fingerprint = make_identity(parties, role)
+    tell(f"Keep {parties / role}.key secret. Send {parties / role}.crt to the other parties.")
+    print(f"SHA-256 of the certificate: {fingerprint}")
+
+
+@run.command(group=_THREE, sort_key=2)
+def helper(
+    *, parties: _Parties, listen: _Listen = _HELPER_AT, timeout: _Timeout = _TIMEOUT
+) -> None:
+    """Be the third party of one audit. It has no input, and learns only sizes."""
+    from evenveil.encrypted.audit.identity import HELPER
+    from evenveil.encrypted.audit.mesh import Mesh, address
+    from evenveil.encrypted.audit.mpc import as_helper
+
+    with Mesh(HELPER, parties, timeout) as mesh:
+        mesh.join(address(listen), {}, _announce)
+        _done(as_helper(mesh))
+
+
+@run.command(group=_THREE, sort_key=3)
+def company(
+    model: flags.Model,
+    /,
+    *,
+    parties: _Parties,
+    listen: _Listen = _COMPANY_AT,
+    helper: _Peer = _HELPER_AT,
+    max_cells: _MaxCells = None,
+    epsilon: _Noise = None,
+    delta: flags.Delta = DEFAULT_DELTA,
+    ledger: flags.LedgerFile = None,
+    timeout: _Timeout = _TIMEOUT,
+) -> None:
+    """Put a model into one audit, and keep its weights and thresholds secret."""
+    from evenveil.encrypted.audit.mesh import address
+    from evenveil.tasks.secure_audit.company import serve
+
+    policy = _policy(max_cells, epsilon, delta, ledger)
+    _done(serve(model, policy, parties, address(listen), address(helper), timeout, _announce))
+
+
+@run.command(group=_THREE, sort_key=4)
+def auditor(
+    *data: flags.Parts,
+    parties: _Parties,
+    sensitive: flags.Sensitive,
+    target: _Target = None,
+    positive: flags.Positive = None,
+    company: _Peer = _COMPANY_AT,
+    helper: _Peer = _HELPER_AT,
+    ids: flags.Ids = None,
+    fairness: _Fairness = None,
+    max_gap: _MaxGap = None,
+    check: flags.Check = False,
+    epsilon: _Epsilon = None,
+    delta: flags.Delta = DEFAULT_DELTA,
+    person: flags.Person = None,
+    rows_per_person: flags.RowsPerPerson = 1,
+    ledger: flags.LedgerFile = None,
+    schema: flags.SchemaFile = None,
+    timeout: _Timeout = _TIMEOUT,
+    report: flags.ReportFile = None,
+    as_json: flags.AsJson = False,
+) -> int:
+    """Audit the company's model on rows that stay secret."""
+    from evenveil.encrypted.audit.mesh import address
+    from evenveil.privacy.terms import optional_terms
+    from evenveil.tasks.secure_audit.auditor import audit_with
+
+    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, schema, terms)
+    _check_files([report], data, schema, ledger, parties / "auditor.key")
+    with progress_bar("Wait for the other parties") as progress:
+        result = audit_with(brief, parties, address(company), address(helper), timeout, progress)
+    return _show(result, report, as_json, check)
+
+
+@run.command(group=_TWO, sort_key=5)
+def request(
+    *data: flags.Parts,
+    sensitive: flags.Sensitive,
+    key: Path,
+    out: Path,
+    target: _Target = None,
+    positive: flags.Positive = None,
+    match: _Match = None,
+    schema: flags.SchemaFile = None,
+) -> None:
+    """As the auditor, encrypt the groups and labels.
+
+    Parameters
+    ----------
+    key
+        The secret key's file. It is made if there is none.
+    out
+        Write the request here, and send it to the company.
+    """
+    from evenveil.tasks.secure_audit.auditor import request as ask
+
+    brief = _brief(data, sensitive, target, positive, None, None, None, schema, None)
+    _check_files([key, out], data, schema)
+    order = ask(brief, match, key, out)
+    tell(f"Encrypted {order.rows:,} rows in {order.cells:,} cells. Send {out}, and keep {key}.")
+
+
+@run.command(group=_TWO, sort_key=6)
+def respond(
+    request: Path,
+    /,
+    *data: flags.Parts,
+    out: Path,
+    prediction: str | None = None,
+    model: Path | None = None,
+    ids: flags.Ids = None,
+    match: _Match = None,
+    max_cells: _MaxCells = None,
+    epsilon: _Noise = None,
+    delta: flags.Delta = DEFAULT_DELTA,
+    ledger: flags.LedgerFile = None,
+    schema: flags.SchemaFile = None,
+) -> None:
+    """As the company, count the decisions in the encrypted groups.
+
+    Parameters
+    ----------
+    request
+        The auditor's file.
+    out
+        Write the reply here, and send it to the auditor.
+    prediction
+        A column of decisions.
+    model
+        A model file that decides the rows instead.
+    """
+    from evenveil.tables.schema import as_schema
+    from evenveil.tasks.secure_audit import company as side
+
+    if (prediction is None) == (model is None):
+        raise InputError("Give exactly one of --prediction and --model.")
+    if ids is not None and model is None:
+        raise InputError("--id keys a model's randomised decisions. To match rows, use --match.")
+    policy = _policy(max_cells, epsilon, delta, ledger)
+    _check_files([out], data, request, model, schema, ledger)
+    decided = side.Decided(data, as_schema(schema), prediction, model, ids, match)
+    order = side.respond(request, decided, policy, out, warn)
+    tell(f"Counted {order.rows:,} rows in {order.cells:,} cells. Send {out} to the auditor.")
+
+
+@run.command(group=_TWO, name="open", sort_key=7)
+def open_reply(
+    reply: Path,
+    /,
+    *data: flags.Parts,
+    sensitive: flags.Sensitive,
+    key: Path,
+    target: _Target = None,
+    positive: flags.Positive = None,
+    match: _Match = None,
+    fairness: _Fairness = None,
+    max_gap: _MaxGap = None,
+    check: flags.Check = False,
+    epsilon: _Epsilon = None,
+    delta: flags.Delta = DEFAULT_DELTA,
+    ledger: flags.LedgerFile = None,
+    schema: flags.SchemaFile = None,
+    report: flags.ReportFile = None,
+    as_json: flags.AsJson = False,
+) -> int:
+    """As the auditor, decrypt the reply. Give the table and the columns of the request.
+
+    Parameters
+    ----------
+    reply
+        The company's file.
+    key
+        The secret key of the request.
+    """
+    from evenveil.privacy.terms import optional_terms
+    from evenveil.tasks.secure_audit.auditor import report as opened
+
+    terms = optional_terms(epsilon, delta, None, 1, ledger)
+    brief = _brief(data, sensitive, target, positive, None, fairness, max_gap, schema, terms)
+    _check_files([report], data, reply, key, schema, ledger)
+    return _show(opened(brief, match, key, reply), report, as_json, check)
+
+
+def _brief(
+    data: tuple[Path, ...],
+    sensitive: list[str],
+    target: str | None,
+    positive: str | None,
+    ids: str | None,
+    fairness: str | None,
+    max_gap: float | None,
+    schema: Path | None,
+    terms: "Terms | None",
+) -> "Brief":
+    from evenveil.tables.schema import as_schema
+    from evenveil.tasks.audit import Question
+    from evenveil.tasks.secure_audit.auditor import Brief
+    from evenveil.tasks.secure_audit.looks import check_notion
+
+    check_notion(fairness)
+    question = Question(
+        tuple(sensitive), target, positive, ids=ids, max_gap=max_gap, fairness=fairness
+    )
+    return Brief(data, question, as_schema(schema), terms)
+
+
+def _policy(
+    cells: int | None, epsilon: float | None, delta: float, ledger: Path | None
+) -> "Policy":
+    from evenveil.encrypted.audit.messages import MAX_CELLS
+    from evenveil.privacy.terms import optional_terms
+    from evenveil.tasks.secure_audit.company import Policy
+
+    terms = optional_terms(epsilon, delta, None, 1, ledger)
+    return Policy(MAX_CELLS if cells is None else cells, terms)
+
+
+def _check_files(outputs: list[Path | None], data: tuple[Path, ...], *inputs: Path | None) -> None:
+    from evenveil.tables.batches import table_paths
+
+    check_outputs(outputs, [*table_paths(data), *inputs])
+
+
+def _announce(place: tuple[str, int]) -> None:
+    print(f"Listening on {place[0]}:{place[1]}", flush=True)
+
+
+def _done(order: "Order") -> None:
+    tell(f"The auditor has its counts of {order.rows:,} rows in {order.cells:,} cells.")
+
+
+def _show(result: "Json", report: Path | None, as_json: bool, check: bool) -> int:
+    from evenveil.report.views import audit as view
+
+    write_report(result, report)
+    emit(result, as_json, view.summary(result))
+    return status_of(result, check)

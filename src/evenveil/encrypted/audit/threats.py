@@ -1,0 +1,47 @@
+"""Who learns what in each protocol."""
+
+from evenveil.crypto.guarantee import HONEST_BUT_CURIOUS, EncryptionGuarantee
+
+_TINY = (
+    "Counts are information. Without the company's noise, a cell of one row, or two audits that "
+    "differ by one row, gives that row's decision."
+)
+
+MPC = EncryptionGuarantee(
+    "Three-party computation",
+    "Shamir shares in MPyC, over TLS 1.3",
+    (
+        "The auditor learns the rejected and the approved in each cell, and the model's form: its "
+        "columns, bins, categories and pairs of columns, the groups that it reads, its labels, "
+        "its fairness goal, its layers' sizes and the key of its random draws. It learns no "
+        "points, weights, thresholds, scores or single decisions.",
+        "The company learns the number of rows and of cells.",
+        "The helper learns those two numbers and the model's size.",
+    ),
+    f"{HONEST_BUT_CURIOUS} No two of the three pool what they see: any two could rebuild every "
+    "input.",
+    (
+        _TINY,
+        "The auditor picks the rows, so many audits can map the model, and a repeated row wears "
+        "through any noise.",
+        "Nothing proves that the company put in the model that it really uses.",
+    ),
+)
+
+COUNTING = EncryptionGuarantee(
+    "Two-party counting",
+    "BFV at 128-bit security, and flooded replies",
+    (
+        "The auditor learns the rejected and the approved in each cell, and the fairness goal of "
+        "the company's model.",
+        "The company learns the number of rows and of cells, the positive label, and whether both "
+        "sides have the same ids.",
+    ),
+    f"{HONEST_BUT_CURIOUS} The rows' secrecy needs no trust in the company; the decisions' secrecy "
+    "needs an auditor whose key and marks are well formed.",
+    (
+        _TINY,
+        "The files are not signed, so they must come by a way that shows who sent them.",
+        "Nothing proves that the company put in the decisions that it really made.",
+    ),
+)

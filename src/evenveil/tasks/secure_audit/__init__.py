@@ -1,0 +1,1 @@
+"""Audit a company's decisions while it keeps its model, and the auditor keeps its rows."""

@@ -1,0 +1,133 @@
+"""The company's side of both protocols."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from evenveil._base.atomic import PathLike, write_atomically
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError, refuse
+from evenveil._base.types import Ints
+from evenveil.crypto.envelope import read_file
+from evenveil.encrypted.audit import mpc
+from evenveil.encrypted.audit.identity import COMPANY, HELPER
+from evenveil.encrypted.audit.mesh import Address, Mesh
+from evenveil.encrypted.audit.messages import MAX_CELLS, Answer, Order
+from evenveil.mitigation.model import FairModel
+from evenveil.privacy.blind import histogram_noise
+from evenveil.privacy.terms import Terms
+from evenveil.tables.batches import Files
+from evenveil.tables.groups import exact_values
+from evenveil.tables.labels import positive_among, positive_decision, positives
+from evenveil.tables.notation import exact_notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.audit.decider import Decider, ScorecardDecider
+from evenveil.tasks.audit.question import DECISIONS
+from evenveil.tasks.opening import open_model
+from evenveil.tasks.secure_audit.matching import matched
+from evenveil.tasks.secure_audit.models import split
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the company allows. With `terms`, it adds noise that hides each row's decision."""
+
+    max_cells: int = MAX_CELLS
+    terms: Terms | None = None
+
+    def __post_init__(self) -> None:
+        check_number("--max-cells", self.max_cells, 1)
+
+    def answer(self, order: Order) -> tuple[Answer, Ints]:
+        refusal = order.refusal(self.max_cells)
+        if refusal or self.terms is None:
+            return Answer(refusal), np.zeros((order.cells, 2), dtype=np.int64)
+        terms = replace(self.terms, only=("decision",))
+        noise, sigma, promise = histogram_noise(terms, "secure-audit", 2 * order.cells)
+        stated = replace(promise, trusted="the company, which drew the noise") if promise else None
+        return Answer(None, sigma, stated), noise.reshape(-1, 2)
+
+
+def serve(
+    model: PathLike,
+    policy: Policy,
+    parties: Path,
+    listen: Address,
+    helper: Address,
+    timeout: float,
+    announce: Callable[[Address], None],
+) -> Order:
+    """Take part in one three-party audit."""
+    form, circuit = split(open_model(model))
+    with Mesh(COMPANY, parties, timeout) as mesh:
+        mesh.join(listen, {HELPER: helper}, announce)
+        return mpc.as_company(mesh, form, circuit, policy.answer)
+
+
+@dataclass(frozen=True)
+class Decided:
+    """Where the company's decisions are: in a `column` of its `data`, or made by a `model`."""
+
+    data: Sequence[PathLike]
+    schema: Schema
+    column: str | None = None
+    model: PathLike | None = None
+    ids: str | None = None
+    match: str | None = None
+
+
+def respond(
+    request_file: PathLike,
+    decided: Decided,
+    policy: Policy,
+    out: PathLike,
+    warn: Callable[[str], None],
+) -> Order:
+    """Answer one request of the counting protocol."""
+    from evenveil.encrypted.audit import counting
+
+    request, parts = counting.read_request(
+        read_file(request_file, counting.REQUEST), str(request_file)
+    )
+    opened = None if decided.model is None else open_model(decided.model)
+    model = ScorecardDecider(opened) if isinstance(opened, FairModel) else opened
+    needed = [*filter(None, [decided.column, decided.ids, decided.match])]
+    layout = model.layout if model and not decided.schema.columns else decided.schema
+    files = Files.open(
+        decided.data, [*needed, *(model.needs if model else ())], layout, strict=True
+    )
+    table, people = matched(files.whole(), decided.match)
+    table.check_copies_agree(files.columns)
+    request.check_people(len(table), people)
+    decisions = _decisions(table, decided, model, request.positive, warn)
+    answer, noise = policy.answer(request.order)
+    if answer.refusal:
+        raise InputError(answer.refusal)
+    goal = (model.fairness, model.max_gap) if model else (None, None)
+    known = decided.schema.notation
+    voted = model is not None and not (known.decimal and known.dates)
+    reply = counting.Reply(request, answer, *goal, voted)
+    write_atomically(out, counting.respond(reply, parts, decisions, noise))
+    return request.order
+
+
+def _decisions(
+    table: Table,
+    decided: Decided,
+    model: Decider | None,
+    positive: str,
+    warn: Callable[[str], None],
+) -> Ints:
+    if model is None:
+        name = str(decided.column)
+        marker = positive_decision(list(exact_values(table[name])), [], positive, name)
+        return positives(table[name], marker, -1)
+    known, fallback = decided.schema.notation, model.layout.notation
+    notation = exact_notation(table, model.features, known, refuse, fallback)
+    ids = None if decided.ids is None else table[decided.ids]
+    approved = model.outcomes(table, notation, ids, warn)[0]
+    upright = positive_among(model.labels, positive, DECISIONS) == model.labels[1]
+    return np.asarray(approved == upright, dtype=np.int64)

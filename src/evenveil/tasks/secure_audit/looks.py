@@ -1,0 +1,150 @@
+"""The ordinary audit, with its one table of counts fetched through a protocol.
+
+Privacy argument, for a private audit. Notation, labels and groups are discovered as always, from
+the auditor's own columns. The protocol then returns the very histogram that the plain audit would
+count, over every cell, and that gets the same noise. The company's noise, if any, is independent
+of the rows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil.crypto.guarantee import EncryptionGuarantee
+from evenveil.encrypted.audit.messages import Tally
+from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
+from evenveil.metrics.disparities import COUNTED_NOTIONS
+from evenveil.metrics.gaps import notion_named
+from evenveil.privacy.terms import Terms
+from evenveil.tables.batches import InMemory
+from evenveil.tables.groups import slots_of
+from evenveil.tables.labels import positives
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tasks.audit.coding import code
+from evenveil.tasks.audit.looks import Exact, Private
+from evenveil.tasks.audit.question import Question
+from evenveil.tasks.audit.rows import Rows
+from evenveil.tasks.audit.run import audit_through
+
+Counter = Callable[[Table, Notation, Ints, int], Tally]
+"""Counts the decisions on the rows of a table, given each row's cell and the number of cells."""
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Stands in for the model in a `Question`. Its outcomes are never counted."""
+
+    labels: Sequence[str]
+    features: Sequence[str] = ()
+    needs: Sequence[str] = ()
+    layout: Schema = field(default_factory=Schema)
+    fairness: str | None = None
+    max_gap: float | None = None
+
+    def outcomes(
+        self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
+    ) -> tuple[Mask, Floats]:
+        return np.zeros(len(table), dtype=bool), np.zeros(len(table))
+
+
+def check_notion(fairness: str | None) -> None:
+    """Refuse a notion that counts of decisions cannot judge."""
+    notion_named(fairness, list(COUNTED_NOTIONS))
+
+
+def _cells(table: Table, question: Question, seen: Observations) -> Ints:
+    """Return each row's place in the flattened `[slot, label]`."""
+    slots = slots_of(seen.attributes, [table[name] for name in question.sensitive], len(table))
+    if question.target is None:
+        return slots * len(LABELS) + UNLABELLED
+    labels = positives(table[question.target], str(question.positive_label), UNLABELLED)
+    return slots * len(LABELS) + labels
+
+
+def _size(seen: Observations) -> int:
+    return math.prod(attribute.slots for attribute in seen.attributes) * len(LABELS)
+
+
+def occupied_cells(table: Table, question: Question, schema: Schema) -> Ints:
+    """Check the rows as an exact audit would, and number the cells that hold any."""
+    question = question.within(table.header)
+    seen = code(Exact(InMemory(table), question, schema), question).seen
+    return np.asarray(np.unique(_cells(table, question, seen), return_inverse=True)[1])
+
+
+class _Exact(Exact):
+    def __init__(self, table: Table, question: Question, schema: Schema, counter: Counter) -> None:
+        super().__init__(InMemory(table), question, schema)
+        self.table, self._counter = table, counter
+        self.rows = Rows(self.rows.frame.drop("score", strict=False))
+
+    def review(self, seen: Observations) -> float | None:
+        super().review(seen)
+        return None  # the company may have no decision for some rows
+
+    def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
+        used, cells = np.unique(_cells(self.table, self._question, seen), return_inverse=True)
+        self.tally = self._counter(self.table, self.notation, cells, len(used))
+        parts = np.zeros((2, _size(seen), 2))
+        parts[0, used], parts[1, used] = self.tally.counts, self.tally.answer.sigma**2
+        return Counts(seen.attributes, *parts.reshape(2, -1, len(LABELS), 2)), None
+
+
+class _Private(Private):
+    def __init__(
+        self, table: Table, question: Question, schema: Schema, terms: Terms, counter: Counter
+    ) -> None:
+        super().__init__(InMemory(table), question, schema, terms)
+        self._counter = counter
+
+    def _score_edges(self) -> None:
+        return None
+
+    def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
+        cells = _cells(self.table, self._question, seen)
+        self.tally = self._counter(self.table, self.notation, cells, _size(seen))
+        slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), 2))
+        self._budget.repeats = self.tally.counts.ravel().astype(np.int64)
+        each = Observations(seen.attributes, slots.ravel(), labels.ravel(), bins.ravel())
+        counts = super().count(name, part, each)[0]
+        added = (counts.variance > 0) * self.tally.answer.sigma**2
+        return replace(counts, variance=counts.variance + added), None
+
+
+def audit_unseen(
+    table: Table,
+    question: Question,
+    schema: Schema,
+    terms: Terms | None,
+    counter: Counter,
+    promise: EncryptionGuarantee,
+) -> Json:
+    """Return what `evenveil audit` would, less all that needs scores, and who learned what."""
+    question = question.within(table.header)
+    look: _Exact | _Private
+    if terms is None:
+        look = _Exact(table, question, schema, counter)
+    else:
+        look = _Private(table, question, schema, terms, counter)
+    result = audit_through(look, question, table.header)
+    answer = look.tally.answer
+    if result["guarantee"]:
+        result["guarantee"]["trusted"] = (
+            "the auditor, though the other parties learned the exact number of rows and of cells"
+        )
+    elif answer.sigma:
+        result["not_private"]["reason"] = "The company's noise hides decisions, not people's rows."
+    if answer.guarantee is not None:
+        result["notes"].append(
+            f"The company added noise of deviation {answer.sigma:.3g} to each count, for ε = "
+            f"{answer.guarantee.epsilon:g} and δ = {answer.guarantee.delta:g} on each row's "
+            "decision. The intervals cover it."
+        )
+    noise = answer.guarantee and answer.guarantee.to_dict()
+    return result | {"encryption": promise.to_dict() | {"company_noise": noise}}

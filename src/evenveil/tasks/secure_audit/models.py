@@ -1,0 +1,89 @@
+"""Split a saved model into its public form and its secret circuit."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats
+from evenveil.encrypted.audit.circuit import Circuit, of_network, of_scorecard
+from evenveil.encrypted.audit.form import Form
+from evenveil.mitigation.features import Features
+from evenveil.mitigation.model import FairModel
+from evenveil.tables.cells import keys_of
+from evenveil.tables.frames import spell_label
+from evenveil.tables.groups import Attribute
+from evenveil.tasks.audit.decider import Decider, ScorecardDecider
+
+if TYPE_CHECKING:
+    from evenveil.tasks.hosted import Hosted
+
+_Split = tuple[Any, tuple[Attribute, ...], Circuit]
+
+
+def split(model: "FairModel | Hosted") -> tuple[Form, Circuit]:
+    decider: Decider
+    if isinstance(model, FairModel):
+        decider, reads = ScorecardDecider(model), model.goal.reads_groups
+        approval = model.approval if reads else model.approval[-1:]
+        coding, circuit = of_scorecard(model.scorecard, model.edges, approval)
+        attributes = model.counts.attributes if reads else ()
+        lottery = model.lottery if circuit.shape.steps else 0
+    else:
+        decider, lottery = model, 0
+        coding, attributes, circuit = _hosted(model)
+    roles = tuple(decider.labels), tuple(decider.features), decider.layout
+    goal = decider.fairness, decider.max_gap
+    return Form(*roles, *goal, coding, attributes, lottery, circuit.shape), circuit
+
+
+def _hosted(model: "Hosted") -> _Split:
+    from evenveil.deep.classifier import FairNetwork
+    from evenveil.mitigation.during.logistic import FairLogisticRegression
+    from evenveil.mitigation.outline import indicators
+    from evenveil.models.additive import PrivateScorecardClassifier
+    from evenveil.models.linear import LinearClassifier
+
+    estimator, state = model.estimator, getattr(model.estimator, "_state", None)
+    labels = getattr(estimator, "_labels", getattr(estimator, "classes_", [None]))
+    # A score of 0 goes to the estimator's first class, whichever of them is called positive.
+    upright = keys_of([str(spell_label(labels[-1]))]) == keys_of(model.labels[1:])
+    sign = 1.0 if upright else -1.0
+
+    def network(layers: list[Floats], slots: int = 1) -> Circuit:
+        return of_network([*layers[:-1], sign * layers[-1]], slots, upright)
+
+    if isinstance(estimator, PrivateScorecardClassifier):
+        card = estimator._state.cards[0].rescaled(sign, 0.0)
+        tables, circuit = of_scorecard(card, np.zeros(1), np.array([[0.0, 1.0]]), upright)
+        return tables, (), circuit
+    if isinstance(estimator, LinearClassifier) and estimator._state.waves is None:
+        line = estimator._state
+        return line.encoding, (), network([np.vstack([line.weights.T, line.intercepts])])
+    if state is not None and isinstance(estimator, FairLogisticRegression):
+        attributes, biases = (), np.array([state.intercept])
+        if len(state.offsets):
+            attributes = state.attributes
+            slots = np.arange(math.prod(attribute.slots for attribute in attributes))
+            biases = biases + indicators(attributes, slots) @ state.offsets
+        features, first = _uncentred(state.features, state.weights[:, None], biases[:, None])
+        return features, attributes, network([first], len(biases))
+    if state is not None and isinstance(estimator, FairNetwork):
+        first, *rest = state.layers.weights
+        features, first = _uncentred(state.features, first[:-1], first[-1:])
+        return features, (), network([first, *rest])
+    raise InputError(
+        "Three-party computation takes the default model, scorecards, linear models and dense "
+        f"networks, and this is a {type(estimator).__name__}. The counting protocol takes any "
+        "model: --protocol counting, or secure-audit request."
+    )
+
+
+def _uncentred(features: Features, weights: Floats, biases: Floats) -> tuple[Features, Floats]:
+    """Keep the training rows' means secret, and show their spreads only as powers of two."""
+    scale = 2.0 ** np.rint(np.log2(features.scale))
+    shift = (features.centre / features.scale) @ weights
+    layer = np.vstack([weights * (scale / features.scale)[:, None], biases - shift])
+    return replace(features, centre=np.zeros(features.width), scale=scale), layer
