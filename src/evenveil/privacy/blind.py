@@ -20,6 +20,6 @@ def histogram_noise(
     the rows. So a histogram of no rows is that noise alone, and adding it to a histogram in which
     each row counts once is the same mechanism. The caller must add it to one such histogram only.
     """
-    budget = Budget(terms, purpose, Schema())
+    budget = Budget(terms, purpose, Schema(public=True))
     noisy = budget.histograms(STEP, 1.0, [(np.empty(0, dtype=np.int64), size)])
     return noisy.arrays[0].astype(np.int64), noisy.sigma, budget.guarantee(terms.only)
