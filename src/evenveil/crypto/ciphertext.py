@@ -168,6 +168,14 @@ class Ciphertext:
         blocks = tuple(self._engine.reply(block, blur) for block in self._blocks)
         return Ciphertext(self.key, blocks, len(self), stated, 0, True)
 
+    def _masked(self, deviation: float) -> tuple["Ciphertext", NDArray[Any]]:
+        """Return a CKKS reply whose values are hidden from the key's holder, and what was added."""
+        if self.bound > deviation:
+            raise InputError(f"A mask of {deviation:g} cannot hide values up to {self.bound:g}.")
+        blocks, masks = zip(*(self._engine.masked(b, deviation) for b in self._blocks), strict=True)
+        hidden = Ciphertext(self.key, blocks, len(self), self.key._bound(10 * deviation), 0, True)
+        return hidden, np.concatenate(masks)[: len(self)]
+
     def to_bytes(self) -> bytes:
         """Return bytes for `PublicKey.read`. A computed result goes through `reply` first."""
         if not self._sendable:

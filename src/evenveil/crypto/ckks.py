@@ -120,12 +120,21 @@ class _CKKS(Lattice):
         return self.permuted(a, element)
 
     def reply(self, a: Block, blur: float | None) -> Block:
+        return self._noised(a, self.blur if blur is None else blur)[0]
+
+    def masked(self, a: Block, deviation: float) -> tuple[Block, Any]:
+        # A large mask is encoded from doubles, so its low bits are zero. A smaller one covers them.
+        a, coarse = self._noised(a, deviation)
+        a, fine = self._noised(a, deviation * 2.0**-26)
+        return a, coarse + fine
+
+    def _noised(self, a: Block, deviation: float) -> tuple[Block, Any]:
         # Each slot also has an imaginary part, which holds nothing but the cipher's noise.
         draws = np.frombuffer(secrets.token_bytes(16 * self.slots), np.uint64) >> np.uint64(12)
-        noise = ndtri((draws + 0.5) / 2**52) * (self.blur if blur is None else blur)
+        noise = (ndtri((draws + 0.5) / 2**52) * deviation).view(complex)
         mask = seal.Ciphertext()
-        self.encryptor.encrypt(self._encode(noise.view(complex).tolist(), 0), mask)
-        return self.add(a, mask)
+        self.encryptor.encrypt(self._encode(noise.tolist(), 0), mask)
+        return self.add(a, mask), noise.real
 
     def dump(self, a: Block) -> bytes:
         return lattice.dump(a)

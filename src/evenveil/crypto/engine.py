@@ -91,6 +91,10 @@ class Engine(ABC):
     def reply(self, a: Block, blur: float | None) -> Block:
         """Return a block of the same values that hides how `a` was computed."""
 
+    def masked(self, a: Block, deviation: float) -> tuple[Block, Any]:
+        """Return a reply with Gaussian noise on all that it holds, and each slot's noise."""
+        self.cannot("take a Gaussian mask", "Use CKKS.")
+
     @abstractmethod
     def dump(self, a: Block) -> bytes: ...
 
