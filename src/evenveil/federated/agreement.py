@@ -120,7 +120,7 @@ class Agreement:
     def clauses(self) -> tuple[Clause, ...]:
         said = {"the version of evenveil": PROTOCOL} | flatten(self, [])
         texts = {name: json.dumps(_plain(value)).encode() for name, value in said.items()}
-        return tuple(Clause(n, hashlib.sha256(text).hexdigest()[:32]) for n, text in texts.items())
+        return tuple(Clause(n, hashlib.sha256(text).hexdigest()) for n, text in texts.items())
 
     @property
     def has_rule(self) -> bool:

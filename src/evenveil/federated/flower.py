@@ -1,8 +1,8 @@
 """The server and a site as a Flower ServerApp and ClientApp. Flower only carries their bytes."""
 
 import logging
-import time
 from collections.abc import Hashable, Mapping
+from time import monotonic, sleep
 from typing import Any
 
 from evenveil._base.atomic import PathLike, check_outputs
@@ -42,7 +42,7 @@ def server_app(agreement: PathLike) -> Any:
         transport = GridTransport(grid, timeout)
         server = Server(agreed.roster, agreed.clauses, transport, Unmasker())
         features = server.call_roll(transport.nodes(len(agreed.sites)))
-        job = Job(server, agreed, features, lambda stage, _: _LOG.info("%s", stage))
+        job = Job(server, agreed, features, _progress)
         job.run(PooledBudget(agreed.terms(overall=True), "federate", agreed.schema)).write(out)
         for note in server.notes:
             _LOG.warning("%r", note)
@@ -93,9 +93,9 @@ class GridTransport:
         self._grid, self._timeout = grid, timeout
 
     def nodes(self, wanted: int) -> list[Hashable]:
-        end = time.monotonic() + self._timeout
-        while len(found := list(self._grid.get_node_ids())) < wanted and time.monotonic() < end:
-            time.sleep(_POLL)
+        end = monotonic() + self._timeout
+        while len(found := list(self._grid.get_node_ids())) < wanted and monotonic() < end:
+            sleep(_POLL)
         return found
 
     def __call__(self, requests: Mapping[Hashable, Request]) -> dict[Hashable, bytes]:
@@ -106,9 +106,9 @@ class GridTransport:
             if node in online
         ]
         waiting = set(self._grid.push_messages(messages)) if messages else set()
-        end, replies = time.monotonic() + self._timeout, {}
-        while waiting and time.monotonic() < end:
-            time.sleep(_POLL)
+        end, replies = monotonic() + self._timeout, {}
+        while waiting and monotonic() < end:
+            sleep(_POLL)
             for reply in self._grid.pull_messages(waiting):
                 waiting.discard(reply.metadata.reply_to_message_id)
                 if not reply.has_error():
@@ -124,6 +124,10 @@ def _frames(message: Any) -> Request:
     record = message.content.config_records.get(_RECORD, {}) if message.has_content() else {}
     frames = record.get("frames")
     return frames if isinstance(frames, list) and all(type(f) is bytes for f in frames) else []
+
+
+def _progress(stage: str, done: float) -> None:
+    _LOG.info("%s", f"{stage}: {done:.0%}" if done else stage)
 
 
 def _log(error: Exception) -> None:

@@ -5,7 +5,8 @@ makes for itself, or comes from `LocalTraining`. The server never sets a sensiti
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -84,7 +85,8 @@ class Holding:
         return tuple(name for name in self._agreement.drop if self._opened.header.copies(name))
 
     def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        features, terms = self.roles.features, self._terms
+        with _in_private():  # a file with no header would have its first row listed as columns
+            features, terms = self.roles.features, self._terms
         if terms.ledger is not None:
             ledger = terms.ledger if isinstance(terms.ledger, Ledger) else Ledger(terms.ledger)
             epsilon, delta = ledger.remaining
@@ -93,7 +95,7 @@ class Holding:
         return features, self.dropped
 
     def start(self, columns: Sequence[str]) -> None:
-        if sorted(map(fold_name, columns)) != sorted(map(fold_name, self.roles.features)):
+        if sorted(map(fold_name, columns)) != sorted(map(fold_name, self.columns()[0])):
             raise InputError("It was asked for other columns than it has.")
         self._budget = SiteBudget(self._terms, "federate", self._agreement.schema)
         table = self._read()
@@ -140,10 +142,8 @@ class Holding:
 
     def _read(self) -> Table:
         opened = self._opened
-        try:
+        with _in_private():
             return opened if isinstance(opened, Table) else opened.read(strict=False)
-        except InputError as error:  # the server is not told this
-            raise UnreadableError(str(error)) from None
 
     def _hold(self, held: Held, table: Table) -> None:
         self._table = table.rows(held.kept)
@@ -196,7 +196,15 @@ class Holding:
 
 
 class UnreadableError(Exception):
-    """A site's file has a header, but its rows cannot be read."""
+    """A site's file cannot be used. Unlike an `InputError`, this is not told to the server."""
+
+
+@contextmanager
+def _in_private() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise UnreadableError(str(error)) from None
 
 
 def search_of(agreement: Agreement, columns: Sequence[str]) -> Search:

@@ -48,8 +48,9 @@ class Course:
         self.progress(STEP, number / rounds)
         return max(left - self.reserved, left / 10) / (rounds - number)
 
-    def stride(self) -> tuple[float, float]:
-        signal = self.rows / self.budget.sigma(self.share(0) * self.agreement.learning_rounds)
+    def stride(self, noisier: float = 1.0) -> tuple[float, float]:
+        share = self.share(0) * self.agreement.learning_rounds
+        signal = self.rows / self.budget.sigma(share) / noisier
         return stride(signal, self.rows, self.design.terms, self.curvature)
 
     @property
@@ -105,8 +106,10 @@ class Averaging:
         course, agreed = self.course, self.course.agreement
         if not self.whole_sites:
             self.prepare()
-        distance, safe = course.stride()
-        rate = min(safe, 3 * distance / (agreed.learning_rounds * agreed.local_steps))
+        # Each site adds all of the noise, and clips less.
+        distance, safe = course.stride(1 if self.whole_sites else 2 * math.sqrt(self.budget.honest))
+        steps = agreed.learning_rounds * agreed.local_steps
+        rate = min(safe, distance / (1 - MOMENTUM) / steps)  # as far as momentum would go
         for number in range(agreed.learning_rounds):
             self.round(number, course.share(number), rate)
         return self.weights

@@ -19,10 +19,15 @@ def trust(roster: Roster, opener: Opener) -> tuple[str, list[str]]:
         f"each site, for its own rows; up to {roster.colluders} of the {sites} sites may collude "
         f"with the server, and up to {roster.dropouts} may drop out"
     )
+    pooling = (
+        f"No more than {roster.colluders} of the {sites} sites pool what they know, with each "
+        "other or with the server. The rest run"
+        if roster.colluders
+        else "No site is curious: one that took away its own noise would see the others' rows less "
+        "well hidden. All sites run"
+    )
     return who, [
-        f"At most {roster.colluders} of the {sites} sites share what they know with the server or "
-        "anyone else. The others run evenveil as it is released, each from its own copy of the "
-        "agreement.",
+        f"{pooling} evenveil as it is released, each from its own copy of the agreement.",
         opener.assumed,
         "A site that cheats can spoil the model and its figures, though not the others' privacy.",
     ]

@@ -38,6 +38,7 @@ class Runner:
     def __init__(self, files: SiteFiles, port: int, tell: Callable[[str], None]) -> None:
         self._files, self._port, self._tell = files, port, tell
         self._site, self._run = self._new_site(), None
+        _ = self._site.holding.roles  # say now, and in full, what is wrong with the file
         self._site.holding.columns()
 
     def serve(self) -> NoReturn:

@@ -97,6 +97,9 @@ class Site:
             return replace(here, columns=columns, dropped=dropped)
         except InputError as error:
             return replace(here, excuse=str(error))
+        except Exception as error:
+            self._tell(error)
+            return replace(here, excuse="Its file does not fit the agreement; its log says why.")
 
     def _start(self, start: Start) -> Started:
         if self.standing.nonce:

@@ -99,7 +99,7 @@ class Search:
         ]
         features = []
         if cells := [clean(table[column.name], notation) for column in self.open_features]:
-            rows = count_rows(budget, np.ones(len(table), dtype=bool), doubts.append, "")
+            rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
             looks = [first_look(column) for column in cells]
             named = budget.frequent(STEP, _COLUMNS, 0.7, looks, 1 + int(rows / 2000))
             for column, found in zip(cells, named.found, strict=True):

@@ -33,6 +33,8 @@ from evenveil.tables.table import Table
 ONE = 1 << 20
 """Parts travel as whole numbers, of which this many make 1."""
 
+SHARED = "A sum over sites"
+
 _COUNT_STEPS = 1 << 10  # the exact sampler has room for no finer grid
 _LEAST_STEPS = 16.0
 _MOST_NOISE = 2.0**28
@@ -82,9 +84,9 @@ class SiteBudget(Budget):
     ) -> Ints:
         """Return this site's part of `histograms`."""
         sigma = self._part(share, math.sqrt(len(columns)), honest)
-        exact = np.concatenate([self._tally(codes, size) for codes, size in columns])
-        noise = self._noise.whole(max(sigma * _COUNT_STEPS, _LEAST_STEPS), len(exact))
-        return (exact.astype(np.int64) * _COUNT_STEPS + noise) * (ONE // _COUNT_STEPS)
+        exact = [self._tally(codes, size) * _COUNT_STEPS for codes, size in columns]
+        noisy = self._blur_counts(exact, max(sigma * _COUNT_STEPS, _LEAST_STEPS))
+        return whole_numbers(np.concatenate(noisy) / _COUNT_STEPS)
 
     def part_of_sum(
         self, share: float, honest: int, vectors: RowVectors, weights: Floats, clip: float
@@ -104,7 +106,7 @@ class SiteBudget(Budget):
         return self._blurred(shrunk(update[None], clip)[0], sigma)
 
     def _part(self, share: float, sensitivity: float, honest: int) -> float:
-        return self._spend("A sum over sites", "", share, sensitivity) / math.sqrt(honest)
+        return self._spend(SHARED, "", share, sensitivity) / math.sqrt(honest)
 
     def _blurred(self, exact: Floats, sigma: float) -> Ints:
         return whole_numbers(self._noise.blur(exact, max(sigma, _LEAST_STEPS / ONE)))

@@ -1,6 +1,7 @@
 """How one column is cut into bins."""
 
 import datetime
+import functools
 import math
 from dataclasses import dataclass
 
@@ -13,6 +14,12 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
 MAX_BINS = 4_096
+
+
+@functools.lru_cache(maxsize=256)
+def _cleaned(categories: tuple[str, ...]) -> Cells:
+    """Each cleaning takes milliseconds, and every batch or site needs the same one."""
+    return clean(pl.Series(categories, dtype=pl.String), Notation())
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Bins:
             found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
             return np.where(measured, found, bins)
         # A category may be written as a number or a date, as a code often is.
-        named = clean(pl.Series(wanted, dtype=pl.String), Notation())
+        named = _cleaned(tuple(wanted))
         for place in np.flatnonzero(np.isin(named.codes, (NUMBER, DATE))):
             alike = (cells.codes == named.codes[place]) & (cells.values == named.values[place])
             bins[alike] = place

@@ -193,9 +193,7 @@ def _entry(column: Column) -> Json:
     def write(bound: float | None) -> Any:
         if bound is not None and column.type == "date":
             return EPOCH + datetime.timedelta(days=math.floor(bound))
-        return (
-            int(bound) if bound is not None and bound.is_integer() and abs(bound) < 1e15 else bound
-        )
+        return int(bound) if bound is not None and bound % 1 == 0 and abs(bound) < 1e15 else bound
 
     entry = {
         "name": column.name,

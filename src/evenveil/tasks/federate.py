@@ -95,4 +95,5 @@ def _project(out: Path) -> Json:
     }
     about = "Private and fair training over several sites."
     project = {"name": "evenveil-app", "version": "1.0.0", "description": about}
+    project |= {"license": "Apache-2.0"}
     return {"project": project | {"dependencies": []}, "tool": {"flwr": {"app": app}}}
