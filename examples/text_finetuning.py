@@ -14,13 +14,14 @@ from evenveil.text import PrivateTextClassifier
 
 reviews = pl.read_csv(Path(sys.argv[1]) / "clothing_reviews.csv.gz")
 reviews = reviews.with_columns(young=pl.col("age") < 40)
-train, test = reviews.filter(split="train")[:3000], reviews.filter(split="test")[:800]
+train, test = reviews.filter(split="train"), reviews.filter(split="test")[:800]
 
 model = PrivateTextClassifier(
     "sentence-transformers/all-MiniLM-L6-v2",
     epsilon=4.0,
-    epochs=1,
-    batch_size=96,
+    epochs=2,
+    batch_size=128,
+    clip=4.0,
     max_length=32,
     learning_rate=0.01,
     fairness="demographic_parity",
