@@ -12,9 +12,9 @@ MPC = EncryptionGuarantee(
     "Shamir shares in MPyC, over TLS 1.3",
     (
         "The auditor learns the rejected and the approved in each cell, and the model's form: its "
-        "columns, bins, categories and pairs of columns, the groups that it reads, its labels, "
-        "its fairness goal, its layers' sizes and the key of its random draws. It learns no "
-        "points, weights, thresholds, scores or single decisions.",
+        "size, labels, fairness goal, the columns and groups that it reads, how it codes them "
+        "(bins, categories, pairs, ranges, typical values and shares) and the key of its random "
+        "draws. It is given no points, weights, thresholds, scores or single decisions.",
         "The company learns the number of rows and of cells.",
         "The helper learns those two numbers and the model's size.",
     ),
