@@ -56,7 +56,7 @@ def test_the_polynomial_is_near_the_sigmoid_over_its_whole_range():
     secret, public = keys(protocol)
     x = np.append(np.linspace(-12, 12, 2000), np.linspace(-1000, 1000, 2000))
     found = sigmoid(Helper(protocol, public, line(protocol)), public.encrypt(x, bound=1000), 1000)
-    assert np.abs(secret.decrypt(found) - expit(x)).max() < 0.03
+    assert np.abs(secret.decrypt(found) - expit(x)).max() < 0.02
 
 
 def twin(X, y, groups, protocol, among):
@@ -69,7 +69,7 @@ def twin(X, y, groups, protocol, among):
             apart = X[own].sum(axis=0) / (own.sum() + 1) - X[chosen].sum(axis=0) / (
                 chosen.sum() + 1
             )
-            penalties[:-1, :-1] += protocol.penalty * own.sum() / rows * np.outer(apart, apart)
+            penalties[:-1, :-1] += protocol.penalty * own.sum() / (rows + 1) * np.outer(apart, apart)
     hessian = design.T @ design / rows / 4 + penalties + protocol.alpha * np.eye(len(penalties))
     slopes = [2.1] * 8 + [1.5] * 3  # more than four of the first kind change little
     weights = np.zeros(len(penalties))

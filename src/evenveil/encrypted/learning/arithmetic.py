@@ -32,7 +32,7 @@ def _cubics(helper: Helper, x: Ciphertext, slopes: Sequence[float]) -> Ciphertex
 
 
 def sigmoid(helper: Helper, x: Ciphertext, reach: float) -> Ciphertext:
-    """Return the logistic function within 0.03, for x from -`reach` to `reach`.
+    """Return the logistic function within 0.02, for x from -`reach` to `reach`.
 
     It is never steeper than the true one is at zero. Each 2.1-fold `reach` costs one more cubic.
     """

@@ -32,7 +32,10 @@ Ask = Callable[[bytes], bytes]
 MASK = 2.0**30
 MAX_VALUES = 1 << 22
 _DEPTH = 2
-APART = "The evaluator and the key holder do not collude: together they can decrypt everything."
+APART = (
+    "The evaluator and the key holder do not collude, and what others encrypt reaches the "
+    "evaluator alone: the key holder could open it."
+)
 MASKED = "All else that it decrypts is hidden, statistically, by masks of deviation 2^30."
 
 

@@ -27,7 +27,7 @@ _GROUPS = "sensitive_features"
 class EncryptedLogisticRegression(Linear):
     """Logistic regression whose features, labels, groups and weights all stay encrypted.
 
-    After Kim and others (2018) and Chen and others (2018). The sigmoid is a polynomial, within 0.03
+    After Kim and others (2018) and Chen and others (2018). The sigmoid is a polynomial, within 0.02
     of the true one on every score that can arise. Each round is a Newton step with a fixed bound on
     the Hessian (Böhning and Lindsay 1988), inverted on ciphertexts, so there is no learning rate.
 
@@ -89,9 +89,9 @@ class EncryptedLogisticRegression(Linear):
         inverse = arithmetic.solve(helper, hessian, one, floor, top + floor, 1 / floor)
         weights = public.encrypt(np.zeros(size), bound=0)
         # No round raises the loss, which starts at log 2. That bounds the weights, and so the
-        # scores. The second term allows for the polynomial's tails, which are short by 0.002.
+        # scores. The second term allows for the polynomial's tails, which are short by 0.0002.
         longest_row = math.sqrt(size) * self.bound
-        longest = math.sqrt(2 / self.alpha) + 0.004 * longest_row / self.alpha
+        longest = math.sqrt(2 / self.alpha) + 0.0004 * longest_row / self.alpha
         for _ in range(self.rounds):
             slope = self._slope(helper, pool, weights, longest * longest_row)
             slope += arithmetic.product(helper, penalties, weights)

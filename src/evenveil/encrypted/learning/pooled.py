@@ -87,7 +87,8 @@ class Pooled(Assisted):
 
     def _pool(self, public: PublicKey, tables: Tables, needs: dict[str, int | None]) -> Pool:
         """Join the owners' messages. `needs` gives the width of each role, or None for any."""
-        batches, total, layouts = [], 0, set()
+        batches: list[Batch] = []
+        total, layouts = 0, set()
         for entry in several(tables, "tables"):
             with envelope.checked("The table"):
                 own, rows, names = self._side_by_side(public, several(entry, "tables"))

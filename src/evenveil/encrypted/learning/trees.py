@@ -145,4 +145,4 @@ class EncryptedTrees(Scoring):
             return (goes_left * (left - right) + right).within(max(a, b)), max(a, b)
 
         start = below[0] * 0 + round(trees.base[output] / self.bound * _STEPS)
-        return sum((value(root)[0] for root in trees.roots), start)
+        return add_up([start, *(value(root)[0] for root in trees.roots)])
