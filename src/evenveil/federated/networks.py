@@ -140,9 +140,11 @@ def average_module(
     for place, (name, data) in enumerate(held.items()):
         own: dict[str, Any] = {"ledger": ledgers.get(name), "noise": own_seed(noise, place)}
         private = {"epsilon": None} if terms else {"epsilon": epsilon, "delta": delta, **own}
+        # A loss may keep a state too, through which one site would reach another's change.
+        own_module, own_loss = copy.deepcopy((module, loss))
         trainer = PrivateTrainer(
-            copy.deepcopy(module),
-            loss,
+            own_module,
+            own_loss,
             epochs=epochs * rounds,
             batch_size=batch_size,
             learning_rate=learning_rate,
