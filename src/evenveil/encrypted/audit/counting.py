@@ -20,7 +20,7 @@ from evenveil.encrypted.audit import messages
 from evenveil.encrypted.audit.messages import Answer, Order, Tally
 
 REQUEST, REPLY = "secure-audit request", "secure-audit reply"
-SCHEME = BFV(depth=1, largest=2**28)
+SCHEME = BFV(depth=1, largest=2_000_000)  # the most that the smallest ring holds
 MAX_BLOCKS = 2_400
 
 

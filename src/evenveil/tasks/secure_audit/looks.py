@@ -139,7 +139,8 @@ def audit_unseen(
             "the auditor, though the other parties learned the exact number of rows and of cells"
         )
     elif answer.sigma:
-        result["not_private"]["reason"] = "The company's noise hides decisions, not people's rows."
+        reason = "The company's noise hides decisions, not people's rows."
+        result["not_private"] |= {"step": "noise", "reason": reason}
     if answer.guarantee is not None:
         result["notes"].append(
             f"The company added noise of deviation {answer.sigma:.3g} to each count, for ε = "
