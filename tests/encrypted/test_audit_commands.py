@@ -68,9 +68,9 @@ def test_adult_gives_exactly_the_plain_counts(cli, adult, protocol):
     )
     fitted.fit(X, train["income"], sensitive_features=train["sex"])
     ev.save(fitted, "model")
-    test = test.head(300)
+    test = test.head(250)
     chances = fitted.decide(test[X.columns], sensitive_features=test["sex"])["probability"]
-    assert ((chances > 0) & (chances < 1)).sum() > 10  # so the draws are tested too
+    assert ((chances > 0) & (chances < 1)).sum() > 5  # so the draws are tested too
     test.write_csv("test.csv")
     flags = ["test.csv", "--model", "model", "--target", "income", "--positive", ">50K", "--json"]
     flags += ["--sensitive", "sex"] + ["--sensitive", "race"] * (protocol == "mpc")

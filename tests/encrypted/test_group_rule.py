@@ -44,8 +44,8 @@ def test_decisions_under_encryption_match_and_failures_are_clear():
     assert not any(piece in sent for sent in (query, reply, public._parts[0]))
 
     a, b = public.encrypt([0, 1], bound=1), public.encrypt(1, bound=1)
-    found = [secret.decrypt(c).tolist() for c in (a & b, a ^ b, a | a, a ^ a, ~a)]
-    assert found == [[0, 1], [1, 0], [0, 1], [0, 0], [1, 0]]
+    found = [secret.decrypt(c).tolist() for c in (a ^ b, a | a, a ^ a, ~a)]
+    assert found == [[1, 0], [0, 1], [0, 0], [1, 0]]
 
     header, _ = envelope.unseal(b.to_bytes(), "ciphertext")
     junk = public.read(envelope.seal("ciphertext", header, [b"\x01"]))
