@@ -36,15 +36,19 @@ TRAIN, TEST = (part.frame.drop("split", "fnlwgt") for part in adult())
 
 
 def features(part):
-    return part.select(
-        pl.col("age", "education_num", "hours_per_week", "capital_loss").cast(float),
-        gain=pl.col("capital_gain").cast(float) > 5000,
-        married=pl.col("marital_status") == "Married-civ-spouse",
-        wife=pl.col("relationship") == "Wife",
-        child=pl.col("relationship") == "Own-child",
-        manager=pl.col("occupation") == "Exec-managerial",
-        professional=pl.col("occupation") == "Prof-specialty",
-    ).to_numpy()
+    return (
+        part.fill_null("")
+        .select(
+            pl.col("age", "education_num", "hours_per_week", "capital_loss").cast(float),
+            gain=pl.col("capital_gain").cast(float) > 5000,
+            married=pl.col("marital_status") == "Married-civ-spouse",
+            wife=pl.col("relationship") == "Wife",
+            child=pl.col("relationship") == "Own-child",
+            manager=pl.col("occupation") == "Exec-managerial",
+            professional=pl.col("occupation") == "Prof-specialty",
+        )
+        .to_numpy()
+    )
 
 
 SCALER = StandardScaler().fit(features(TRAIN))
@@ -78,7 +82,8 @@ def running(name, protocol):
         mock.patch.object(Ciphertext, "_masked", masking),
     ):
         yield run
-    line = f"{name}: error {run.error:.1e}, {time.process_time() - start:.1f} s, {run.sent / 1e6:,.0f} MB"
+    seconds = time.process_time() - start
+    line = f"{name}: error {run.error:.1e}, {seconds:.1f} s, {run.sent / 1e6:,.0f} MB"
     helped = f", {run.requests:,} requests, distance {run.squares**0.5 / 2**31:.0e}"
     print(line + helped * bool(run.requests), flush=True)
 
@@ -151,9 +156,8 @@ def scoring():
     model = MLPClassifier((16,), random_state=0, max_iter=40).fit(X, Y)
     plain, protocol = logit(model.predict_proba(X_NEW)[:, 1]), encrypted.EncryptedScoring(degree=7)
     found = scored("Network, against ReLU", protocol, X_NEW, model, plain, sample=X)
-    print(
-        f"  mean error {np.abs(found - plain).mean():.3f}, same decision {np.mean((found > 0) == (plain > 0)):.3f}"
-    )
+    agreed = np.mean((found > 0) == (plain > 0))
+    print(f"  mean error {np.abs(found - plain).mean():.3f}, same decision {agreed:.3f}")
     judge("encrypted", found > 0)
     judge("plain", plain > 0)
     model = ev.PrivateFairClassifier(1.0, fairness=None).fit(TRAIN.drop("income", "sex"), Y)

@@ -69,7 +69,9 @@ def twin(X, y, groups, protocol, among):
             apart = X[own].sum(axis=0) / (own.sum() + 1) - X[chosen].sum(axis=0) / (
                 chosen.sum() + 1
             )
-            penalties[:-1, :-1] += protocol.penalty * own.sum() / (rows + 1) * np.outer(apart, apart)
+            penalties[:-1, :-1] += (
+                protocol.penalty * own.sum() / (rows + 1) * np.outer(apart, apart)
+            )
     hessian = design.T @ design / rows / 4 + penalties + protocol.alpha * np.eye(len(penalties))
     slopes = [2.1] * 8 + [1.5] * 3  # more than four of the first kind change little
     weights = np.zeros(len(penalties))
@@ -85,7 +87,7 @@ def twin(X, y, groups, protocol, among):
 def test_the_penalty_narrows_the_gap_on_held_out_adult(adult):
     (X, y, sex), (X_new, y_new, sex_new) = census(adult)
     X, y, sex = X[:4000], y[:4000], sex[:4000]
-    protocol = EncryptedLogisticRegression(groups=SEXES, rounds=6)
+    protocol = EncryptedLogisticRegression(groups=SEXES, rounds=5)
     public = keys(protocol)[1]
     company, registry = (
         protocol.encrypt(public, X, y),

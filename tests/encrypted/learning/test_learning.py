@@ -49,7 +49,7 @@ def test_components_that_cannot_be_told_apart_are_refused():
 
 def test_k_means_follows_lloyds_rounds_and_keeps_an_empty_centre(adult):
     X = census(adult)[0][0][:2000, :2]
-    protocol = EncryptedKMeans(n_clusters=3, rounds=2)
+    protocol = EncryptedKMeans(n_clusters=np.int64(3), rounds=2)
     centres = np.array([[-0.5, 0.1], [0.4, 0.3], [-4.0, 4.0]])
     found = fitted(protocol, protocol.encrypt(keys(protocol)[1], X), init=centres)
     for _ in range(2):

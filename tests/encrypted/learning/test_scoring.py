@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import logit, softmax
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -119,6 +119,7 @@ def test_boosted_trees_and_regression_trees():
         (DecisionTreeClassifier(max_depth=4), 1, "deeper than max_depth=3"),
         (DecisionTreeClassifier(max_depth=2), 9, "fitted on levels from 0 to 3"),
         (GradientBoostingClassifier(max_depth=1), 1, "Raise `bound`"),
+        (AdaBoostClassifier(n_estimators=2), 1, "must be a fitted tree"),
         (Ridge(), 1, "must be a fitted tree"),
     ],
 )

@@ -39,7 +39,7 @@ class EncryptedKMeans(Pooled):
     _title: ClassVar[str] = "k-means"
     _learns: ClassVar[tuple[str, ...]] = (
         f"The key holder learns the final centres and the shapes of the tables. {MASKED} The "
-        "centre of a cluster of one row is that row.",
+        "centre of a cluster of one row gives that row away.",
         SHAPES,
         OWNERS,
     )

@@ -43,7 +43,10 @@ class Pool:
     def means(self, helper: Helper, sums: Sequence[Ciphertext]) -> Ciphertext:
         """Return the mean over the rows of each of `sums`, which are added up over the batches."""
         bound = max(total.bound for total in sums) / len(self.batches)
-        return helper.means(sums, len(sums[0]) / self.rows).within(bound)
+        slots = len(sums[0])
+        gain = min(max(slots // self.rows, 1), 32)  # so that few rows are not lost in the padding
+        lifted = sums if gain == 1 else [total * gain for total in sums]
+        return helper.means(lifted, slots / self.rows / gain).within(bound)
 
     def moments(self, helper: Helper, left: Sequence[str], right: Sequence[str]) -> Ciphertext:
         """Return the mean product of each column of the roles `left` with each one of `right`."""

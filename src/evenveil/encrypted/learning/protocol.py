@@ -74,13 +74,13 @@ class Protocol(ABC):
 
     def _seal(self, step: str, vectors: Iterable[Ciphertext] = (), **facts: Any) -> bytes:
         """A vector that was computed, and not just encrypted, is re-randomised on its way out."""
-        header = {"settings": dataclasses.asdict(self), "facts": facts}
+        header = _plain({"settings": dataclasses.asdict(self), "facts": facts})
         return envelope.seal(self._kind(step), header, [vector.to_bytes() for vector in vectors])
 
     def _unseal(self, step: str, content: bytes) -> tuple[Json, list[bytes]]:
         header, parts = envelope.unseal(content, self._kind(step), f"The {step}")
         with envelope.checked(f"The {step}"):
-            for name, own in json.loads(json.dumps(dataclasses.asdict(self))).items():
+            for name, own in _plain(dataclasses.asdict(self)).items():
                 if header["settings"][name] != own:
                     raise InputError(
                         f"The settings do not match: the {step} was made with "
@@ -101,6 +101,11 @@ class Protocol(ABC):
 
     def _kind(self, step: str) -> str:
         return f"{self._title.lower()} {step}"
+
+
+def _plain(values: Json) -> Json:
+    """Return `values` as the other side will read them, with no tuples or numpy numbers."""
+    return dict(json.loads(json.dumps(values, default=lambda number: number.item())))
 
 
 def read_numbers(data: Any, what: str, bound: float, blanks: bool = False) -> Floats:

@@ -59,8 +59,9 @@ class EncryptedScoring(Scoring):
     """Scores from a linear model, or a network with one hidden layer, for rows it never sees.
 
     The model is any with `coef_` and `intercept_`, or scikit-learn's `MLPClassifier` or
-    `MLPRegressor`. A classifier's scores are log-odds. With several classes they are centred, so
-    that they tell no more than their softmax, which the client takes (after Hong and others 2022).
+    `MLPRegressor`. Scores come before any link, so a logistic model's are log-odds. With several
+    classes these are centred, so that they tell no more than their softmax, which the client takes
+    (after Hong and others 2022).
 
     Parameters
     ----------

@@ -10,7 +10,7 @@ import numpy as np
 
 from evenveil import crypto
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Json
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.engine import Scheme
@@ -22,11 +22,18 @@ from evenveil.tables.frames import column_names
 
 _STEPS = 2**16  # whole numbers that stand for `bound`
 _OWNERS = 16
+_FAMILIES = (
+    "DecisionTree",
+    "RandomForest",
+    "ExtraTree",
+    "GradientBoosting",
+    "HistGradientBoosting",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EncryptedTrees(Scoring):
-    """A scikit-learn tree, forest or boosted model, for rows that its owner never sees.
+    """A scikit-learn tree, forest or gradient boosting model, for rows its owner never sees.
 
     After Cong and others (2022), with BFV and no interaction. Several owners are after Aloufi and
     others (2019), with a party who tallies in place of multi-key encryption. Features are whole
@@ -112,10 +119,12 @@ class EncryptedTrees(Scoring):
         return float(self.bound / _STEPS / facts.get("owners", 1))
 
     def _trees(self, model: Any) -> Trees:
+        stored = getattr(model, "trees_", None)  # of a model that evenveil has loaded
+        known = type(model).__name__.startswith(_FAMILIES) and hasattr(model, "n_features_in_")
+        if not (known or isinstance(stored, Trees)):
+            raise InputError(f"The model must be a fitted tree or forest: {listing(_FAMILIES)}.")
         try:
-            trees = trees_of(model)
-        except (AttributeError, TypeError):
-            raise InputError("The model must be a fitted tree, forest or boosted model.") from None
+            trees = stored if isinstance(stored, Trees) else trees_of(model)
         except ValueError as error:
             raise InputError(f"The model cannot be used: {error}.") from None
         cuts = trees.threshold[trees.left >= 0]
