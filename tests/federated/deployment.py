@@ -45,6 +45,10 @@ class Deployment:
 
     def __exit__(self, *error):
         for name in reversed(self.running):  # clients first, so that none is left to retry
+            if name == "link":  # it must end its executor itself, which is in no group of ours
+                self.running[name].terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self.running[name].wait(20)
             self.kill(name)
 
     def start(self, name, *command):
