@@ -95,7 +95,7 @@ class Job:
         approval = training.solve_rule(counts, edges, aim)
         sites = self._by_site(q.CountDecisions(scores, approval))
         if not agreed.has_rule:
-            self._note(f"{agreed.method} narrows the gap, but does not close it. Read the verdict.")
+            self._note(f"{agreed.method} only aims at a narrower gap. Go by the verdict.")
 
         protected = (*self._features, agreed.target, *agreed.sensitive)
         stated = budget.stated(protected, *trust(agreed.roster, self._server.opener))
