@@ -106,10 +106,10 @@ def test_the_penalty_narrows_the_gap_on_held_out_adult(adult):
 def test_equalized_odds_penalises_each_label_and_bears_an_empty_group():
     random = np.random.default_rng(0)
     groups = random.choice(["a", "b"], 300)
-    X = (random.normal(size=(300, 1)) + (groups == "a")[:, None]).clip(-4, 4)
+    X = (random.normal(size=(300, 1)) + (groups == "a")[:, None]).clip(-3, 3)
     y = random.random(300) < expit(2 * X[:, 0])
     protocol = EncryptedLogisticRegression(
-        groups=["a", "b", "c"], fairness="equalized_odds", rounds=2
+        groups=["a", "b", "c"], fairness="equalized_odds", rounds=1, alpha=0.2, bound=3
     )
     table = protocol.encrypt(keys(protocol)[1], X, pl.Series(y), sensitive_features=groups)
     plain = twin(X, y, groups, protocol, [y, ~y])

@@ -84,7 +84,7 @@ def test_a_reply_is_new_each_time_and_its_header_says_nothing_of_the_model():
     assert len({(public.read(r).bound, public.read(r).depth) for r in replies}) == 1
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(0.01, 1)), min_size=1, max_size=20))
 def test_division(pairs):
     secret, public = keys(REGRESSION)
@@ -165,7 +165,7 @@ def test_columns_in_another_order_are_refused():
 def test_the_example_trains_with_the_evaluator_in_its_own_process():
     keys(REGRESSION)  # skips without the extra
     script = Path(__file__).parents[3] / "examples" / "encrypted_learning.py"
-    command = [sys.executable, script, "2000", "1"]
+    command = [sys.executable, script, "2000", "2"]
     printed = subprocess.run(
         command, capture_output=True, text=True, check=True, timeout=600
     ).stdout

@@ -92,21 +92,22 @@ class EncryptedLogisticRegression(Linear):
         # scores. The second term allows for the polynomial's tails, which are short by 0.0002.
         longest_row = math.sqrt(size) * self.bound
         longest = math.sqrt(2 / self.alpha) + 0.0004 * longest_row / self.alpha
-        for _ in range(self.rounds):
-            slope = self._slope(helper, pool, weights, longest * longest_row)
+        for done in range(self.rounds):
+            slope = self._slope(helper, pool, weights, longest * longest_row * bool(done))
             slope += arithmetic.product(helper, penalties, weights)
             change = arithmetic.product(helper, inverse, slope.within(math.sqrt(2 * top)))
             weights = (weights - change).within(longest)
         return helper.result(weights)
 
     def _slope(self, helper: Helper, pool: Pool, weights: Ciphertext, reach: float) -> Ciphertext:
-        """Return the gradient of the mean log loss."""
+        """Return the gradient of the mean log loss. No score is further from zero than `reach`."""
         each = helper.split([weights], "j->j", len(weights), j=len(weights))
         designs = [[*batch["X"], *batch[PRESENT]] for batch in pool.batches]
-        errors = [
-            arithmetic.sigmoid(helper, dot(columns, each).within(reach), reach) - batch["y"][0]
-            for columns, batch in zip(designs, pool.batches, strict=True)
+        chances = [
+            arithmetic.sigmoid(helper, dot(columns, each).within(reach), reach) if reach else 0.5
+            for columns in designs
         ]
+        errors = [p - batch["y"][0] for p, batch in zip(chances, pool.batches, strict=True)]
         return pool.means(helper, [dot(column, errors) for column in zip(*designs, strict=True)])
 
     def _between(self, helper: Helper, pool: Pool, labels: Sequence[int]) -> Ciphertext:

@@ -52,7 +52,8 @@ class EncryptedLinearRegression(Linear):
     bound
         No feature or target is further from zero. Standardise them, by public figures.
     alpha
-        Also applies to the intercept. It must be at least (columns · bound² + 1) / 2^20.
+        Also applies to the intercept. It must be at least (columns · bound² + 1) / 2^20. Near
+        that limit, columns that repeat one another may share their weight unevenly.
     """
 
     _title: ClassVar[str] = "Linear regression"
