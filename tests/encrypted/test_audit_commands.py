@@ -195,6 +195,34 @@ def lead(parties, company, helper, timeout=60, progress=lambda *_: None):
     return audit_with(brief, parties, company.at, helper.at, timeout, progress)
 
 
+def test_no_party_is_shown_a_product_that_it_can_factor(people, model, parties, monkeypatch):
+    """Three shares fix a parabola. If that is two lines multiplied, its roots give both away."""
+    monkeypatch.setattr(sys, "argv", ["mpyc", "--no-log", "--no-uvloop"])  # read on import
+    from mpyc import thresha
+
+    recombine, factored = thresha.recombine, []
+
+    def watch(field, points, *more):
+        opened = recombine(field, points, *more)
+        if sys._getframe(1).f_code.co_name == "output" and len(points) == 3 and len(opened) > 40:
+            p, squares = field.modulus, []
+            for a, b, c in zip(*(shares[:100] for _, shares in sorted(points)), strict=True):
+                discriminant = (c - a) ** 2 - 8 * b * (a - 2 * b + c)  # four times, about x = 2
+                squares.append(pow(int(discriminant), p // 2, p) != p - 1)
+            factored.append(all(squares))
+        return opened
+
+    monkeypatch.setattr(thresha, "recombine", watch)
+    people.head(60).write_csv("people.csv")
+    with (
+        party("helper", parties) as helper,
+        party("company", parties, model, "--helper", helper.at[1]) as company,
+    ):
+        lead(parties, company, helper)
+    assert factored
+    assert not any(factored)  # a random parabola factors half of the time
+
+
 def test_a_party_that_dies_stops_the_others(people, model, parties):
     with (
         party("helper", parties) as helper,

@@ -26,7 +26,8 @@ Address = tuple[str, int]
 T = TypeVar("T")
 _TICK = 0.1
 _KIND = "secure-audit message"
-_OPTIONS = ["--no-log", "--no-uvloop", "--mix32-64bit", "--sec-param=40", "--threshold=1", "-M3"]
+# MPyC's masks fall two bits short of its parameter among three parties, so 42 gives 2^-40.
+_OPTIONS = ["--no-log", "--no-uvloop", "--mix32-64bit", "--sec-param=42", "--threshold=1", "-M3"]
 
 
 def address(text: str) -> Address:
@@ -44,9 +45,20 @@ def _runtime(role: int) -> Any:
     try:
         module = importlib.import_module("mpyc.runtime")
         sys.argv = ["mpyc", *_OPTIONS, f"--index={role}"]
-        return module.setup()
+        mpc = module.setup()
     finally:
         sys.argv = arguments
+    mpc.np_is_zero_public = functools.partial(_is_zero, mpc)
+    return mpc
+
+
+async def _is_zero(mpc: Any, values: Any) -> Any:
+    """Open whether each value is 0 and no more, as the last step of every comparison does.
+
+    MPyC 0.11 opens the bare product of two sharings here. Any one party can factor that polynomial,
+    and so learn the number that was compared. A secure product is shared anew before it is opened.
+    """
+    return await mpc.output(values * mpc._np_randoms(values.sectype, values.size)) == 0
 
 
 class Mesh:

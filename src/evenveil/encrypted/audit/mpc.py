@@ -3,7 +3,7 @@
 The auditor shares its rows and their cells, and the company its weights and thresholds. Scores,
 comparisons and counts stay shared, and only the counts are opened, to the auditor alone. Any one
 party's view is independent of the others' inputs, but for a statistical distance of 2^-40 a
-comparison.
+comparison, if MPyC's pseudorandom sharings are taken as random.
 """
 
 from collections.abc import Callable
