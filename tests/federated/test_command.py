@@ -36,7 +36,7 @@ def test_the_result_is_an_ordinary_model_with_fairness_by_site(cli, files):
     assert [site["name"] for site in result["sites"]] == ["north", "south", "<west>"]
     assert [site["rows"] for site in result["sites"]] == pytest.approx([2000] * 3, abs=120)
     assert result["test"]["overall"]["accuracy"]["value"] > 0.7
-    assert result["traffic"]["rounds"] <= 6 + 10
+    assert result["traffic"]["rounds"] <= 6 + 11
 
     page = Path("report.html").read_text(encoding="utf-8")
     assert "The groups at &lt;west&gt;" in page

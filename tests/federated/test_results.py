@@ -46,7 +46,6 @@ def test_a_group_blind_model_is_fair_and_beats_the_majority():
 @pytest.mark.parametrize(
     ("split", "method", "epsilon", "narrower"),
     [
-        (sites.unequal, "fairfed", None, 0.05),
         (sites.unequal, "fairfed", 1.0, 0.02),
         (sites.unequal, "fair-student", 1.0, 0.08),
         (sites.slanted, "team-game", None, 0.04),

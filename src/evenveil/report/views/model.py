@@ -58,8 +58,10 @@ def held_out(result: Json) -> Iterator[RenderableType]:
 def _sites(result: Json) -> Iterator[RenderableType]:
     if sites := result.get("sites"):
         yield plain("\nAt each site, from its own noisy counts", "bold")
-        rows = ([*words.site_cells(s, result), verdict(s["verdict"])] for s in sites[:_MOST_SITES])
-        yield grid(["Site", "Rows", "Accuracy", "Largest judged gap", "Verdict"], rows)
+        yield grid(
+            ["Site", "Rows", "Accuracy", "Largest judged gap", "Verdict"],
+            ([*words.site_cells(s, result), verdict(s["verdict"])] for s in sites[:_MOST_SITES]),
+        )
         if len(sites) > _MOST_SITES:
             yield plain(f"The report and --json have all {len(sites):,} sites.")
 
