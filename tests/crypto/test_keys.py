@@ -121,6 +121,19 @@ def test_a_ckks_reply_gets_the_blur_asked_for(keys):
     assert secret.decrypt(zeros.reply(blur=1e-3)).std() == pytest.approx(1e-3, rel=0.1)
 
 
+def test_a_ckks_mask_covers_every_slot_and_its_imaginary_part():
+    from evenveil.crypto import lattice
+
+    secret = crypto.CKKS(depth=1, largest=2.0**36, rotations=False).generate()
+    hidden, mask = secret.public.encrypt([0.5, -1.0], bound=1)._masked(2.0**30)
+    assert secret.decrypt(hidden) - mask == pytest.approx([0.5, -1.0], abs=1e-4)
+    engine, plain = secret.public._engine, lattice.seal.Plaintext()
+    key = lattice.load(lattice.seal.SecretKey, engine.context, secret._parts[0])
+    lattice.seal.Decryptor(engine.context, key).decrypt(hidden._blocks[0], plain)
+    slots = np.array(engine.encoder.decode_complex(plain))
+    assert [slots.real.std(), slots.imag.std()] == pytest.approx([2.0**30] * 2, rel=0.1)
+
+
 @pytest.mark.parametrize("name", ["paillier", "bfv", "ckks"])
 def test_stored_keys_and_ciphertexts_open(name, tmp_path):
     path = Path(shutil.copy(SAMPLES / f"{name}-1.secret", tmp_path))

@@ -18,13 +18,16 @@ from evenveil.crypto import SecretKey, envelope
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import address
 from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question
 from evenveil.tasks.secure_audit.auditor import Brief, audit_with
+from evenveil.tasks.secure_audit.company import Decided, _decisions
 from tests.people import FEATURES, applicants
 
 pytestmark = pytest.mark.skipif(
     not (find_spec("mpyc") and find_spec("tenseal")), reason="needs the crypto extra"
 )
+SAMPLES = Path(__file__).parents[1] / "samples" / "keys"
 ASKED = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex"]
 
 
@@ -98,14 +101,19 @@ def test_a_network_with_the_other_label_as_positive(cli, people):
     assert counts(cli("secure-audit", "local", *flags).json) == counts(plain)
 
 
-def test_noise_from_both_sides_is_charged_and_covered(cli, people, model):
+def test_each_sides_noise_is_charged_and_covered(cli, people, model):
     ledger = ev.Ledger("ledger", epsilon=100)
     flags = ["people.csv", "--model", model, *ASKED, "--id", "id", "--json"]
     plain = cli("audit", *flags).json
-    noise = ["--epsilon", 50, "--ledger", "ledger", "--company-epsilon", 1]
-    found = cli("secure-audit", "local", *flags, *noise).json
+    found = cli("secure-audit", "local", *flags, "--epsilon", 50, "--ledger", "ledger").json
     assert found["guarantee"]["epsilon"] == ledger.spent[0] == 50
     assert "number of rows" in found["guarantee"]["trusted"]
+    assert found["encryption"]["company_noise"] is None
+    assert np.abs(approved(found) - approved(plain)).max() < 10
+
+    noisy = ["secure-audit", "local", *flags, "--company-epsilon", 1]
+    assert "list a row many times" in cli(*noisy).err
+    found = cli(*noisy, "--protocol", "counting").json
     assert found["encryption"]["company_noise"]["epsilon"] == 1
     assert counts(found) != counts(plain)
     assert np.abs(approved(found) - approved(plain)).max() < 100  # eight deviations
@@ -168,6 +176,29 @@ def test_counting_by_files(cli, people, tmp_path):
     assert counts(noisy) != counts(plain)
     assert "The company added noise" in noisy["notes"][-1]
     assert "cells are empty" in opened(*mine, "--epsilon", 1).err
+
+
+@pytest.mark.parametrize("odd", ["0", "1", "yes"])
+def test_one_decision_cannot_change_how_the_others_are_read(odd):
+    table = Table.of([pl.Series("said", ["1", "0", None, "1", odd])])
+    read = _decisions(table, Decided([], Schema(), "said"), None, "yes", print)
+    assert read.tolist() == [1, 0, -1, 1, odd != "0"]
+
+
+def test_a_stored_request_and_reply_open(tmp_path):
+    """They are under the sample key, and the request lacks the public key, for its size."""
+    from evenveil.encrypted.audit import counting
+
+    path = Path(shutil.copy(SAMPLES / "bfv-1.secret", tmp_path))
+    path.chmod(0o600)
+    secret = SecretKey.load(path)
+    request, (_, marks) = counting.read_request((SAMPLES / "audit-1.request").read_bytes(), "It")
+    request.check_people(3, ["a", "b", "c"])
+    assert secret.decrypt(secret.public.read(marks)).tolist() == [1, 1, 1]
+    content = (SAMPLES / "audit-1.reply").read_bytes()
+    reply, tally = counting.open_reply(secret, content, "It", np.zeros(3, dtype=int))
+    assert (reply.request, reply.fairness, reply.max_gap) == (request, "equalized_odds", 0.05)
+    assert (tally.counts.tolist(), tally.answer.guarantee.epsilon) == ([[-4, 7]], 1)
 
 
 @pytest.fixture

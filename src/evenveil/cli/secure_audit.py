@@ -85,6 +85,11 @@ def local(
     brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, schema, terms)
     _check_files([report], data, model, schema, ledger)
     protocol = protocol.strip().lower()
+    if company_epsilon is not None and protocol == "mpc":
+        raise InputError(
+            "--company-epsilon needs --protocol counting. Under mpc the auditor can list a row "
+            "many times, which no noise would cover."
+        )
     own = [] if company_epsilon is None else [f"--epsilon={company_epsilon}"]
     own += [f"--schema={schema}"] * (schema is not None and protocol == "counting")
     with progress_bar("Start the parties") as progress:
@@ -134,17 +139,14 @@ def company(
     listen: _Listen = _COMPANY_AT,
     helper: _Peer = _HELPER_AT,
     max_cells: _MaxCells = None,
-    epsilon: _Noise = None,
-    delta: flags.Delta = DEFAULT_DELTA,
-    ledger: flags.LedgerFile = None,
     timeout: _Timeout = _TIMEOUT,
 ) -> None:
     """Put a model into one audit, and keep its weights and thresholds secret."""
     from evenveil.encrypted.audit.mesh import address
     from evenveil.tasks.secure_audit.company import serve
 
-    policy = _policy(max_cells, epsilon, delta, ledger)
-    _done(serve(model, policy, parties, address(listen), address(helper), timeout, _announce))
+    cells = _policy(max_cells, None, DEFAULT_DELTA, None).max_cells
+    _done(serve(model, cells, parties, address(listen), address(helper), timeout, _announce))
 
 
 @run.command(group=_THREE, sort_key=4)

@@ -144,7 +144,8 @@ class _BFV(Lattice):
         """Add an encryption of zero whose noise is uniform, and far above any that `a` can have.
 
         Each coefficient's distribution moves by at most noise / flood, so `_fitting` keeps the
-        statistical distance of the whole block from one that hides nothing below 2^-40.
+        whole block's noise within a statistical distance of 2^-40 of the flood alone. The rest of
+        the block is hidden by the new encryption, and so under ring-LWE, not statistically.
         """
         noise = [secrets.randbelow(2 * self.flood) - self.flood for _ in range(self.ring)]
         flood = self.run("add", self.zero_like(a.cipher), self._bare(noise))

@@ -151,7 +151,8 @@ class Ciphertext:
         are to be added up. No level is left.
 
         - Paillier: the reply is distributed exactly as a new encryption.
-        - BFV: its noise is drowned in noise 2^40 times larger (Gentry 2009).
+        - BFV: its noise is drowned in noise 2^40 times larger (Gentry 2009). The noise of other
+          replies that went into it is not, and can show which were added, subtracted or dropped.
         - CKKS: each value gets Gaussian noise of deviation `blur`, by default 2^(22 - precision).
           That covers the cipher's own noise, which depends on the computation, only as far as it
           exceeds it, so set it to the largest error that you can bear.

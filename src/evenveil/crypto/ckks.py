@@ -123,9 +123,10 @@ class _CKKS(Lattice):
         return self._noised(a, self.blur if blur is None else blur)[0]
 
     def masked(self, a: Block, deviation: float) -> tuple[Block, Any]:
-        # A large mask is encoded from doubles, so its low bits are zero. A smaller one covers them.
+        # A large mask is encoded from doubles, so its low bits are zero. A smaller one covers them,
+        # and the gaps between the first one's draws, which widen in its tails.
         a, coarse = self._noised(a, deviation)
-        a, fine = self._noised(a, deviation * 2.0**-26)
+        a, fine = self._noised(a, deviation * 2.0**-18)
         return a, coarse + fine
 
     def _noised(self, a: Block, deviation: float) -> tuple[Block, Any]:

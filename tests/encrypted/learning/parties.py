@@ -4,8 +4,11 @@ import functools
 
 import numpy as np
 import polars as pl
+import pytest
 
 from evenveil.crypto import PublicKey
+
+pytest.importorskip("tenseal")
 
 NUMBERS = ["age", "education_num", "hours_per_week"]
 

@@ -163,7 +163,6 @@ def test_columns_in_another_order_are_refused():
 
 
 def test_the_example_trains_with_the_evaluator_in_its_own_process():
-    keys(REGRESSION)  # skips without the extra
     script = Path(__file__).parents[3] / "examples" / "encrypted_learning.py"
     command = [sys.executable, script, "2000", "2"]
     printed = subprocess.run(

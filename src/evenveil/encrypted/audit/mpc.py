@@ -4,6 +4,9 @@ The auditor shares its rows and their cells, and the company its weights and thr
 comparisons and counts stay shared, and only the counts are opened, to the auditor alone. Any one
 party's view is independent of the others' inputs, but for a statistical distance of 2^-40 a
 comparison, if MPyC's pseudorandom sharings are taken as random.
+
+The company adds no noise. The auditor picks the rows and can list one many times, so no noise would
+give a decision an ε.
 """
 
 from collections.abc import Callable
@@ -26,8 +29,6 @@ _PER_BIT = 12  # what one bit of a comparison costs, in shared numbers
 
 Entries = Callable[[Ints], Ints]
 """Returns the `Form.entries` of the rows at these places."""
-Terms = Callable[[Order], tuple[Answer, Ints]]
-"""The company's answer to an order, and its noise for `[cell, decision]`."""
 
 
 @dataclass(frozen=True)
@@ -54,27 +55,27 @@ def as_auditor(mesh: Mesh, shape: Shape, rows: Rows, progress: Progress = silent
         order = Order(len(rows.cells), rows.size)
         for peer in (COMPANY, HELPER):
             mesh.send(peer, _ORDER, order)
-        answer = _agreed(await mesh.receive(COMPANY, _ANSWER, Answer))
+        _check(await mesh.receive(COMPANY, _ANSWER, Answer))
         counts = await _Party(mesh, shape, order).count(rows=rows, progress=progress)
         for peer in (COMPANY, HELPER):
             await mesh.receive(peer, _DONE, _Done)
         for peer in (COMPANY, HELPER):
             mesh.send(peer, _DONE, _Done())
-        return Tally(counts.astype(np.float64), answer)
+        return Tally(counts.astype(np.float64), Answer())
 
     return mesh.run(play())
 
 
-def as_company(mesh: Mesh, form: Form, circuit: Circuit, terms: Terms) -> Order:
+def as_company(mesh: Mesh, form: Form, circuit: Circuit, max_cells: int) -> Order:
     async def play() -> Order:
         mesh.send(AUDITOR, _MODEL, form)
         mesh.send(HELPER, _MODEL, form.shape)
         order = await mesh.receive(AUDITOR, _ORDER, Order)
-        answer, noise = terms(order)
-        mesh.send(AUDITOR, _ANSWER, answer)
-        mesh.send(HELPER, _ANSWER, Answer(answer.refusal))
-        _agreed(answer)
-        await _Party(mesh, form.shape, order).count(circuit=circuit, noise=noise)
+        answer = Answer(order.refusal(max_cells))
+        for peer in (AUDITOR, HELPER):
+            mesh.send(peer, _ANSWER, answer)
+        _check(answer)
+        await _Party(mesh, form.shape, order).count(circuit=circuit)
         await _leave(mesh)
         return order
 
@@ -85,7 +86,7 @@ def as_helper(mesh: Mesh) -> Order:
     async def play() -> Order:
         shape = await mesh.receive(COMPANY, _MODEL, Shape)
         order = await mesh.receive(AUDITOR, _ORDER, Order)
-        _agreed(await mesh.receive(COMPANY, _ANSWER, Answer))
+        _check(await mesh.receive(COMPANY, _ANSWER, Answer))
         await _Party(mesh, shape, order).count()
         await _leave(mesh)
         return order
@@ -93,10 +94,9 @@ def as_helper(mesh: Mesh) -> Order:
     return mesh.run(play())
 
 
-def _agreed(answer: Answer) -> Answer:
+def _check(answer: Answer) -> None:
     if answer.refusal is not None:
         raise InputError(answer.refusal)
-    return answer
 
 
 async def _leave(mesh: Mesh) -> None:
@@ -113,11 +113,7 @@ class _Party:
         self._number = mesh.mpc.SecInt(shape.bits[-1])
 
     async def count(
-        self,
-        rows: Rows | None = None,
-        circuit: Circuit | None = None,
-        noise: Ints | None = None,
-        progress: Progress = silent,
+        self, rows: Rows | None = None, circuit: Circuit | None = None, progress: Progress = silent
     ) -> Any:
         """Return `[cell, decision]` to the auditor, and None to the others."""
         mpc, shape, order = self._mpc, self._shape, self._order
@@ -126,7 +122,7 @@ class _Party:
             for place, size in enumerate(shape.layers)
         ]
         rule = self._share(COMPANY, (shape.slots, 1 + 2 * shape.steps), circuit and circuit.rule)
-        counts = self._share(COMPANY, (order.cells, 2), noise)
+        counts = self._number.array(np.zeros((order.cells, 2), dtype=object))
         width = shape.width + shape.slots
         compared = np.dot([*shape.hidden, 1], shape.bits) + shape.steps * TICKETS.bit_length()
         batch = max(_WORK // int(width + order.cells + _PER_BIT * compared), 1)

@@ -3,8 +3,8 @@
 from evenveil.crypto.guarantee import HONEST_BUT_CURIOUS, EncryptionGuarantee
 
 _TINY = (
-    "Counts are information. Without the company's noise, a cell of one row, or two audits that "
-    "differ by one row, gives that row's decision."
+    "Counts are information. In exact ones, a cell of one row, or two audits that differ by one "
+    "row, gives that row's decision."
 )
 
 MPC = EncryptionGuarantee(
@@ -13,8 +13,8 @@ MPC = EncryptionGuarantee(
     (
         "The auditor learns the rejected and the approved in each cell, and the model's form: its "
         "size, labels, fairness goal, the columns and groups that it reads, how it codes them "
-        "(bins, categories, pairs, ranges, typical values and shares) and the key of its random "
-        "draws. It is given no points, weights, thresholds, scores or single decisions.",
+        "(bins, categories, pairs, ranges, typical values, spreads and shares) and the key of its "
+        "random draws. It is given no points, weights, thresholds, scores or single decisions.",
         "The company learns the number of rows and of cells.",
         "The helper learns those two numbers and the model's size.",
     ),
@@ -22,8 +22,8 @@ MPC = EncryptionGuarantee(
     "input.",
     (
         _TINY,
-        "The auditor picks the rows, so many audits can map the model, and a repeated row wears "
-        "through any noise.",
+        "The auditor picks the rows, so many audits can map the model.",
+        "The form of a model that is not private holds exact facts about its training rows.",
         "Nothing proves that the company put in the model that it really uses.",
     ),
 )
@@ -32,13 +32,14 @@ COUNTING = EncryptionGuarantee(
     "Two-party counting",
     "BFV at 128-bit security, and flooded replies",
     (
-        "The auditor learns the rejected and the approved in each cell, and the fairness goal of "
-        "the company's model.",
-        "The company learns the number of rows and of cells, the positive label, and whether both "
-        "sides have the same ids.",
+        "The auditor learns the rejected and the approved in each cell, whether the company used "
+        "a model, and its fairness goal.",
+        "The company learns the number of rows and of cells, the positive label, and a digest of "
+        "any ids, against which it can test each guess at the whole list.",
     ),
-    f"{HONEST_BUT_CURIOUS} The rows' secrecy needs no trust in the company; the decisions' secrecy "
-    "needs an auditor whose key and marks are well formed.",
+    f"{HONEST_BUT_CURIOUS} The request hides the rows from any company, but one that forges its "
+    "reply can learn about them from the report, or from whether the reply opened. The decisions' "
+    "secrecy needs an auditor whose key and marks are well formed.",
     (
         _TINY,
         "The files are not signed, so they must come by a way that shows who sent them.",

@@ -30,10 +30,12 @@ from evenveil.tasks.opening import open_model
 from evenveil.tasks.secure_audit.matching import matched
 from evenveil.tasks.secure_audit.models import split
 
+_TRUSTED = "the company, which drew the noise, and the auditor, to mark each row once"
+
 
 @dataclass(frozen=True)
 class Policy:
-    """What the company allows. With `terms`, it adds noise that hides each row's decision."""
+    """What the company allows. With `terms`, its reply has noise that hides each decision."""
 
     max_cells: int = MAX_CELLS
     terms: Terms | None = None
@@ -47,13 +49,13 @@ class Policy:
             return Answer(refusal), np.zeros((order.cells, 2), dtype=np.int64)
         terms = replace(self.terms, only=("decision",))
         noise, sigma, promise = histogram_noise(terms, "secure-audit", 2 * order.cells)
-        stated = replace(promise, trusted="the company, which drew the noise") if promise else None
+        stated = replace(promise, trusted=_TRUSTED) if promise else None
         return Answer(None, sigma, stated), noise.reshape(-1, 2)
 
 
 def serve(
     model: PathLike,
-    policy: Policy,
+    max_cells: int,
     parties: Path,
     listen: Address,
     helper: Address,
@@ -64,7 +66,7 @@ def serve(
     form, circuit = split(open_model(model))
     with Mesh(COMPANY, parties, timeout) as mesh:
         mesh.join(listen, {HELPER: helper}, announce)
-        return mpc.as_company(mesh, form, circuit, policy.answer)
+        return mpc.as_company(mesh, form, circuit, max_cells)
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,10 @@ def _decisions(
 ) -> Ints:
     if model is None:
         name = str(decided.column)
-        marker = positive_decision(list(exact_values(table[name])), [], positive, name)
-        return positives(table[name], marker, -1)
+        positive_decision(list(exact_values(table[name])), [], positive, name)  # may refuse
+        # Each cell is read alone: no ε would hold if one could change how the others are read.
+        markers = positive, positive_decision(["1"], [], positive, name)
+        return np.maximum(*(positives(table[name], marker, -1) for marker in markers))
     known, fallback = decided.schema.notation, model.layout.notation
     notation = exact_notation(table, model.features, known, refuse, fallback)
     ids = None if decided.ids is None else table[decided.ids]

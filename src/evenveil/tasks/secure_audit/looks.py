@@ -2,13 +2,13 @@
 
 Privacy argument, for a private audit. Notation, labels and groups are discovered as always, from
 the auditor's own columns. The protocol then returns the very histogram that the plain audit would
-count, over every cell, and that gets the same noise. The company's noise, if any, is independent
-of the rows.
+count, over every cell, and that gets the same noise. It has none from the company. This takes the
+other parties to follow the protocol: one that does not could make a row count many times.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -112,9 +112,7 @@ class _Private(Private):
         slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), 2))
         self._budget.repeats = self.tally.counts.ravel().astype(np.int64)
         each = Observations(seen.attributes, slots.ravel(), labels.ravel(), bins.ravel())
-        counts = super().count(name, part, each)[0]
-        added = (counts.variance > 0) * self.tally.answer.sigma**2
-        return replace(counts, variance=counts.variance + added), None
+        return super().count(name, part, each)
 
 
 def audit_unseen(
@@ -136,7 +134,8 @@ def audit_unseen(
     answer = look.tally.answer
     if result["guarantee"]:
         result["guarantee"]["trusted"] = (
-            "the auditor, though the other parties learned the exact number of rows and of cells"
+            "the auditor, and the other parties, which learned the exact number of rows and of "
+            "cells, and are taken to follow the protocol"
         )
     elif answer.sigma:
         reason = "The company's noise hides decisions, not people's rows."
@@ -145,7 +144,7 @@ def audit_unseen(
         result["notes"].append(
             f"The company added noise of deviation {answer.sigma:.3g} to each count, for ε = "
             f"{answer.guarantee.epsilon:g} and δ = {answer.guarantee.delta:g} on each row's "
-            "decision. The intervals cover it."
+            "decision, if the request followed the protocol. The intervals cover the noise."
         )
     noise = answer.guarantee and answer.guarantee.to_dict()
     return result | {"encryption": promise.to_dict() | {"company_noise": noise}}
