@@ -127,6 +127,20 @@ def test_the_server_is_not_told_what_is_wrong_with_a_file(cli):
     assert ev.Ledger("north.ledger").spent == (0, 0)
 
 
+def test_a_site_will_not_resume_on_a_file_that_has_changed(cli):
+    """The rows that it kept of each person would now be other rows."""
+    prepare(cli, "--person", "id")
+    files = SiteFiles("app/agreement.toml", "north.csv", "north.key", "north.ledger")
+    site = DeployedSite(files, print)
+    site.reply([encode(Start(site.holding.columns()[0]))])
+    state = site.suspend()
+    DeployedSite(files, print).resume(state)
+    header, *rows = Path("north.csv").read_text().splitlines(keepends=True)
+    Path("north.csv").write_text(header + rows[0] * len(rows))
+    with pytest.raises(ev.InputError, match="has changed"):
+        DeployedSite(files, print).resume(state)
+
+
 def test_a_site_will_not_run_without_a_ledger_or_with_a_strange_key(cli):
     prepare(cli)
     cli("federate", "key", "strange.key")

@@ -14,6 +14,7 @@ from evenveil import InputError
 from evenveil.federated import site
 from evenveil.federated.masks import Masker, Unmasker, public_text, read_key, write_key
 from evenveil.federated.messages import SEALED
+from evenveil.federated.promise import trust
 from evenveil.federated.roster import Roster
 from tests.federated import small
 
@@ -106,7 +107,9 @@ def test_paillier_opens_the_sum_that_masks_do():
     assert np.array_equal(
         small.count_groups(run).values, small.count_groups(small.started()).values
     )
-    assert "follows the protocol" in run.server.opener.assumed
+    who, assumed = trust(run.agreement.roster, run.server.opener)
+    assert "the server and the holder of the Paillier key" in who
+    assert "follows the protocol" in assumed[1]
     small.tamper(run, lambda _, replies: {n: r[:-9] if n == "b" else r for n, r in replies.items()})
     small.count_groups(run)
     assert "'b' sent a malformed answer" in run.server.notes[0]

@@ -11,6 +11,7 @@ from scipy import stats
 
 import evenveil as ev
 from evenveil.federated import queries as q
+from evenveil.federated.promise import site_terms
 from evenveil.federated.wire import encode
 from evenveil.privacy.shared import ONE, SHARED, SiteBudget, SiteTerms
 from evenveil.store.records import flatten
@@ -132,6 +133,12 @@ def test_a_value_that_few_rows_hold_never_leaves_a_site():
     )
 
 
+def test_whoever_runs_a_site_is_told_its_terms():
+    said = site_terms(small.federation(colluders=2).agreement)
+    assert "epsilon 5 and delta 1e-06 for each row, if no more than 2 of the 4" in said
+    assert site_terms(small.federation(epsilon=None).agreement).startswith("warning: ")
+
+
 def test_the_guarantee_names_its_unit_and_whom_it_trusts(tmp_path):
     ledger = ev.Ledger(tmp_path / "ledger", 100)
     promise = small.federation(noise=None, colluders=2, ledger=ledger).run().guarantee
@@ -144,6 +151,7 @@ def test_the_guarantee_names_its_unit_and_whom_it_trusts(tmp_path):
 
     model = small.federation(noise=None, rows_per_site=100).run().model
     assert (model.guarantee.unit, model.sites) == ("site", None)
+    assert "Each person has" not in str(model.guarantee.assumptions)
     sources = {name: Table.of(with_ids(t, 0)) for name, t in small.tables().items()}
     promise = small.federation(sources, noise=None, person="id").run().guarantee
     assert promise.unit == "person at a site"

@@ -128,6 +128,10 @@ class Agreement:
         return self.method in (SCORECARD, FEDAVG)
 
     @property
+    def has_site_figures(self) -> bool:
+        return self.by_site and self.rows_per_site is None
+
+    @property
     def goal(self) -> Goal:
         usual = "none" if self.method == FEDAVG else "demographic_parity"
         blind = self.group_blind or not self.has_rule

@@ -1,6 +1,9 @@
 """A site that runs by itself, from its own files."""
 
+import functools
+import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
@@ -30,6 +33,7 @@ class DeployedSite(Site):
                 "evenveil ledger FILE --epsilon CAP"
             )
         masker = Masker(agreed.roster, read_key(files.key))
+        self.agreement, self._data = agreed, Path(files.data)
         self.name = agreed.roster.names[masker.place]
         self.holding = Holding(agreed, masker.place, files.data, files.ledger)
         super().__init__(agreed.roster, agreed.clauses, masker.place, masker, self.holding, tell)
@@ -38,11 +42,20 @@ class DeployedSite(Site):
         """Return what a new process needs to go on. It is secret, and must be resumed only once."""
         if not self.standing.nonce:
             return []
-        return [encode(self.standing), encode(self.holding.suspend()), self.setting]
+        return [encode(self.standing), encode(self.holding.suspend()), self.setting, self._digest]
 
     def resume(self, state: list[bytes]) -> None:
+        """Take up a run. It knows the rows that it kept by their places, so they must not move."""
+        digest = self._digest  # even with no state, so that it is taken before the rows are read
         if state:
+            if state[3] != digest:
+                raise InputError(f"{self._data} has changed since this run began.")
             self.standing = decode(state[0], Standing)
             self.holding.resume(decode(state[1], Held))
             if state[2]:
                 self.settle(state[2])
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        with self._data.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()

@@ -118,7 +118,7 @@ class Holding:
         asked = _decoded(query, q.Discover, q.CountDecisions, *_SUMS, *_LOCAL)
         budget, rows = self._budget, self._rows
         match asked:
-            case q.Discover():
+            case q.Discover() if self._agreement.rows_per_site is None:
                 return self._discover()
             case q.CountGroups():
                 return budget.part_of_counts(share, honest, [rows.groups()])
@@ -134,7 +134,7 @@ class Holding:
                     rows.outcomes(bins, size) if by_group else (bins * 2 + rows.labels, 2 * size)
                 )
                 return budget.part_of_counts(share, honest, [codes])
-            case q.CountDecisions() if self._agreement.by_site:
+            case q.CountDecisions() if self._agreement.has_site_figures:
                 return self._decisions(asked, share)
             case _ if isinstance(asked, _LOCAL):
                 return self._local.answer(asked, share, honest)

@@ -190,7 +190,7 @@ class Job:
 
     def _by_site(self, query: q.CountDecisions) -> SiteCounts | None:
         budget, shape = self._budget, (len(query.approval), 2, 2)
-        if not self._agreement.by_site or self._agreement.rows_per_site is not None:
+        if not self._agreement.has_site_figures:
             return None
 
         def fits(decided: q.Decided) -> bool:

@@ -108,6 +108,8 @@ class LocalTraining:
     def _reweighing(self) -> Floats:
         """Weigh the rows so that label and group are independent (Kamiran and Calders 2012)."""
         assert self.memory.sizes is not None
+        if len(self.memory.sizes) != self._rows.slot_count:  # or only some rows would fail below
+            raise ValueError("the groups have changed since they were counted")
         sizes = np.maximum(self.memory.sizes, 1.0)
         expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()
         weights = np.clip((expected + self.memory.doubt) / (sizes + self.memory.doubt), 0.2, 5.0)

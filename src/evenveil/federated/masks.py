@@ -39,6 +39,9 @@ class Sealer(Protocol):
 
 
 class Opener(Protocol):
+    trusted: str
+    """Who is trusted besides the sites, as the end of a list."""
+
     assumed: str
     """What the guarantee must assume of the server and of the cipher."""
 
@@ -80,9 +83,12 @@ class Masker:
 class Unmasker:
     """The `Opener` of masked parts. It holds no secret."""
 
+    trusted = ""
     assumed = (
-        "The server may cheat in any way, but cannot break X25519, HKDF or ChaCha20. Each public "
-        "key in the agreement is that of the site that it names."
+        "The server may send anything, but can run no code at a site, as it can on a SuperNode "
+        "without --isolation process, and cannot break X25519, HKDF or ChaCha20. Each key in the "
+        "agreement is known only to the site that it names, and stays so: with the key and the "
+        "run's messages, that site's parts can be unmasked at any later time."
     )
 
     def check(self, sealed: bytes, size: int) -> None:

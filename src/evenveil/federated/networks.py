@@ -4,6 +4,7 @@ import copy
 import math
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,8 +29,10 @@ from evenveil.tables.schema import Schema
 require("torch", "torch")
 import torch  # noqa: E402
 
+from evenveil.deep.private.batches import Examples  # noqa: E402
+from evenveil.deep.private.engines import Objective  # noqa: E402
 from evenveil.deep.private.history import history, note_training  # noqa: E402
-from evenveil.deep.private.inspection import check_module  # noqa: E402
+from evenveil.deep.private.inspection import TRIALS, check_module  # noqa: E402
 from evenveil.deep.private.trainer import PrivateTrainer  # noqa: E402
 
 _PUBLIC = Schema(public=True)
@@ -58,6 +61,11 @@ class Learner:
         return (), ()
 
     def start(self, columns: Sequence[str]) -> None:
+        if self._terms:  # a mistake in the module or the loss must show here, where no row is read
+            module, loss = copy.deepcopy((self.trainer.module, self.trainer.loss))
+            Objective(module, loss)(
+                Examples(self._data, _trained(module)[0]).made_up(TRIALS), TRIALS
+            )
         self._budget = SiteBudget(self._terms, "federate", _PUBLIC) if self._terms else None
         self.trainer.start(self._data)
 
@@ -69,7 +77,9 @@ class Learner:
         if asked.number != self._number:  # a round that is repeated takes no further steps
             due = math.ceil(trainer.plan.steps * (asked.number + 1) / self._rounds)
             _write(trainer.module, asked.weights)
-            trainer.train(max(due - trainer.steps_done, 0))
+            # Where the site is the unit, a row that fails ends its round, and nobody is told.
+            with suppress(Exception) if self._terms else nullcontext():
+                trainer.train(max(due - trainer.steps_done, 0))
             self._number, self._change = asked.number, _read(trainer.module) - asked.weights
         if self._budget is not None:
             return self._budget.part_of_update(share, honest, self._change, self._clip)
@@ -105,6 +115,7 @@ def average_module(
     and its weight in the average is its noisy size. That holds whatever the others do, and a row
     lies with one site. For a site, training is plain; each change is shrunk to length `clip`, and
     gets its part of the Gaussian noise on the sum (Geyer et al. 2017; `evenveil.privacy.shared`).
+    A batch on which the loss fails ends that site's round in silence.
 
     Parameters
     ----------

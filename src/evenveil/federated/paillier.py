@@ -34,6 +34,7 @@ class Encrypter:
 class Decrypter:
     """The `Opener`: the server, who adds, together with the key holder, who decrypts."""
 
+    trusted = ", and the server and the holder of the Paillier key, to open only whole sums"
     assumed = (
         "The server follows the protocol, and passes the holder of the Paillier key only whole "
         "sums. The two do not collude, and cannot factor the key."

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from evenveil.federated.deployed import DeployedSite, SiteFiles
 from evenveil.federated.flower import answer
+from evenveil.federated.promise import site_terms
 from evenveil.federated.quiet import prepare_flower
 
 prepare_flower()
@@ -42,6 +43,7 @@ class Runner:
         self._site.holding.columns()
 
     def serve(self) -> NoReturn:
+        self._tell(site_terms(self._site.agreement))
         self._tell(f"The site {self._site.name!r} is waiting at its SuperNode, port {self._port}.")
         wanted = AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])
         with closing(self._client()) as node:

@@ -165,13 +165,15 @@ class PooledBudget(Budget):
         said = list(promise.assumptions)
         if terms.unit == "site":
             said[2] = (
-                "Which sites take part is public; what is hidden is whether a site brought its "
-                "rows or none. Someone with rows at several sites is protected less."
+                "Which sites take part is public, and one with an empty table is refused. To "
+                "remove a site is to have it send its noise alone; to give it other rows is a "
+                "removal and an addition. Someone with rows at several sites is protected less."
             )
         elif terms.person is not None:
             said.insert(
                 3,
                 "Sites cannot match their persons, so each caps its own. Someone with rows at m "
-                "sites counts as m persons, and is protected by about m times epsilon.",
+                "sites counts as m persons: for them epsilon is m times as large, and delta "
+                "m·exp((m - 1)·epsilon) times.",
             )
         return replace(promise, trusted=trusted, assumptions=(*assumptions, *said))
