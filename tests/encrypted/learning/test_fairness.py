@@ -59,6 +59,14 @@ def test_the_polynomial_is_near_the_sigmoid_over_its_whole_range():
     assert np.abs(secret.decrypt(found) - expit(x)).max() < 0.02
 
 
+def test_scores_too_wide_for_the_sigmoid_are_refused_before_any_request():
+    protocol, log = EncryptedLogisticRegression(fairness=None, alpha=1e-5, bound=16), []
+    public = keys(protocol)[1]
+    with pytest.raises(ev.InputError, match="Raise alpha"):
+        protocol.fit(public, protocol.encrypt(public, np.eye(2), [0, 1]), line(protocol, log))
+    assert not log
+
+
 def twin(X, y, groups, protocol, among):
     """The same rounds in the clear, from the loss as the docstring states it."""
     design, rows = np.column_stack([X, np.ones(len(X))]), len(X)

@@ -49,6 +49,21 @@ def test_components_that_cannot_be_told_apart_are_refused():
         fitted(protocol, protocol.encrypt(keys(protocol)[1], [[1, 0], [-1, 0], [0, 1], [0, -1]]))
 
 
+def test_a_table_with_no_variance_never_leaves_its_masks():
+    protocol = EncryptedPCA(rounds=3)
+    secret, public = keys(protocol)
+    result = protocol.fit(public, protocol.encrypt(public, np.ones((50, 3))), line(protocol))
+    assert np.abs(np.concatenate(protocol._reveal(secret, "result", result)[1])).max() < 1
+    with pytest.raises(ev.InputError, match="Component 1 did not settle"):
+        protocol.decrypt(secret, result)
+
+
+def test_an_empty_centre_stays_among_many_rows():
+    protocol, X = EncryptedKMeans(n_clusters=2, rounds=1), np.linspace(-1, 1, 20_000)[:, None]
+    found = fitted(protocol, protocol.encrypt(keys(protocol)[1], X), init=[[0.0], [3.9]])
+    assert found[:, 0] == pytest.approx([0, 3.9], abs=0.01)
+
+
 def test_k_means_follows_lloyds_rounds_and_keeps_an_empty_centre(adult):
     X = census(adult)[0][0][:2000, :2]
     protocol = EncryptedKMeans(n_clusters=np.int64(3), rounds=2)
@@ -99,9 +114,26 @@ def test_recommendations_are_the_neighbours_mean_ratings():
 
     everyone = np.ma.masked_invalid(np.vstack([own.astype(float), ratings]))
     centred = (everyone - everyone.mean(axis=1, keepdims=True)).filled(0)
-    near = everyone[1:][cosine_similarity(centred)[0, 1:] > 0.37]
+    cosines = cosine_similarity(centred)[0, 1:]
+    assert np.abs(cosines - 0.37).min() > 0.005  # or rounding could move someone across
+    near = everyone[1:][cosines > 0.37]
     assert counts.tolist() == near.count(axis=0).tolist()
     assert means == pytest.approx(near.mean(axis=0).filled(np.nan), abs=1e-3, nan_ok=True)
+
+
+def test_a_user_at_the_threshold_leaves_no_fraction_that_spells_out_their_ratings():
+    protocol = EncryptedRecommender(threshold=0.5)
+    secret, public = keys(protocol)
+    table = protocol.encrypt(public, [[5, 1, 3, None], *[[5, 3, 1, 3]] * 20])  # cosines 0.5 and 1
+    result = protocol.recommend(public, table, protocol.query(public, [5, 3, 1, 3]), line(protocol))
+    (seen,) = protocol._reveal(secret, "result", result)[1]
+    assert seen == pytest.approx(seen.round(), abs=0.01)
+
+
+def test_terminated_is_never_read_from_text():
+    protocol = EncryptedActionValues(n_states=2, n_actions=2)
+    with pytest.raises(ev.InputError, match="terminated must hold"):
+        protocol.encrypt(keys(protocol)[1], 0, 0, 1, 1, terminated="False")
 
 
 @pytest.mark.parametrize("rule", ["q_learning", "sarsa"])

@@ -5,6 +5,7 @@ from scipy.special import logit, softmax
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import evenveil as ev
@@ -41,6 +42,28 @@ def test_several_outputs():
     assert found.sum(axis=1) == pytest.approx(0, abs=1e-3)
 
 
+@pytest.mark.parametrize("bound", [4, 0.001])
+def test_the_noise_in_a_reply_does_not_give_the_weights_away(bound):
+    protocol, model = EncryptedScoring(bound=bound), Ridge().fit(np.eye(8), np.arange(8))
+    model.coef_ = np.resize([8000, -8000], 8) / bound
+    secret, public = keys(protocol)
+    query = protocol.encrypt(public, np.zeros((2, 8)))
+    sent = {"query": query, "result": protocol.score(public, query, model)}
+    noise, (seen,) = (
+        [secret._open(vector._blocks[0])[2:] for vector in protocol._open(public, *one).vectors]
+        for one in sent.items()
+    )
+    assert abs(np.corrcoef(model.coef_ @ noise, seen)[0, 1]) < 0.12  # 0.94 at a precision of 40
+
+
+def test_models_whose_scores_would_be_wrong_are_refused():
+    X = np.eye(3)
+    with pytest.raises(ev.InputError, match="could pass 262,144"):
+        scored(EncryptedScoring(), X, Ridge().fit(X, [0, 1e6, 0]))
+    with pytest.raises(ev.InputError, match="pairs of classes"):
+        scored(EncryptedScoring(), X, SVC(kernel="linear").fit(X, [0, 1, 2]))
+
+
 def test_a_shallow_network(adult):
     (X, y, _), (X_new, _, _) = census(adult)
     X, y, X_new = X[:3000], y[:3000], X_new[:3000]
@@ -66,14 +89,18 @@ def test_a_scorecard_on_a_raw_table():
     assert any(len(term.axes) == 2 for term in model._state.model.scorecard.terms)
     new = applicants(300, seed=1)
     new = new.with_columns(age=new["age"].cast(pl.String).scatter([3, 5], ["", "old"]))
-    form = protocol.form(model)
+    form, tables = protocol.form(model), len(model._state.model.scorecard.terms) + 1
     plain = logit(model.decide(new[FEATURES])["score"].to_numpy())
-    assert scored(protocol, new, model, form) == pytest.approx(plain, abs=1e-4)
+    assert scored(protocol, new, model, form) == pytest.approx(plain, abs=tables * 32 / 2**20)
 
     other = PrivateScorecardRegressor(50, noise=ev.InsecureSeed(0))
     other.fit(people[["income"]][:2000], people["age"][:2000])
-    found = scored(protocol, new, other, protocol.form(other))
-    assert found == pytest.approx(other.predict(new[["income"]]), abs=1e-3)
+    with pytest.raises(ev.InputError, match="Raise `bound`"):
+        scored(protocol, new, other, protocol.form(other))
+    wider = EncryptedScorecard(bound=200)
+    found = scored(wider, new, other, wider.form(other))
+    assert found == pytest.approx(other.predict(new[["income"]]), abs=2e-3)
+    assert wider.scheme.whole  # so that a reply's noise is flooded
     public = keys(protocol)[1]
     with pytest.raises(ev.InputError, match="form of another model"):
         protocol.score(public, protocol.encrypt(public, new, protocol.form(other)), model)

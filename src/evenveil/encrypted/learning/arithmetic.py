@@ -15,6 +15,9 @@ MARGIN = 2.0**-14
 LEAST_EIGENVALUE = 2.0**-20
 """The share of its `top` that `solve` needs of a matrix's smallest eigenvalue."""
 
+WIDEST_REACH = 2.0**14
+"""Beyond this `reach`, the cipher's noise takes `sigmoid` outside its stated error."""
+
 _LIFT = 64  # a matrix is held this much larger, so that its small eigenvalues outweigh the noise
 
 
@@ -42,26 +45,29 @@ def sigmoid(helper: Helper, x: Ciphertext, reach: float) -> Ciphertext:
     return _cubics(helper, helper.scaled(x, 1 / (2 * math.prod(slopes))), slopes)
 
 
-def step(helper: Helper, x: Ciphertext) -> Ciphertext:
-    """For x in [-1, 1], return 1 above `MARGIN`, 0 below -`MARGIN`, and a value between within."""
-    slopes, low = [], MARGIN
-    while low < 1 - 1e-5:  # each cubic lifts both ends of [low, 1] alike, and as far as any can
+def step(helper: Helper, x: Ciphertext, margin: float = MARGIN) -> Ciphertext:
+    """For x in [-1, 1], return 1 above `margin`, 0 below -`margin`, and a value between within."""
+    slopes, low = [], margin
+    while low < 1 - 1e-8:  # each cubic lifts both ends of [low, 1] alike, and as far as any can
         slopes.append(min(1.5 * math.sqrt(3 / (1 + low + low**2)), 2.59))
         low = slopes[-1] * low - 4 * (slopes[-1] * low) ** 3 / 27
     return _cubics(helper, x, slopes)
 
 
 def divide(
-    helper: Helper, above: Ciphertext, below: Ciphertext, floor: float, bound: float
+    helper: Helper, above: Ciphertext, below: Ciphertext, floor: float, bound: float, lift: int = 1
 ) -> Ciphertext:
     """Return above / below, by Goldschmidt's iteration. `below` must be from `floor` to 1.
 
-    `bound` is that of the result. Where `below` is under `floor`, the result falls short.
+    `bound` is that of the result. Where `below` is under `floor`, the result falls short. Both
+    may be given `lift` times larger, so that a `below` near `floor` outweighs the cipher's noise.
     """
     for _ in range(_doublings(floor)):
-        above, below = helper.fresh(above.within(bound), below.within(1), levels=1)
-        above, below = above * (2 - below), below * (2 - below)
-    return above.within(bound)
+        above, below = above.within(bound * lift), below.within(lift)
+        above, below = helper.fresh(above, below, levels=min(lift, 2))
+        factor = 2 - (below if lift == 1 else below * (1 / lift))
+        above, below = above * factor, below * factor
+    return (above if lift == 1 else helper.scaled(above, 1 / lift)).within(bound)
 
 
 def _doublings(floor: float) -> int:

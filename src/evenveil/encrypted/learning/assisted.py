@@ -36,7 +36,11 @@ APART = (
     "The evaluator and the key holder do not collude, and what others encrypt reaches the "
     "evaluator alone: the key holder could open it."
 )
-MASKED = "All else that it decrypts is hidden, statistically, by masks of deviation 2^30."
+MASKED = (
+    "All else that it decrypts is under Gaussian masks, and within statistical distance v / 2^31 "
+    "of pure masks, where v is the Euclidean norm of all the masked values of all runs: about "
+    "10^-5 for one run on 30,000 rows, and not the usual 2^-40."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +143,7 @@ class Helper:
         means = [self.move(p, "in->i", factor, i=len(p), n=len(p[0])) for p in parts]
         return means[0] if len(means) == 1 else self.move(means, "i->i", i=len(vectors))
 
-    def result(self, *vectors: Ciphertext, **facts: Any) -> bytes:
+    def result(self, *vectors: Ciphertext, blur: float = BLUR) -> bytes:
         """Seal `vectors` from a refresh, after which their noise is the key holder's own."""
-        replies = (vector.reply(blur=BLUR) for vector in self.split(vectors, "", 0))
-        return self._protocol._seal("result", replies, **facts)
+        replies = (vector.reply(blur=blur) for vector in self.split(vectors, "", 0))
+        return self._protocol._seal("result", replies)

@@ -80,10 +80,10 @@ class EncryptedKMeans(Pooled):
         each = [flat[start : start + sizes["j"]] for start in range(0, len(flat), sizes["j"])]
         batches = [b | {"members": self._nearest(helper, b["X"], each)} for b in pool.batches]
         joined = Pool(batches, pool.rows + 1)
-        own = 1 / joined.rows
-        sums = joined.moments(helper, ["members"], ["X"]) + helper.scaled(centres, own)
-        counts = helper.move(joined.moments(helper, ["members"], [PRESENT]), "k->kj", **sizes)
-        return arithmetic.divide(helper, sums, counts + own, own, self.bound)
+        lift, own = joined.lift, joined.lift / joined.rows
+        sums = joined.moments(helper, ["members"], ["X"], lift) + helper.scaled(centres, own)
+        counts = helper.move(joined.moments(helper, ["members"], [PRESENT], lift), "k->kj", **sizes)
+        return arithmetic.divide(helper, sums, counts + own, 1 / joined.rows, self.bound, lift)
 
     def _nearest(
         self, helper: Helper, columns: list[Ciphertext], centres: list[list[Ciphertext]]

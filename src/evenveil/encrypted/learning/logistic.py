@@ -77,6 +77,15 @@ class EncryptedLogisticRegression(Linear):
         needs = {"X": None, "y": 1} | ({_GROUPS: len(self.groups)} if self.fairness else {})
         helper, pool = Helper(self, public, ask), self._pool(public, tables, needs)
         size = pool.width("X") + 1
+        # No round raises the loss, which starts at log 2. That bounds the weights, and so the
+        # scores. The second term allows for the polynomial's tails, which are short by 0.0002.
+        longest_row = math.sqrt(size) * self.bound
+        longest = math.sqrt(2 / self.alpha) + 0.0004 * longest_row / self.alpha
+        if longest * longest_row > arithmetic.WIDEST_REACH:
+            raise InputError(
+                f"With {size - 1} columns up to {self.bound:g} and alpha={self.alpha:g}, scores "
+                "could grow too large for the encrypted sigmoid. Raise alpha, or lower `bound`."
+            )
         identity = np.eye(size).ravel()
         penalties = public.encrypt(self.alpha * identity, bound=self.alpha)
         for rate in NOTIONS[self.fairness] if self.fairness else ():
@@ -88,10 +97,6 @@ class EncryptedLogisticRegression(Linear):
         one = public.encrypt(identity, bound=1)
         inverse = arithmetic.solve(helper, hessian, one, floor, top + floor, 1 / floor)
         weights = public.encrypt(np.zeros(size), bound=0)
-        # No round raises the loss, which starts at log 2. That bounds the weights, and so the
-        # scores. The second term allows for the polynomial's tails, which are short by 0.0002.
-        longest_row = math.sqrt(size) * self.bound
-        longest = math.sqrt(2 / self.alpha) + 0.0004 * longest_row / self.alpha
         for done in range(self.rounds):
             slope = self._slope(helper, pool, weights, longest * longest_row * bool(done))
             slope += arithmetic.product(helper, penalties, weights)
@@ -124,13 +129,15 @@ class EncryptedLogisticRegression(Linear):
             batches.append(batch | {"members": [member.within(1) for member in members]})
         among, sizes = Pool(batches, pool.rows + 1), {"g": len(self.groups) + 1}
         sizes["i"] = sizes["j"] = pool.width("X") + 1
-        counts = among.moments(helper, ["members"], [PRESENT])
+        lifted = among.moments(helper, ["members"], [PRESENT], among.lift)
+        counts = helper.scaled(lifted, 1 / among.lift)
         means = arithmetic.divide(
             helper,
-            among.moments(helper, ["members"], DESIGN),
-            helper.move(counts, "g->gj", **sizes) + 1 / among.rows,
+            among.moments(helper, ["members"], DESIGN, among.lift),
+            helper.move(lifted, "g->gj", **sizes) + among.lift / among.rows,
             1 / among.rows,
             self.bound,
+            among.lift,
         )
         overall = helper.split([means], "gj->gj", sizes["g"], **sizes)[-1]
         gaps = means - helper.move(overall, "j->gj", **sizes)

@@ -16,6 +16,7 @@ from evenveil.encrypted.learning.assisted import MASKED, Ask, Helper
 from evenveil.encrypted.learning.pooled import OWNERS, PRESENT, SHAPES, Pooled, Tables
 
 _FAINTEST = 2.0**-14  # the least variance that is analysed, as a share of the most there can be
+_RIDGE = _FAINTEST / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,8 @@ class EncryptedPCA(Pooled):
 
     After Panda (2021). The covariance is squared and divided by its trace `rounds` times, which is
     2^`rounds` steps of the power method, and leaves the projection onto the first component. That
-    is taken off, and so on. Two variances must differ by about 10 / 2^`rounds` of their size.
+    is taken off, and so on. Two variances must differ by about 10 / 2^`rounds` of their size,
+    and a component needs a variance of columns · bound² / 16,384.
 
     Parameters
     ----------
@@ -63,9 +65,13 @@ class EncryptedPCA(Pooled):
         covariance = (pool.moments(helper, ["X"], ["X"]) - outer).within(self.bound**2)
         found = []
         for _ in range(self.n_components):
-            power = _unit_trace(helper, helper.scaled(covariance, 1 / top), _FAINTEST)
+            # Where no variance is left, the cipher's noise could make a trace negative, and the
+            # division would run away. A ridge, and squaring as P Pᵀ, keep each trace positive.
+            ridged = helper.scaled(covariance, 1 / top) + _RIDGE * np.eye(size).ravel()
+            power = _unit_trace(helper, ridged, _RIDGE)
             for _ in range(self.rounds):
-                power = _unit_trace(helper, arithmetic.product(helper, power, power), 1 / size)
+                turned = helper.move(power, "ij->ji", **sizes)
+                power = _unit_trace(helper, arithmetic.product(helper, power, turned), 1 / size)
             power, covariance = helper.fresh(power, covariance)
             variance = helper.move(power * covariance, "n->", size**2, n=size**2).within(top)
             covariance = (covariance - variance * power).within(top)
@@ -80,7 +86,9 @@ class EncryptedPCA(Pooled):
             zip(values[::2], variances, strict=True), 1
         ):
             weights, axes = np.linalg.eigh(projection.reshape(math.isqrt(len(projection)), -1))
-            if not (abs(weights[-1] - 1) < 0.01 and variance > _FAINTEST * self.bound**2):
+            if not (
+                abs(weights[-1] - 1) < 0.01 and variance > _FAINTEST * len(axes) * self.bound**2
+            ):
                 raise InputError(
                     f"Component {number} did not settle: its variance is too small, or too close "
                     "to the next. Ask for fewer components, or more `rounds`."

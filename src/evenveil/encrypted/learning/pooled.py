@@ -40,15 +40,22 @@ class Pool:
     def width(self, role: str) -> int:
         return len(self.batches[0].get(role, ()))
 
-    def means(self, helper: Helper, sums: Sequence[Ciphertext]) -> Ciphertext:
+    @property
+    def lift(self) -> int:
+        """The factor that keeps one row's share of a mean well above the cipher's noise."""
+        return math.ceil(self.rows / 512)
+
+    def means(self, helper: Helper, sums: Sequence[Ciphertext], factor: int = 1) -> Ciphertext:
         """Return the mean over the rows of each of `sums`, which are added up over the batches."""
         bound = max(total.bound for total in sums) / len(self.batches)
         slots = len(sums[0])
         gain = min(max(slots // self.rows, 1), 32)  # so that few rows are not lost in the padding
         lifted = sums if gain == 1 else [total * gain for total in sums]
-        return helper.means(lifted, slots / self.rows / gain).within(bound)
+        return helper.means(lifted, factor * slots / self.rows / gain).within(factor * bound)
 
-    def moments(self, helper: Helper, left: Sequence[str], right: Sequence[str]) -> Ciphertext:
+    def moments(
+        self, helper: Helper, left: Sequence[str], right: Sequence[str], factor: int = 1
+    ) -> Ciphertext:
         """Return the mean product of each column of the roles `left` with each one of `right`."""
         sides = [
             [(role, place) for role in roles for place in range(self.width(role))]
@@ -58,7 +65,9 @@ class Pool:
         for (a, i), (b, j) in itertools.product(*sides):
             if (pair := frozenset([(a, i), (b, j)])) not in sums:
                 sums[pair] = add_up(batch[a][i] * batch[b][j] for batch in self.batches)
-        return self.means(helper, [sums[frozenset(pair)] for pair in itertools.product(*sides)])
+        return self.means(
+            helper, [sums[frozenset(pair)] for pair in itertools.product(*sides)], factor
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from evenveil.crypto.keys import PublicKey, SecretKey
 from evenveil.encrypted.learning.protocol import (
     BLUR,
     BLURRED,
+    FINE,
     Protocol,
     add_up,
     check_names,
@@ -63,7 +64,7 @@ class EncryptedPropagation(Protocol):
 
     @property
     def scheme(self) -> Scheme:
-        return crypto.CKKS(1)
+        return crypto.CKKS(1, precision=FINE)
 
     def encrypt(self, public: PublicKey, y: Any) -> bytes:
         """As an owner of labels, encrypt one for every node, blank where you know none."""
@@ -89,7 +90,11 @@ class EncryptedPropagation(Protocol):
         return self._seal("result", (score.reply(blur=BLUR) for score in scores))
 
     def decrypt(self, secret: SecretKey, result: bytes) -> Floats:
-        """As the key holder, return the scores as `[node, class]`. The highest is the label."""
+        """As the key holder, return the scores as `[node, class]`.
+
+        The highest is the label, if it leads by more than 10⁻⁴. Far from every known label the
+        scores are only noise.
+        """
         return np.column_stack(self._reveal(secret, "result", result)[1])
 
     def _spread(self, graph: Any) -> Floats:

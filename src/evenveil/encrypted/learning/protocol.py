@@ -24,13 +24,21 @@ from evenveil.tables.groups import Attribute
 BLUR = 1e-5
 """The deviation of the noise on each value of a CKKS result."""
 
+FINE = 54
+"""The `precision` of CKKS where a model meets ciphertexts whose noise the key holder knows.
+
+A result holds the model applied to that noise, in thousands of slots. At the default precision, a
+least-squares fit reads large weights from it through the blur.
+"""
+
 KEEP_DECRYPTIONS = (
     "Decrypted results never reach anyone who has seen their ciphertexts while the key matters: "
     "the two together can give away a CKKS key (Li and Micciancio 2021)."
 )
 BLURRED = (
     "The cipher's noise in a result depends on the evaluator's numbers. It is blurred, but not "
-    "flooded, so there is no proof that it tells nothing beyond the result."
+    "flooded, so there is no proof that it tells nothing beyond the result, above all over many "
+    "queries."
 )
 
 

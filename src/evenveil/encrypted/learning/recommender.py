@@ -1,5 +1,6 @@
 """Collaborative filtering on encrypted ratings."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,14 +16,22 @@ from evenveil.encrypted.learning.pooled import Pool, Pooled, Tables, dot
 from evenveil.encrypted.learning.protocol import read_numbers
 from evenveil.tables.frames import column_names
 
+_GRID = 128  # a taste's entries are whole multiples of one over this
+_SHRINK = 0.4  # keeps a rounded cosine, less the threshold, within [-1, 1]
+_BLUR = 1e-3  # covers the comparison's noise, which each user's ratings multiply
+
 
 @dataclass(frozen=True, kw_only=True)
 class EncryptedRecommender(Pooled):
     """Each item's mean rating among the users whose taste is like the asker's.
 
     After Erkin, Veugen, Toft and Lagendijk (2012), with CKKS, and the asker as the key holder.
-    Taste is the cosine between two users' ratings, each less that user's mean. A user within 0.0002
-    of the `threshold` counts in part. Which items anyone has rated is encrypted too.
+    Taste is the cosine between two users' ratings, each less that user's mean. Which items anyone has
+    rated is encrypted too.
+
+    Tastes are rounded, which moves a cosine by about 0.003, and the threshold lies midway between
+    two cosines that can then arise. So nobody counts in part: the fractions in the sums would
+    spell out that user's ratings.
 
     Parameters
     ----------
@@ -73,24 +82,27 @@ class EncryptedRecommender(Pooled):
         names = asked.facts.get("names") or pool.names
         if [*map(len, asked.vectors)] != [items] or names != (pool.names or names):
             raise InputError(f"The query must rate the table's {items} items, in their order.")
-        each = helper.split(asked.vectors, "j->j", items, 0.5, j=items)
+        each = helper.split(asked.vectors, "j->j", items, _SHRINK, j=items)
+        spacing = _SHRINK / _GRID**2
+        cut = (math.floor(self.threshold * _GRID**2) + 0.5) * spacing
         batches = [
-            batch | {"near": [arithmetic.step(helper, dot(batch["X"], each) - self.threshold / 2)]}
+            batch | {"near": [arithmetic.step(helper, dot(batch["X"], each) - cut, spacing / 4)]}
             for batch in pool.batches
         ]
         means = Pool(batches, pool.rows).moments(helper, ["ratings", "rated"], ["near"])
-        return helper.result(means * pool.rows)
+        return helper.result(means * pool.rows, blur=_BLUR)
 
     def decrypt(self, secret: SecretKey, result: bytes) -> tuple[Floats, Floats]:
         """As the asker, return each item's mean rating, or NaN, and how many ratings it is of."""
         sums, counts = np.split(self._reveal(secret, "result", result)[1][0], 2)
-        return sums / np.where(counts > 0.5, counts, np.nan), counts.round() + 0.0
+        counts = counts.round() + 0.0
+        return sums / np.where(counts > 0, counts, np.nan), counts
 
 
 def _tastes(ratings: Floats) -> Floats:
-    """Centre each row's ratings, and scale it to length 1. An even row has no taste."""
+    """Centre each row's ratings, scale it to length 1 and round it. An even row has no taste."""
     rated = ~np.isnan(ratings)
     means = np.nansum(ratings, axis=1, keepdims=True) / rated.sum(axis=1, keepdims=True).clip(1)
     centred = np.where(rated, ratings - means, 0.0)
     lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-    return np.asarray((centred / np.where(lengths > 1e-9, lengths, np.inf)).clip(-1, 1))
+    return np.asarray(np.rint(_GRID * centred / np.where(lengths > 1e-9, lengths, np.inf)) / _GRID)

@@ -1,15 +1,19 @@
 """A scorecard's points for encrypted rows of a raw table."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from evenveil import crypto
+from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
+from evenveil._base.types import Ints, Json
 from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.engine import Scheme
@@ -24,25 +28,37 @@ from evenveil.tables.bins import Bins
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 
+_STEPS = 2**19  # whole numbers that stand for `bound`
+
 
 @dataclass(frozen=True, kw_only=True)
 class EncryptedScorecard(Scoring):
     """The points of a `PrivateFairClassifier` or a private scorecard, for rows it never sees.
 
     The owner publishes a form: the columns and their bins. The client encrypts, for each bin, which
-    rows lie in it. A classifier's points are log-odds, before any fair rule.
+    rows lie in it. A classifier's points are log-odds, before any fair rule. The cipher is BFV, so
+    the only error is that each table and the base are rounded, by at most `bound` / 2^20.
+
+    Parameters
+    ----------
+    bound
+        The base and the tables' largest points add up to no more. Raise it for a regressor.
     """
 
+    bound: float = 32.0
     _title: ClassVar[str] = "Scorecard"
     _learns: ClassVar[tuple[str, ...]] = (
         "The client learns the columns and their bins, and each row's points. About as many rows "
-        "as the scorecard has cells give all of it away.",
+        "as the scorecard has cells give all of it away, and the time taken shows its size.",
         "The model's owner learns how many rows there are.",
     )
 
+    def __post_init__(self) -> None:
+        check_number("bound", self.bound, 1e-6)
+
     @property
     def scheme(self) -> Scheme:
-        return crypto.CKKS(2, rotations=False)
+        return crypto.BFV(1, 2 * _STEPS, rotations=False)
 
     def form(self, model: Any) -> bytes:
         """As the model's owner, return what a client needs to encrypt its rows."""
@@ -72,26 +88,42 @@ class EncryptedScorecard(Scoring):
             raise InputError("The query was made from the form of another model.")
         edges = np.cumsum([0, *map(len, outputs[0][0].columns)])
         columns = [asked.vectors[start:end] for start, end in itertools.pairwise(edges)]
-        scores = [
-            add_up(_points(term, columns) for card in cards for term in card.terms)
-            + sum(card.base for card in cards)
-            for cards in outputs
-        ]
-        return self._scores(scores)
+        return self._seal("result", [self._output(cards, columns) for cards in outputs])
+
+    def _unit(self, facts: Json) -> float:
+        return float(self.bound / _STEPS)
+
+    def _output(self, cards: tuple[Scorecard, ...], columns: list[list[Ciphertext]]) -> Ciphertext:
+        terms, base = [term for card in cards for term in card.terms], sum(c.base for c in cards)
+        reach = abs(base) + sum(np.abs(term.points).max() for term in terms)
+        if reach > self.bound:
+            raise InputError(f"The points could reach {reach:.4g}. Raise `bound` above that.")
+        start = columns[0][0] * 0 + round(base / self.bound * _STEPS)
+        return add_up([start, *(_points(term, columns, self.bound / _STEPS) for term in terms)])
 
 
-def _points(term: Term, columns: list[list[Ciphertext]]) -> Ciphertext:
+def _points(term: Term, columns: list[list[Ciphertext]], unit: float) -> Ciphertext:
     *pair, last = term.axes
-    table = term.points.reshape(-1, last.size)
-    rows = [crypto.combine(columns[last.column], row[last.levels]) for row in table]
+    table = np.rint(term.points.reshape(-1, last.size) / unit).astype(int)
+    members = _members(columns[last.column], last.levels)
+    rows = [_either(one * row[level] for level, one in members.items()) for row in table]
     if not pair:
         return rows[0]
-    bins, levels = columns[pair[0].column], pair[0].levels
-    total = add_up(
-        add_up(bins[place] for place in np.flatnonzero(levels == level)) * rows[level]
+    members = _members(columns[pair[0].column], pair[0].levels)
+    return _either(one * rows[level] for level, one in members.items())
+
+
+def _members(bins: list[Ciphertext], levels: Ints) -> dict[int, Ciphertext]:
+    """Return, for each level, 1 in the rows whose bin has it."""
+    return {
+        level: _either(bins[place] for place in np.flatnonzero(levels == level))
         for level in np.unique(levels)
-    )
-    return total.within(np.abs(table).max())
+    }
+
+
+def _either(vectors: Iterable[Ciphertext]) -> Ciphertext:
+    """Add up vectors of which, in each row, at most one is not zero."""
+    return functools.reduce(lambda a, b: (a + b).within(max(a.bound, b.bound)), vectors)
 
 
 def _cards(model: Any) -> tuple[list[tuple[Scorecard, ...]], Notation]:

@@ -1,6 +1,5 @@
 """A model's owner scores a client's encrypted rows, with a ciphertext for each column."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,10 +14,11 @@ from evenveil._base.types import Floats, Json
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.engine import Scheme
 from evenveil.crypto.keys import PublicKey, SecretKey
-from evenveil.encrypted.learning.protocol import BLUR, BLURRED, Protocol, read_numbers
+from evenveil.encrypted.learning.protocol import BLUR, BLURRED, FINE, Protocol, read_numbers
 from evenveil.tables.frames import column_names
 
 OWNER = "The model's owner learns how many rows and columns there are, and the columns' names."
+_LARGEST = 2.0**18  # of a linear score; much larger weights would show through the blur
 _ACTIVATIONS: dict[str, Any] = {
     "identity": np.positive,
     "logistic": expit,
@@ -31,8 +31,6 @@ _ACTIVATIONS: dict[str, Any] = {
 class Scoring(Protocol):
     """The client holds the key."""
 
-    _assumptions: ClassVar[tuple[str, ...]] = (BLURRED,)
-
     def decrypt(self, secret: SecretKey, result: bytes) -> Floats:
         """As the client, return a score for each row, or a row of them for several outputs."""
         facts, outputs = self._reveal(secret, "result", result)
@@ -41,9 +39,6 @@ class Scoring(Protocol):
 
     def _unit(self, facts: Json) -> float:
         return 1.0
-
-    def _scores(self, scores: Sequence[Ciphertext]) -> bytes:
-        return self._seal("result", (score.reply(blur=BLUR) for score in scores))
 
 
 def check_columns(model: Any, width: int, given: int, names: Any) -> None:
@@ -61,7 +56,8 @@ class EncryptedScoring(Scoring):
     The model is any with `coef_` and `intercept_`, or scikit-learn's `MLPClassifier` or
     `MLPRegressor`. Scores come before any link, so a logistic model's are log-odds. With several
     classes these are centred, so that they tell no more than their softmax, which the client takes
-    (after Hong and others 2022).
+    (after Hong and others 2022). For one of evenveil's linear models, the columns are its `terms_`,
+    which the client must first clip to the model's ranges.
 
     Parameters
     ----------
@@ -77,9 +73,11 @@ class EncryptedScoring(Scoring):
     _title: ClassVar[str] = "Scoring"
     _learns: ClassVar[tuple[str, ...]] = (
         "The client learns the scores. Those of one row more than there are columns give away a "
-        "linear model, and enough rows give away a network.",
+        "linear model. Enough rows give away a network, with the exact range of each unit's inputs "
+        "on the owner's sample and the polynomials fitted there, which no ε of the model covers.",
         OWNER,
     )
+    _assumptions: ClassVar[tuple[str, ...]] = (BLURRED,)
 
     def __post_init__(self) -> None:
         check_number("bound", self.bound, 1e-3, 1e4)
@@ -88,30 +86,39 @@ class EncryptedScoring(Scoring):
     @property
     def scheme(self) -> Scheme:
         if self.degree == 1:
-            return crypto.CKKS(1, rotations=False)
-        return crypto.CKKS(2 + int(self.degree).bit_length(), 2.0**50, rotations=False)
+            return crypto.CKKS(1, _LARGEST, FINE, rotations=False)
+        return crypto.CKKS(2 + int(self.degree).bit_length(), 2.0**50, FINE, rotations=False)
 
     def encrypt(self, public: PublicKey, X: Any) -> bytes:
         """As the client, encrypt the rows."""
         encrypt = self._fitting(public).encrypt
-        columns = (encrypt(x, bound=self.bound) for x in read_numbers(X, "X", self.bound).T)
+        columns = (encrypt(x, bound=1) for x in read_numbers(X, "X", self.bound).T / self.bound)
         return self._seal("query", columns, names=column_names(X))
 
     def score(self, public: PublicKey, query: bytes, model: Any, *, sample: Any = None) -> bytes:
         """As the model's owner, return the encrypted scores.
 
-        A network needs a `sample` of rows like the client's, such as those it was trained on. Each
-        polynomial is fitted where its unit's inputs lie on them, and is wrong far outside.
+        A network needs a `sample` of rows like the client's. Each polynomial is fitted where its
+        unit's inputs lie on them, and is wrong far outside. The scores depend on the sample, so
+        for a private model use public or made-up rows.
         """
         asked, layers = self._open(public, "query", query), _layers(model)
         values, (weights, biases) = asked.vectors, layers[-1]
         check_columns(model, len(layers[0][0]), len(values), asked.facts.get("names"))
         if len(layers) > 1:
             values = self._hidden(values, model, *layers[0], sample)
+        else:
+            weights = weights * self.bound
         if hasattr(model, "classes_") and len(biases) > 2 and _takes_softmax(model):
             weights, biases = weights - weights.mean(axis=1, keepdims=True), biases - biases.mean()
+        if len(layers) == 1 and not (abs(weights).sum(axis=0) + abs(biases)).max() < _LARGEST:
+            raise InputError(
+                f"The scores could pass {_LARGEST:,.0f}. Lower `bound`, or fit the model on a "
+                "target in larger units."
+            )
         pairs = zip(weights.T, biases, strict=True)
-        return self._scores([crypto.combine(values, column) + bias for column, bias in pairs])
+        scores = (crypto.combine(values, column) + bias for column, bias in pairs)
+        return self._seal("result", (score.reply(blur=BLUR) for score in scores))
 
     def _hidden(
         self, columns: list[Ciphertext], model: Any, weights: Floats, biases: Floats, sample: Any
@@ -122,7 +129,7 @@ class EncryptedScoring(Scoring):
         check_columns(model, len(weights), rows.shape[1], column_names(sample))
         for column, bias in zip(weights.T, biases, strict=True):
             middle, half, curve = stand_in(model.activation, rows @ column + bias, self.degree)
-            inputs = crypto.combine(columns, column / half) + (bias - middle) / half
+            inputs = crypto.combine(columns, column * self.bound / half) + (bias - middle) / half
             units.append(crypto.polynomial(inputs, curve))
         return units
 
@@ -153,5 +160,7 @@ def _layers(model: Any) -> list[tuple[Floats, Floats]]:
             "The model must be a fitted linear one, or a network with one hidden layer. For "
             "others, see EncryptedScorecard and EncryptedTrees."
         )
+    if hasattr(model, "support_") and len(getattr(model, "classes_", ())) > 2:
+        raise InputError("This model scores pairs of classes, not classes. Fit a LinearSVC.")
     weights = np.atleast_2d(model.coef_).T.astype(float)
     return [(weights, np.broadcast_to(model.intercept_, weights.shape[1]).astype(float))]

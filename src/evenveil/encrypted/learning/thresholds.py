@@ -59,11 +59,12 @@ class EncryptedThresholds(Protocol):
     bins: int = 32
     _title: ClassVar[str] = "Thresholds"
     _learns: ClassVar[tuple[str, ...]] = (
-        "The key holder learns how many rows each group has in each bin of score and label, and "
-        "the decisions that it is sent. The counts of a group of one person give that person's "
-        "label and bin, as do two runs that differ by one person.",
+        "The key holder learns how many rows each group, and the rest, has in each bin of score "
+        "and label, and the decisions that it is sent. The counts of a group of one person give "
+        "that person's label and bin, as do two runs that differ by one person.",
         "The company learns the number of rows and the rule. The rule is solved from exact counts, "
-        "so on few rows, or over repeated runs with chosen scores, it can reveal a person's group. "
+        "so however many rows there are, one run can reveal a person's group to a company that "
+        "knows the others' or picks the scores, and so can two runs that differ by that person. "
         "So can that person's decision, if the company ever hears it.",
     )
 

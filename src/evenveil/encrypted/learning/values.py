@@ -80,7 +80,8 @@ class EncryptedActionValues(Assisted):
         follows = (
             after if ends == self.n_states else _places(next_action, "next_action", self.n_actions)
         )
-        over = np.full(len(here), terminated) if np.ndim(terminated) == 0 else np.array(terminated)
+        over = _places(terminated, "terminated", 2)
+        over = over.repeat(len(here)) if np.ndim(terminated) == 0 else over
         check_aligned(
             state=here,
             action=taken,
@@ -93,7 +94,7 @@ class EncryptedActionValues(Assisted):
         after = after if ends == self.n_states else after * self.n_actions + follows
         visits = np.bincount(here, minlength=pairs)
         shares = 1 / visits[here]
-        moves = np.bincount(here * ends + after, shares * ~over.astype(bool), pairs * ends)
+        moves = np.bincount(here * ends + after, shares * (1 - over), pairs * ends)
         means = np.bincount(here, shares * rewards, pairs).clip(-self.bound, self.bound)
         parts = [(visits > 0, 1.0), (means, self.bound), (moves.clip(0, 1), 1.0)]
         return self._seal("batch", [self._fitting(public).encrypt(p, bound=b) for p, b in parts])
