@@ -26,8 +26,8 @@ class EncryptedRecommender(Pooled):
     """Each item's mean rating among the users whose taste is like the asker's.
 
     After Erkin, Veugen, Toft and Lagendijk (2012), with CKKS, and the asker as the key holder.
-    Taste is the cosine between two users' ratings, each less that user's mean. Which items anyone has
-    rated is encrypted too.
+    Taste is the cosine between two users' ratings, each less that user's mean. Which items anyone
+    has rated is encrypted too.
 
     Tastes are rounded, which moves a cosine by about 0.003, and the threshold lies midway between
     two cosines that can then arise. So nobody counts in part: the fractions in the sums would
