@@ -10,7 +10,7 @@ absent from a file, so that one can be added without a new format.
 
 import dataclasses
 import functools
-import math
+import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -93,5 +93,5 @@ def _fits(kind: Any, data: Any) -> bool:
         needed = {f.name for f in fields if f.default is absent and f.default_factory is absent}
         return isinstance(data, dict) and needed <= set(data) <= {f.name for f in fields}
     if kind is float:
-        return type(data) in (int, float) and math.isfinite(data)
+        return type(data) in (int, float) and abs(data) <= sys.float_info.max
     return kind is Any or type(data) is kind

@@ -1,0 +1,122 @@
+"""Each reader of stored files and messages, with sound samples for it."""
+
+import dataclasses
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import evenveil as ev
+from evenveil import crypto
+from evenveil._base.extras import require
+from evenveil.federated import queries, wire
+from evenveil.federated.agreement import Agreement
+from evenveil.federated.messages import Refusal
+from evenveil.privacy.sidecar import read_sidecar
+from tests.federated import small
+from tests.fuzz import damage
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+MESSAGES = [
+    queries.Setting((small.SEX,), (), ()),
+    queries.Gradient(queries.Weights(0.0, np.zeros(5)), np.zeros(1)),
+    Refusal("No."),
+]
+
+
+@dataclasses.dataclass
+class Loader:
+    """`read` takes a path, and may raise `refusal` alone."""
+
+    samples: dict[str, bytes]
+    damage: Callable
+    read: Callable
+    refusal: type = ev.InputError
+
+
+def _stored(pattern):
+    return {path.name: path.read_bytes() for path in sorted(SAMPLES.glob(pattern))}
+
+
+def _sidecar(path):
+    shutil.copy(SAMPLES / "synthetic-1.csv", table := path.with_name("table"))
+    path.replace(f"{table}.guarantee.json")
+    return read_sidecar(table)
+
+
+def _secret(name, folder):
+    path = Path(shutil.copy(SAMPLES / "keys" / f"{name}-1.secret", folder))
+    path.chmod(0o600)
+    return crypto.SecretKey.load(path)
+
+
+def _ciphertexts(name):
+    def make(folder):
+        secret = _secret(name, folder)
+        return Loader(
+            _stored(f"keys/{name}-1.ciphertext"),
+            damage.of_envelope("ciphertext"),
+            lambda path: secret.decrypt(secret.public.read(path.read_bytes())),
+        )
+
+    return make
+
+
+def _requests(folder):
+    from evenveil.encrypted.audit.counting import REQUEST, read_request
+
+    return Loader(
+        _stored("keys/*.request"),
+        damage.of_envelope(REQUEST),
+        lambda path: read_request(path.read_bytes(), "It"),
+    )
+
+
+def _replies(folder):
+    from evenveil.encrypted.audit.counting import REPLY, open_reply
+
+    secret = _secret("bfv", folder)
+    return Loader(
+        _stored("keys/*.reply"),
+        damage.of_envelope(REPLY),
+        lambda path: open_reply(secret, path.read_bytes(), "It", np.zeros(3, dtype=int)),
+    )
+
+
+def _networks(folder):
+    require("torch", "torch")
+    import torch
+
+    from evenveil.deep import PrivateNetworkClassifier
+
+    return Loader(
+        _stored("networks/classifier-*"),
+        damage.of_tensors,
+        lambda path: PrivateNetworkClassifier(torch.nn.Linear(4, 2)).load(path).guarantee_,
+    )
+
+
+LOADERS = {
+    "model": lambda _: Loader(_stored("**/*.evenveil"), damage.of_archive, ev.load),
+    "schema": lambda _: Loader(_stored("schema-*"), damage.of_toml, ev.Schema.load),
+    "agreement": lambda _: Loader(_stored("agreement-*"), damage.of_toml, Agreement.load),
+    "guarantee": lambda _: Loader(_stored("*.guarantee.json"), damage.of_json, _sidecar),
+    "ledger": lambda _: Loader(_stored("ledger-*"), damage.of_bytes, lambda p: ev.Ledger(p).spent),
+    "site-message": lambda _: Loader(
+        {type(message).__name__: wire.encode(message) for message in MESSAGES},
+        damage.of_message,
+        lambda path: wire.decode(path.read_bytes(), *map(type, MESSAGES)),
+        ValueError,
+    ),
+    "secret-key": lambda _: Loader(
+        _stored("keys/*.secret"), damage.of_envelope("secret key"), crypto.SecretKey.load
+    ),
+    "public-key": lambda _: Loader(
+        _stored("keys/*.public"), damage.of_envelope("public key"), crypto.PublicKey.load
+    ),
+    **{f"{name}-ciphertext": _ciphertexts(name) for name in ("paillier", "bfv", "ckks")},
+    "audit-request": _requests,
+    "audit-reply": _replies,
+    "network": _networks,
+}
