@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import comparing, findings, leaks, probing, words
+from evenveil.report import comparing, findings, leaks, probing, studying, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
@@ -40,6 +40,7 @@ def _environment() -> jinja2.Environment:
         findings=findings,
         leaks=leaks,
         probing=probing,
+        studying=studying,
         ticks=ticks,
         along=along,
         version=__version__,

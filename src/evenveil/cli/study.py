@@ -1,0 +1,60 @@
+"""`evenveil study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenveil._base.atomic import check_outputs
+from evenveil._base.errors import InputError
+from evenveil.cli import flags
+from evenveil.cli.output import emit, progress_bar, write_report
+
+
+def run(
+    name: str | None = None,
+    data: Path | None = None,
+    /,
+    *,
+    target: str = "",
+    positive: Annotated[str, Parameter(allow_leading_hyphen=True)] = "",
+    sensitive: flags.Sensitive | None = None,
+    drop: list[str] | None = None,
+    schema: flags.SchemaFile = None,
+    seeds: int | None = None,
+    report: flags.ReportFile = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Rerun a published finding, and say whether it held. The figures are not private.
+
+    Parameters
+    ----------
+    name
+        The study. Without one, they are listed.
+    data
+        A CSV, TSV, gzip, Parquet or xlsx file. Default: the bundled Adult census data.
+    target
+        The column to predict.
+    positive
+        The value of the target that counts as positive.
+    drop
+        A column to leave out. Repeat it for several.
+    seeds
+        How many times to run it, each with its own split and noise. Default: the study's own.
+    """
+    from evenveil.mitigation.roles import Columns
+    from evenveil.report.views import study as view
+    from evenveil.tables.schema import as_schema
+    from evenveil.tasks.study.run import listed, run_study
+
+    if name is None:
+        if any([target, positive, sensitive, drop, schema, seeds is not None, report]):
+            raise InputError("Name the study to run. evenveil study lists them.")
+        emit(studies := listed(), as_json, view.listing(studies))
+        return
+    check_outputs([report], [data, schema])
+    columns = Columns(target, positive, sensitive or (), drop or ())
+    with progress_bar() as progress:
+        result = run_study(name, data, columns, as_schema(schema), seeds, progress)
+    write_report(result, report)
+    emit(result, as_json, view.summary(result))

@@ -1,0 +1,1 @@
+"""Rerun published findings on privacy and fairness. The figures are exact, so not private."""
