@@ -125,7 +125,7 @@ def logistic():
     def loss(weights):
         z = X @ weights[:-1] + weights[-1]
         between = sum(np.mean(sex == SEX) * (z[sex == SEX].mean() - z.mean()) ** 2 for sex in SEXES)
-        penalties = protocol.alpha * weights @ weights + protocol.penalty * between
+        penalties = protocol.alpha * weights @ weights + protocol.strength * between
         return np.mean(np.logaddexp(0, z) - Y * z) + penalties / 2
 
     best = minimize(loss, np.zeros(X.shape[1] + 1)).x

@@ -35,7 +35,6 @@ from tests.contract import (
     rows,
     same,
 )
-from tests.methods_page import PAGE, page
 from tests.people import applicants
 
 
@@ -56,10 +55,6 @@ def test_names_and_kinds_are_unique():
     assert len({method.name for method in METHODS}) == len(METHODS)
     assert {(m.kind, m.object) for m in METHODS if m.kind} == set(KINDS.items())
     assert len(set(KINDS.values())) == len(KINDS)
-
-
-def test_the_method_page_is_current():
-    assert PAGE.read_text(encoding="utf-8") == page(), "run python -m tests.methods_page"
 
 
 @each(METHODS)

@@ -58,7 +58,7 @@ def test_balance_rises_on_fitted_and_on_new_rows(census, plain, name, settings):
 @pytest.mark.parametrize("name", ["variational-fair-clustering", "alternating-swaps"])
 def test_the_dial_trades_cost_for_balance(census, name):
     X, sex = census[0][0][:3000], census[0][1][:3000]
-    models = [fitted(name, X, sex, fairness_weight=weight) for weight in (0, 0.2, 5)]
+    models = [fitted(name, X, sex, strength=weight) for weight in (0, 0.2, 5)]
     skews = [notions.max_fairness_cost(m.labels_, sensitive_features=sex) for m in models]
     assert skews[0] > skews[1] > skews[2]
     assert models[0].inertia_ < models[1].inertia_ < models[2].inertia_

@@ -58,7 +58,7 @@ def test_each_site_may_write_its_file_in_its_own_way(cli):
     Path("odd.csv").write_text(f"Applicants in the south\n\n{text}\n\n")
 
     def scores(*files):
-        roles = {"target": "repaid", "pos_label": "yes", "sensitive_features": "sex"}
+        roles = {"target": "repaid", "pos_label": "yes", "sensitive": "sex"}
         model = simulate(files, epsilon=None, rounds=6, noise=ev.InsecureSeed(0), **roles)
         return model.predict_proba(frames[0])[:, 1]
 
@@ -99,9 +99,7 @@ def test_one_site_is_no_federation(cli, files):
     assert "from 2 to" in cli("federate", "simulate", files[0], *TRAIN).err
     frame = applicants(50)
     with pytest.raises(ev.InputError, match="count twice"):
-        simulate(
-            [frame, frame], target="repaid", pos_label="yes", sensitive_features="sex", epsilon=1
-        )
+        simulate([frame, frame], target="repaid", pos_label="yes", sensitive="sex", epsilon=1)
 
 
 def test_init_writes_an_app_that_calls_nobody(cli):

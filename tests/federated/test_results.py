@@ -70,7 +70,7 @@ def test_one_local_step_of_fedavg_is_a_step_on_the_pooled_rows():
     frame, X = applicants(3000), applicants(500, 9)
 
     def scores(held):
-        roles = {"target": "repaid", "pos_label": "yes", "sensitive_features": "sex"}
+        roles = {"target": "repaid", "pos_label": "yes", "sensitive": "sex"}
         exact = {"epsilon": None, "schema": small.SCHEMA, "noise": ev.InsecureSeed(0)}
         model = simulate(held, method="fedavg", local_steps=1, rounds=40, **roles, **exact)
         return model.predict_proba(X)[:, 1]

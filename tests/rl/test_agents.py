@@ -143,7 +143,7 @@ def test_fairrec_reaches_its_allocation():
                 Shop.groups,
                 {"head": 0.5, "tail": 0.5},
                 2,
-                fairness_weight=weight,
+                strength=weight,
                 random_state=0,
             ).learn(Shop(), 1000)
         )

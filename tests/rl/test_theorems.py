@@ -202,7 +202,7 @@ def test_the_group_bonus_narrows_the_gap(private):
     groups = np.arange(8000) % 2
     means, gaps = np.array([[0.95, 0.55], [0.45, 0.55]])[groups], []
     for weight in (0, 50):
-        terms = {"groups": 2, "fairness_weight": weight, "random_state": 0}
+        terms = {"groups": 2, "strength": weight, "random_state": 0}
         secret = {"epsilon": 4, "noise": InsecureSeed(0)}
         policy = rl.PrivateLinUCB(2, 1, **terms, **secret) if private else rl.LinUCB(2, 1, **terms)
         log = rl.simulate(policy, coins(means), 8000, contexts=np.ones((8000, 1)), groups=groups)

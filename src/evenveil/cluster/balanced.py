@@ -29,7 +29,7 @@ class BalancedKMeans(Placer):
         cluster's to the cost (after Ziko, Yuan, Granger and Ben Ayed 2021). "swaps" alternates
         k-means steps on a few rows with swaps into the least balanced cluster (after Liu and
         Vicente 2023).
-    fairness_weight
+    strength
         0 is plain k-means. It is the price of a mean divergence of 0.1, in plain costs, or
         the swaps for every 50 rows that k-means revisits.
     """
@@ -39,17 +39,17 @@ class BalancedKMeans(Placer):
         n_clusters: int = 8,
         *,
         method: str = "variational",
-        fairness_weight: float = 1.0,
+        strength: float = 1.0,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
-        self.fairness_weight = fairness_weight
+        self.strength = strength
         self.random_state = random_state
 
     def _find(self, points: Points) -> Found:
         check_choice("method", self.method, ("variational", "swaps"))
-        weight = check_number("fairness_weight", self.fairness_weight, 0.0, 1e6)
+        weight = check_number("strength", self.strength, 0.0, 1e6)
         centres = points.plain()
         if not (points.members.names and weight):
             return Found(centres, nearest(points.values, centres))

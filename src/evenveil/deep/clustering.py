@@ -44,7 +44,7 @@ class DeepFairClustering(Placer):
         Liu 2020). "balance" pulls towards the nearest balanced assignment (after Zhang and Davidson
         2021). "sinkhorn" aligns each group's law of soft assignments with everyone's (after Chai
         and Wang).
-    fairness_weight
+    strength
         0 is plain deep clustering.
     n_init
         Training can stall with one lopsided cluster. It starts up to this many times, until the
@@ -58,7 +58,7 @@ class DeepFairClustering(Placer):
         n_clusters: int = 8,
         *,
         penalty: str = "balance",
-        fairness_weight: float = 1.0,
+        strength: float = 1.0,
         n_init: int = 3,
         n_components: int = 8,
         hidden: Sequence[int] = (64,),
@@ -69,7 +69,7 @@ class DeepFairClustering(Placer):
     ) -> None:
         self.n_clusters = n_clusters
         self.penalty = penalty
-        self.fairness_weight = fairness_weight
+        self.strength = strength
         self.n_init = n_init
         self.n_components = n_components
         self.hidden = hidden
@@ -90,10 +90,10 @@ class DeepFairClustering(Placer):
     def _find(self, points: Points) -> Found:
         check_training(self)
         check_choice("penalty", self.penalty, ("adversary", "balance", "sinkhorn"))
-        check_number("fairness_weight", self.fairness_weight, 0.0, 1e6)
+        check_number("strength", self.strength, 0.0, 1e6)
         check_number("n_components", self.n_components, 1, 1_000)
         check_number("n_init", self.n_init, 1, 100)
-        if not (points.members.names and self.fairness_weight):
+        if not (points.members.names and self.strength):
             return self._attempt(points)
         tried: list[tuple[tuple[int, float], Found]] = []
         for _ in range(self.n_init):
@@ -154,14 +154,14 @@ class DeepFairClustering(Placer):
             # The penalty sees nearly hard labels, and may not be met by emptying a cluster.
             hard = (3 * chances.log()).softmax(dim=1)
             shrinkage = -(shares * (hard.mean(dim=0) + 1e-6).log()).sum()
-            loss = loss + 4 * self.fairness_weight * (fair(hard, batch, step) + 3 * shrinkage)
+            loss = loss + 4 * self.strength * (fair(hard, batch, step) + 3 * shrinkage)
             optimiser.step(optimiser.slopes(loss))
         return finite(encoder.kept()), finite(head.kept()).weights[0]
 
     def _penalty(
         self, points: Points, apart: Callable[[], Floats], rng: np.random.Generator
     ) -> Penalty:
-        if not (points.members.names and self.fairness_weight):
+        if not (points.members.names and self.strength):
             return lambda *_: 0.0
         if self.penalty == "balance":
             return _towards_balance(points, apart)

@@ -24,7 +24,7 @@ def simulate(
     *,
     target: str,
     pos_label: Any,
-    sensitive_features: str | Sequence[str],
+    sensitive: str | Sequence[str],
     epsilon: float | None,
     delta: float = DEFAULT_DELTA,
     fairness: str | None = "auto",
@@ -55,7 +55,7 @@ def simulate(
 
     Parameters
     ----------
-    target, sensitive_features, drop, person
+    target, sensitive, drop, person
         Names of columns.
     epsilon
         None adds next to no noise, and gives a `NoGuarantee`.
@@ -90,7 +90,7 @@ def simulate(
         },
         target=target,
         positive=positive,
-        sensitive=_names(sensitive_features),
+        sensitive=_names(sensitive),
         epsilon=epsilon,
         delta=delta,
         drop=_names(drop),
@@ -122,5 +122,5 @@ def simulate(
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     listed = (names,) if isinstance(names, str) else tuple(names)
     if not all(isinstance(name, str) for name in listed):
-        raise InputError("sensitive_features and drop must be names of columns.")
+        raise InputError("sensitive and drop must be names of columns.")
     return listed

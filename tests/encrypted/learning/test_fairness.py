@@ -78,7 +78,7 @@ def twin(X, y, groups, protocol, among):
                 chosen.sum() + 1
             )
             penalties[:-1, :-1] += (
-                protocol.penalty * own.sum() / (rows + 1) * np.outer(apart, apart)
+                protocol.strength * own.sum() / (rows + 1) * np.outer(apart, apart)
             )
     hessian = design.T @ design / rows / 4 + penalties + protocol.alpha * np.eye(len(penalties))
     slopes = [2.1] * 8 + [1.5] * 3  # more than four of the first kind change little

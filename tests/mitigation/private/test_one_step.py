@@ -209,7 +209,7 @@ def test_the_mapping_keeps_the_label_and_hides_the_rest_on_new_rows(parts):
     (X, y, sex), (new, truth, groups) = parts
 
     def information(price):
-        mapping = FairMapping(privacy=price, penalty=price, random_state=0)
+        mapping = FairMapping(privacy_strength=price, strength=price, random_state=0)
         mapping.fit(X, y, sensitive_features=sex, private_features=X["race"])
         codes = mapping.transform(new).argmax(axis=1)
         found = [mutual_info_score(codes, c.to_numpy()) for c in (truth, new["race"], groups)]

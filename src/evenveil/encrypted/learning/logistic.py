@@ -32,7 +32,7 @@ class EncryptedLogisticRegression(Linear):
     the Hessian (Böhning and Lindsay 1988), inverted on ciphertexts, so there is no learning rate.
 
     The loss is the mean log loss, plus `alpha` / 2 times the sum of the squared weights, plus
-    `penalty` / 2 times the variance between the groups' mean scores (after Zafar and others 2017).
+    `strength` / 2 times the variance between the groups' mean scores (after Zafar and others 2017).
     The model reads no groups when it decides. The penalty narrows the gap in decisions, but does
     not bound it: audit the result.
 
@@ -49,7 +49,7 @@ class EncryptedLogisticRegression(Linear):
 
     groups: Sequence[str] = ()
     fairness: str | None = "demographic_parity"
-    penalty: float = 4.0
+    strength: float = 4.0
     rounds: int = 10
     _title: ClassVar[str] = "Logistic regression"
 
@@ -60,7 +60,7 @@ class EncryptedLogisticRegression(Linear):
             raise InputError("A fair model needs the names of the `groups`. Or set fairness=None.")
         names = check_names(self.groups, "groups", 2 if self.fairness else 0)
         object.__setattr__(self, "groups", names)
-        check_number("penalty", self.penalty, 0.0, 100.0)
+        check_number("strength", self.strength, 0.0, 100.0)
         check_number("rounds", self.rounds, 1, 1000)
 
     def encrypt(
@@ -89,9 +89,9 @@ class EncryptedLogisticRegression(Linear):
         identity = np.eye(size).ravel()
         penalties = public.encrypt(self.alpha * identity, bound=self.alpha)
         for rate in NOTIONS[self.fairness] if self.fairness else ():
-            penalties += self.penalty * self._between(helper, pool, rate.labels)
+            penalties += self.strength * self._between(helper, pool, rate.labels)
         # Both the moments and the variance between groups have at most this trace.
-        top = (size * self.bound**2) * (0.25 + self.penalty * bool(self.fairness)) + self.alpha
+        top = (size * self.bound**2) * (0.25 + self.strength * bool(self.fairness)) + self.alpha
         floor = max(self.alpha, top * LEAST_EIGENVALUE)
         hessian = pool.moments(helper, DESIGN, DESIGN) * 0.25 + penalties + floor * identity
         one = public.encrypt(identity, bound=1)

@@ -181,12 +181,12 @@ class SemiPrivateClassifier(_Local):
     ----------
     epsilon, randomized, categories, schema, ledger, noise, pos_label
         As for `ResponseThresholds`.
-    fairness, penalty
+    fairness, strength
         As for `PrivateFairLogisticRegression`.
     """
 
     fairness: str | None = "demographic_parity"
-    penalty: float = 30.0
+    strength: float = 30.0
     _state: Weights = field(init=False)
 
     def fit(  # type: ignore[override]
@@ -203,7 +203,7 @@ class SemiPrivateClassifier(_Local):
             labelled = keys(as_column(y, "y")).codes != BLANK
             sure = np.zeros(study.size, dtype=bool) if marks is None else marks[labelled]
             members = _likely_groups(rows, study.labels, study.indicators, sure, responses)
-        weights = _fair_weights(rows, study.labels, members, notion, self.penalty)
+        weights = _fair_weights(rows, study.labels, members, notion, self.strength)
         return self._finish(Weights(weights=weights, **study.done(_GIVE_GROUPS)), responses)
 
     @property
@@ -211,7 +211,7 @@ class SemiPrivateClassifier(_Local):
         return notion_named(self.fairness)
 
     def _check(self) -> None:
-        check_number("penalty", self.penalty, 0.0, 1e6)
+        check_number("strength", self.strength, 0.0, 1e6)
 
     def _plan(self, person: Any) -> Plan:
         return replace(super()._plan(person), one_sided=self._notion == "equal_opportunity")

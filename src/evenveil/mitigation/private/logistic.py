@@ -54,8 +54,8 @@ class PrivateFairLogisticRegression(LinearClassifier):
         which narrows the gap between their decisions but need not close it.
     fairness
         "demographic_parity", "equal_opportunity", "equalized_odds" or None.
-    penalty
-        The weight of the dependence, for "fermi". The gap falls about as 1/`penalty`.
+    strength
+        The weight of the dependence, for "fermi". The gap falls about as 1/`strength`.
     protect
         "rows", or "sensitive" to hide each row's group and nothing else: not who is in the table,
         their features or their label, nor what these suggest about the group.
@@ -63,14 +63,14 @@ class PrivateFairLogisticRegression(LinearClassifier):
 
     method: str = "fermi"
     fairness: str | None = "demographic_parity"
-    penalty: float = 30.0
+    strength: float = 30.0
     protect: str = "rows"
 
     def _check(self, sample: Sample, schema: Schema) -> None:
         super()._check(sample, schema)
         check_choice("method", self.method, ("fermi", "functional"))
         check_choice("protect", self.protect, ("rows", "sensitive"))
-        check_number("penalty", self.penalty, 0.0, 1e6)
+        check_number("strength", self.strength, 0.0, 1e6)
         check_declared_groups(sample.inputs.sensitive, schema)
         needs_groups = notion_named(self.fairness) or self.protect == "sensitive"
         if needs_groups and not sample.inputs.sensitive:
@@ -113,7 +113,9 @@ class PrivateFairLogisticRegression(LinearClassifier):
         budget, hidden = lesson.budget, lesson.scout is lesson.budget
         assert isinstance(budget, Budget)
         design, plain = DenseRows(rows, len(lesson.encoding.fields)), LogisticLoss(labels)
-        loss: Loss = NoisyDependence(budget, cells, shape, self.penalty, labels if hidden else None)
+        loss: Loss = NoisyDependence(
+            budget, cells, shape, self.strength, labels if hidden else None
+        )
         if hidden and shape[1] < 2:
             loss = plain
         return descend(

@@ -50,15 +50,15 @@ class Channel(Outline):
 class FairMapping(Transformer):
     """Turn each row into one random code, to send to a service that predicts the label from it.
 
-    The code U maximises I(U; label) - `privacy`·I(U; private) - `penalty`·I(U; group). This bounds
-    what leaks on average over rows like those it was fitted on. It is not differential privacy,
-    and it does not protect the training rows.
+    The code U maximises I(U; label) - `privacy_strength`·I(U; private) - `strength`·I(U; group).
+    This bounds what leaks on average over rows like those it was fitted on. It is not differential
+    privacy, and it does not protect the training rows.
 
     Parameters
     ----------
     n_components
         The number of codes. `transform` returns a 0/1 column for each.
-    privacy, penalty
+    privacy_strength, strength
         The price of a nat about the private column, and of one about the group.
     n_cells
         Rows are first sorted into at most this many cells.
@@ -72,8 +72,8 @@ class FairMapping(Transformer):
     """
 
     n_components: int = 4
-    privacy: float = 5.0
-    penalty: float = 5.0
+    privacy_strength: float = 5.0
+    strength: float = 5.0
     n_cells: int = 100
     _state: Channel = field(init=False)
     _target: ClassVar[str] = "classes"
@@ -85,8 +85,8 @@ class FairMapping(Transformer):
         """Learn the mapping. `private_features` is a column of categories to keep hidden."""
         check_number("n_components", self.n_components, 1, 100)
         check_number("n_cells", self.n_cells, 1, 2_000)
-        check_number("privacy", self.privacy, 0.0, 1e6)
-        check_number("penalty", self.penalty, 0.0, 1e6)
+        check_number("privacy_strength", self.privacy_strength, 0.0, 1e6)
+        check_number("strength", self.strength, 0.0, 1e6)
         study = Study(self._plan(None), X, y, sensitive_features, None)
         secrets: Ints = np.zeros(study.size, dtype=np.intp)
         if private_features is not None:
@@ -101,7 +101,7 @@ class FairMapping(Transformer):
         for joint, values in zip(joints, codes, strict=True):
             np.add.at(joint, (cells, values), 1.0)
             joint /= joint.sum()
-        worth = np.array([1.0, -self.privacy, -self.penalty])
+        worth = np.array([1.0, -self.privacy_strength, -self.strength])
         found = [_climb(joints, worth, self.n_components, study.rng) for _ in range(3)]
         chances, information = max(found, key=lambda pair: float(pair[1] @ worth))
         state = Channel(

@@ -35,7 +35,7 @@ class FairRecommender(Policy):
         holds the shortfalls, and feedback earns more in a group that is short (after FairRec, Liu
         and others 2020). "frontier" learns all trade-offs at once between feedback and exposure of
         the groups with high targets; `preference` picks one (after MoFIR, Ge and others 2022).
-    fairness_weight
+    strength
         For "allocation", what a shortfall adds to the reward.
     """
 
@@ -49,7 +49,7 @@ class FairRecommender(Policy):
         n_features: int,
         *,
         method: str = "allocation",
-        fairness_weight: float = 10.0,
+        strength: float = 10.0,
         discount: float = 0.5,
         learning_rate: float = 0.02,
         reward_range: Any = UNIT_RANGE,
@@ -65,7 +65,7 @@ class FairRecommender(Policy):
         self.item_groups = [groups.names[place] for place in self._groups]
         self.targets, self._shares = dict(zip(groups.names, shares.tolist(), strict=True)), shares
         self.n_features, self.method = int(check_number("n_features", n_features, 1)), method
-        self.fairness_weight = check_number("fairness_weight", fairness_weight, 0.0, 1e6)
+        self.strength = check_number("strength", strength, 0.0, 1e6)
         self.learning_rate = check_number("learning_rate", learning_rate, 1e-9, 1.0)
         self._rewards, self.reward_range = Rewards(reward_range), reward_range
         self._items = np.hstack([self.item_features, np.eye(len(shares))[self._groups]])
@@ -112,7 +112,7 @@ class FairRecommender(Policy):
         else:
             fair, weights = (
                 feedback * (self._shares - self.allocation)[group],
-                [1, self.fairness_weight],
+                [1, self.strength],
             )
         self.record(move.action, move.reward)
         ahead = self.discount * (not move.ended) * self._seen(move.after, preference)

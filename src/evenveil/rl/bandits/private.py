@@ -110,7 +110,7 @@ class PrivateLinUCB(LinUCB):
         batch_size: int = 200,
         exploration: float = 1.0,
         groups: Any = None,
-        fairness_weight: float = 1.0,
+        strength: float = 1.0,
         reward_range: Any = UNIT_RANGE,
         ledger: Any = None,
         noise: Any = None,
@@ -121,7 +121,7 @@ class PrivateLinUCB(LinUCB):
             n_features,
             exploration=exploration,
             groups=groups,
-            fairness_weight=fairness_weight,
+            strength=strength,
             reward_range=reward_range,
             random_state=random_state,
         )

@@ -44,7 +44,7 @@ class LinUCB(Linear):
     groups
         The users' groups. With them, `update` takes `group`, and arms get a bonus as far as they
         have served the worst-off group better than the best-off one.
-    fairness_weight
+    strength
         The bonus is at most this many of the narrowest confidence width. The paper's bound on
         regret holds up to 1, but a gap closes only with far more, and at a cost.
     """
@@ -58,14 +58,14 @@ class LinUCB(Linear):
         *,
         exploration: float = 1.0,
         groups: Any = None,
-        fairness_weight: float = 1.0,
+        strength: float = 1.0,
         reward_range: Any = UNIT_RANGE,
         random_state: int | None = None,
     ) -> None:
         super().__init__(arms, reward_range, random_state)
         self._start(n_features, len(self.arms))
         self.exploration = check_number("exploration", exploration, 0.0, 1e6)
-        self.fairness_weight = check_number("fairness_weight", fairness_weight, 0.0, 1e6)
+        self.strength = check_number("strength", strength, 0.0, 1e6)
         self._groups = None if groups is None else Names("groups", groups, 1_000)
         self.groups = None if self._groups is None else self._groups.names
         self.group_counts = zeros(len(self.groups or ()), len(self.arms))
@@ -76,7 +76,7 @@ class LinUCB(Linear):
         widths = self.exploration * self._widths(row)
         scores = self.weights @ row + widths
         if self.groups:
-            scores += self.fairness_weight * widths.min() * (self._evening() + 1) / 2
+            scores += self.strength * widths.min() * (self._evening() + 1) / 2
         return among_best(scores)
 
     def update(self, arm: Any, reward: float, context: Any = None, group: Any = None) -> None:

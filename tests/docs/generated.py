@@ -1,0 +1,84 @@
+"""Write the pages that come from the code: `python -m tests.docs.generated`."""
+
+import importlib
+import inspect
+import pkgutil
+from pathlib import Path
+
+import evenveil
+from evenveil.tasks.catalogue import METHODS
+
+DOCS = Path(__file__).parents[2] / "docs"
+API_HEAD = """\
+# API reference
+
+These names are public, and later releases keep them. Anything else may change. `help(name)` gives
+each one's full description.
+"""
+METHODS_HEAD = """\
+# Every method
+
+`evenveil methods` prints this list. "After" marks a method that departs from its papers; its
+docstring says how. `train --method` and `compare` run the methods marked ✓.
+"""
+
+
+def methods():
+    lines = [METHODS_HEAD]
+    for area in dict.fromkeys(method.area for method in METHODS):
+        lines += [f"## {area[0].upper()}{area[1:]}\n"]
+        lines += [
+            "| Name | In Python | What it does | Papers | Guarantee |",
+            "|---|---|---|---|---|",
+        ]
+        for method in (method for method in METHODS if method.area == area):
+            settings = ", ".join(f"{key}={value!r}" for key, value in method.settings.items())
+            made = method.object.replace(":", ".") + (f"({settings})" if settings else "")
+            papers = ("After " if method.fidelity == "after" else "") + ", ".join(method.papers)
+            name = f"`{method.name}`" + " ✓" * method.trainable
+            cells = [name, f"`{made}`", method.summary, papers, method.guarantee]
+            lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def api():
+    lines = [API_HEAD]
+    names = [found.name for found in pkgutil.iter_modules(evenveil.__path__, "evenveil.")]
+    for package in map(importlib.import_module, ["evenveil", *(n for n in names if "._" not in n)]):
+        if public := getattr(package, "__all__", None):
+            lines.append(f"## {package.__name__}\n")
+            lines += [_entry(name, getattr(package, name)) for name in sorted(public)]
+            lines.append("")
+    return "\n".join(lines)
+
+
+def _entry(name, thing):
+    summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+    if not inspect.isclass(thing):
+        return f"- **`{name}`**`{_signature(thing)}`\n  {summary}"
+    own = [
+        f"`{method}{_signature(function)}`"
+        for method, function in inspect.getmembers(thing, inspect.isroutine)
+        if not method.startswith("_") and getattr(function, "__module__", "").startswith("evenveil")
+    ]
+    made = "" if issubclass(thing, BaseException) else f"`{_signature(thing)}`"
+    return f"- **`{name}`**{made}\n  {summary}" + f"\n  Methods: {', '.join(own)}." * bool(own)
+
+
+def _signature(function):
+    """Leave out the types, and whatever prints otherwise from one run or Python to the next."""
+    plain = (bool, int, float, str, tuple, type(None), type(inspect.Parameter.empty))
+    shown = [
+        p.replace(annotation=p.empty, default=p.default if isinstance(p.default, plain) else ...)
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self" and not p.name.startswith("_")
+    ]
+    return str(inspect.Signature(shown)).replace("Ellipsis", "...")
+
+
+PAGES = {"methods.md": methods, "api.md": api}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        (DOCS / page).write_text(write(), encoding="utf-8")

@@ -1,0 +1,31 @@
+"""The generated pages are current, and every link leads somewhere."""
+
+import re
+
+import pytest
+
+from tests.docs.generated import DOCS, PAGES
+
+ALL = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_generated_page_is_current(name):
+    assert (DOCS / name).read_text("utf-8") == PAGES[name](), "run python -m tests.docs.generated"
+
+
+@pytest.mark.parametrize("page", ALL, ids=lambda page: page.name)
+def test_links_lead_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_each_page_and_benchmark_is_listed():
+    readme, listed = ALL[0].read_text("utf-8"), (DOCS / "benchmarks.md").read_text("utf-8")
+    assert [page.name for page in ALL[1:] if f"docs/{page.name}" not in readme] == []
+    scripts = [p for p in DOCS.parent.glob("benchmarks/*.py") if not p.stem.endswith("_tables")]
+    assert [script.stem for script in scripts if f"`{script.stem}`" not in listed] == []
