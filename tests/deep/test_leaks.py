@@ -1,5 +1,6 @@
 """Ways round the trainer's guarantee that lie outside a step's arithmetic."""
 
+import math
 import warnings
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import nn
 import evenveil as ev
 from evenveil.deep import PrivateNetworkClassifier, PrivateTrainer
 from evenveil.deep.private.inspection import reseed_fully
+from evenveil.deep.private.pieces import Outer
 from evenveil.mitigation import Reweighing
 
 X = np.random.default_rng(0).normal(size=(300, 2))
@@ -59,6 +61,7 @@ def test_a_layer_that_is_woken_after_the_checks_is_checked_again(layer, message)
     [
         lambda layer, x: setattr(layer, "last", x),
         lambda layer, x: setattr(layer, "last", {"rows": x.numpy()}),
+        lambda layer, x: setattr(layer, "last", torch.distributions.Normal(x, 1.0)),
         lambda layer, x: layer.log.append(x.sum().item()),
     ],
 )
@@ -179,3 +182,26 @@ def test_dropout_depends_on_every_bit_of_its_secret_seed():
             drawn.append(torch.rand(2_000))
     assert torch.equal(drawn[0], drawn[1])
     assert (drawn[0] - drawn[2]).abs().mean() == pytest.approx(1 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [int, bool, float])
+@pytest.mark.parametrize("width", range(1, 7))
+def test_a_loss_that_mixes_examples_through_their_groups_is_refused(kind, width):
+    def loss(module, batch):
+        member = (batch[1] == 1).float()
+        return (member - member.mean()) * module(batch[0])[:, 0]
+
+    with pytest.raises(ev.InputError, match="changes with the others"):
+        PrivateTrainer(nn.Linear(width, 1), loss, epsilon=1.0).start(
+            (np.ones((300, width)), Y.astype(kind))
+        )
+
+
+def test_terms_that_nearly_cancel_do_not_hide_a_gradients_length():
+    torch.manual_seed(0)
+    slopes = torch.tensor([1.0, -1.0]).repeat_interleave(64)[None, :, None].expand(1, 128, 512)
+    for _ in range(40):
+        first = 100 * torch.randn(512)
+        inputs = torch.stack([first, first + 0.03 * torch.randn(512)]).repeat_interleave(64, 0)
+        true = (slopes[0].double().T @ inputs.double()).norm()
+        assert math.prod(f.norm() for f in Outer(slopes, inputs[None]).factors()) >= true

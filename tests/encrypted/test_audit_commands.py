@@ -315,3 +315,10 @@ def test_nobody_comes_and_other_mistakes(cli, people, model, parties):
         outcome = cli("secure-audit", *arguments)
         assert outcome.status == 2
         assert words in outcome.err
+
+
+def test_under_noise_no_decision_settles_whether_there_is_a_reply():
+    table, told = Table.of([pl.Series("said", ["no", "pending", "no"])]), []
+    read = _decisions(table, Decided([], Schema(), "said"), None, "yes", told.append, noisy=True)
+    assert read.tolist() == [0, 0, 0]
+    assert "said" in told[0]

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -93,3 +94,18 @@ def test_a_site_moves_the_average_by_its_clip_under_all_the_noise():
         for first in ((x, y), (x * 1e6, 1 - y))
     )
     assert 0.1 < np.linalg.norm(one - other) <= 2 * 0.5 + 1e-2
+
+
+def test_where_the_site_is_the_unit_its_rows_cause_no_warning_or_refusal(recwarn, monkeypatch):
+    def talkative(module, batch):
+        if batch[0].max() > 100:
+            warnings.warn("An odd row.", stacklevel=1)
+        return loss(module, batch)
+
+    for home in ("privacy.training", "federated.networks"):
+        monkeypatch.setattr(f"evenveil.{home}.MAX_STEPS", 10)
+    large = ring(50, 2)
+    large[0][:] = 4242.0
+    sites = [ring(5, 0), ring(5, 1), large]
+    average_module(network(), talkative, sites, epsilon=1.0, unit="site", rounds=1, batch_size=1)
+    assert [str(warning.message) for warning in recwarn] == []

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import evenveil as ev
 from evenveil import text
 from evenveil.privacy.noise import Noise
 from evenveil.privacy.vectors import local_terms, local_vectors
+from evenveil.text.pretrained import token_rows
 from tests.contract.text import BAD, ENCODER, EXAMPLES, FITTED, GOOD, LABELS, TEXTS, used
 
 SEEDED = {"noise": ev.InsecureSeed(0), "random_state": 0}
@@ -145,3 +147,15 @@ def test_standardising_the_head_leaves_the_models_answers_alone():
     assert torch.allclose(run(model, ids).logits, before, atol=1e-5)
     fold_head(model)
     assert torch.allclose(run(model, ids).logits, before, atol=1e-5)
+
+
+def test_a_tokenizer_keeps_no_word_of_the_texts(tmp_path):
+    from transformers import BertweetTokenizer
+
+    (tmp_path / "words").write_text("t 1\n")
+    (tmp_path / "merges").write_text("t h 1\n")
+    tokenizer = BertweetTokenizer(str(tmp_path / "words"), str(tmp_path / "merges"))
+    token_rows(tokenizer, ["confidential"], 8)
+    assert b"confidential" not in pickle.dumps(tokenizer)
+    tokenizer("confidential")
+    assert b"confidential" in pickle.dumps(tokenizer)

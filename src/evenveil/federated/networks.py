@@ -3,6 +3,7 @@
 import copy
 import math
 import uuid
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from evenveil.federated.wire import decode
 from evenveil.models.estimator import warn
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.sgd import MAX_STEPS
 from evenveil.privacy.shared import PooledBudget, SiteBudget, SiteTerms, whole_numbers
 from evenveil.tables.schema import Schema
 
@@ -63,9 +65,10 @@ class Learner:
     def start(self, columns: Sequence[str]) -> None:
         if self._terms:  # a mistake in the module or the loss must show here, where no row is read
             module, loss = copy.deepcopy((self.trainer.module, self.trainer.loss))
-            Objective(module, loss)(
-                Examples(self._data, _trained(module)[0]).made_up(TRIALS), TRIALS
-            )
+            examples = Examples(self._data, _trained(module)[0])
+            Objective(module, loss)(examples.made_up(TRIALS), TRIALS)
+            most = (MAX_STEPS - 1) * min(self.trainer.batch_size / examples.rows, 1)
+            self.trainer.epochs = min(self.trainer.epochs, most)  # so no size is refused
         self._budget = SiteBudget(self._terms, "federate", _PUBLIC) if self._terms else None
         self.trainer.start(self._data)
 
@@ -78,7 +81,8 @@ class Learner:
             due = math.ceil(trainer.plan.steps * (asked.number + 1) / self._rounds)
             _write(trainer.module, asked.weights)
             # Where the site is the unit, a row that fails ends its round, and nobody is told.
-            with suppress(Exception) if self._terms else nullcontext():
+            hushed = warnings.catch_warnings(action="ignore" if self._terms else None)
+            with hushed, suppress(Exception) if self._terms else nullcontext():
                 trainer.train(max(due - trainer.steps_done, 0))
             self._number, self._change = asked.number, _read(trainer.module) - asked.weights
         if self._budget is not None:

@@ -1,5 +1,6 @@
 """Loading a model and its tokenizer, and running it on texts."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -57,6 +58,8 @@ def token_rows(tokenizer: Any, texts: Sequence[str], length: int) -> Any:
     """Return `length` ids for each text, whatever the others are, filled out with `PADDING`."""
     length = min(length, tokenizer.model_max_length)
     rows = np.full((len(texts), length), PADDING)
+    if not tokenizer.is_fast:  # those written in Python keep every word that they have seen
+        tokenizer = copy.deepcopy(tokenizer)
     found = tokenizer(list(texts), truncation=True, max_length=length)["input_ids"]
     for row, ids in zip(rows, found, strict=True):
         row[: max(len(ids), 1)] = ids[:length] or tokenizer.pad_token_id

@@ -71,12 +71,16 @@ class Examples:
 
         def like(x: Any) -> Any:
             values = torch.rand(count, *x.shape[1:], generator=generator)
-            if not x.is_floating_point():
-                values = values.round()
-                values.view(count, -1)[::2, 0] = 1
-            return values.to(x)
+            return (values if x.is_floating_point() else as_flags(values)).to(x)
 
         for row in range(self.rows - 1):  # one that fails to load must not stop the run
             with suppress(Exception):
                 return mapped(like, self(np.array([row])))
         return mapped(like, self(np.array([self.rows - 1])))
+
+
+def as_flags(values: Any) -> Any:
+    """Turn made-up values into 0 and 1, so that no example is the same as the one before it."""
+    flags = (values > 0.5).reshape(len(values), -1)
+    flags[:, :1] = torch.arange(len(values), device=values.device)[:, None] % 2 == 0
+    return flags.reshape(values.shape).to(values)

@@ -1,5 +1,6 @@
 """Try a module on made-up examples: refuse what would leak, and pick the fastest exact engine."""
 
+import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from evenveil._base.errors import InputError
-from evenveil.deep.private.batches import mapped
+from evenveil.deep.private.batches import as_flags, mapped
 from evenveil.deep.private.engines import Layered, Objective, OneByOne, Totals, Vectorised
 
 TRIALS = 3
@@ -95,6 +96,7 @@ def choose_engine(objective: Objective, trial: Any, fast: bool = True) -> tuple[
             for parameter in plain.parameters:  # weights of 0 would hide what lies behind them
                 parameter.data.add_(0.01 * torch.randn_like(parameter))
             size = _check_forward(objective, trial, device)
+            _check_flags(objective, trial, device)
             engine = _fastest(plain, trial, fast)
         except InputError:
             raise
@@ -157,6 +159,18 @@ def _check_forward(objective: Objective, trial: Any, device: Any) -> int:
     return sum(sizes) // TRIALS
 
 
+def _check_flags(objective: Objective, trial: Any, device: Any) -> None:
+    """Floats may hold labels or groups, which a loss finds by comparing them with 0 or 1."""
+    flags = mapped(lambda x: as_flags(x) if x.is_floating_point() else x, trial)
+    try:
+        if _has_floats(trial):
+            _check_forward(objective, flags, device)
+    except InputError:
+        raise
+    except FAILURES:
+        pass  # it takes no such values
+
+
 def _attributes(module: Any) -> dict[str, Any]:
     """Copy the numbers that layers hold as plain attributes, such as their last attention."""
     return {
@@ -164,8 +178,17 @@ def _attributes(module: Any) -> dict[str, Any]:
         for path, layer in module.named_modules()
         for name, value in vars(layer).items()
         if name not in ("_parameters", "_buffers", "_modules")
-        if (leaves := [leaf for leaf in tree_leaves(value) if _holds_numbers(leaf)])
+        if (leaves := [leaf for leaf in _leaves(value) if _holds_numbers(leaf)])
     }
+
+
+def _leaves(value: Any, depth: int = 3) -> Iterator[Any]:
+    """Open containers, and plain objects too, such as a distribution."""
+    for leaf in tree_leaves(value):
+        closed = isinstance(leaf, nn.Module | torch.Tensor | type) or inspect.ismodule(leaf)
+        if depth and not closed and hasattr(leaf, "__dict__"):
+            yield from _leaves(vars(leaf), depth - 1)
+        yield leaf
 
 
 def _holds_numbers(leaf: Any) -> bool:

@@ -92,7 +92,9 @@ Piece = Dense | Outer | Lookup
 
 
 def _rooted(products: Any) -> tuple[Any]:
-    squares = products.sum((1, 2)).abs_() + _ROUNDING * products.diagonal(0, 1, 2).sum(1)
+    # By Cauchy-Schwarz, the sizes of all the terms add up to at most this.
+    sizes = products.shape[1] * products.diagonal(0, 1, 2).sum(1)
+    squares = products.sum((1, 2)).abs_() + _ROUNDING * sizes
     return (squares.sqrt_()[:, None],)
 
 

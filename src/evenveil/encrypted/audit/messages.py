@@ -30,7 +30,7 @@ class Order:
         if not (0 <= self.rows <= MAX_ROWS and 0 < self.cells <= MAX_CELLS):
             raise InputError(
                 f"A secure audit takes up to {MAX_ROWS:,} rows and {MAX_CELLS:,} combinations of "
-                f"groups and label, not {self.rows:,} and {self.cells:,}."
+                "groups and label."
             )
 
     def refusal(self, max_cells: int) -> str | None:

@@ -104,7 +104,7 @@ def respond(
     table, people = matched(files.whole(), decided.match)
     table.check_copies_agree(files.columns)
     request.check_people(len(table), people)
-    decisions = _decisions(table, decided, model, request.positive, warn)
+    decisions = _decisions(table, decided, model, request.positive, warn, bool(policy.terms))
     answer, noise = policy.answer(request.order)
     if answer.refusal:
         raise InputError(answer.refusal)
@@ -122,10 +122,16 @@ def _decisions(
     model: Decider | None,
     positive: str,
     warn: Callable[[str], None],
+    noisy: bool = False,
 ) -> Ints:
     if model is None:
         name = str(decided.column)
-        positive_decision(list(exact_values(table[name])), [], positive, name)  # may refuse
+        try:
+            positive_decision(list(exact_values(table[name])), [], positive, name)
+        except InputError as error:
+            if not noisy:
+                raise
+            warn(str(error))  # to the company alone: the auditor would see a missing reply
         # Each cell is read alone: no ε would hold if one could change how the others are read.
         markers = positive, positive_decision(["1"], [], positive, name)
         return np.maximum(*(positives(table[name], marker, -1) for marker in markers))
