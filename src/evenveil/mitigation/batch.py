@@ -69,7 +69,10 @@ class Batch:
     def slots(self) -> Ints:
         if not self._state.attributes:
             return np.zeros(len(self), dtype=np.intp)
-        return slots_for(self._state.attributes, self.sensitive, len(self), warn)
+        # What a private transformer passes on may reach a private fit, so it tells of no row.
+        quiet = hasattr(self._owner, "transform") and getattr(self._owner, "epsilon", None)
+        tell = (lambda _: None) if quiet else warn
+        return slots_for(self._state.attributes, self.sensitive, len(self), tell)
 
     @property
     def indicators(self) -> Floats:

@@ -226,6 +226,8 @@ def parts_of(step: Any) -> Iterator[Part]:
         reason = "The Pipeline's cache keeps the rows on disk, and reuses a fit's noise."
         yield name, NoGuarantee(name, reason, "Set memory=None.")
     elif kind in (Pipeline, FeatureUnion):
+        if kind is FeatureUnion:
+            yield name, f"The {name} gets at least one row."
         for _, inner in step.steps if kind is Pipeline else step.transformer_list:
             yield from parts_of(inner)
     elif kind in (ColumnTransformer, StoredColumns):
@@ -236,7 +238,7 @@ def parts_of(step: Any) -> Iterator[Part]:
         unfitted = NoGuarantee(name, UNFITTED, "Fit it first.")
         yield name, getattr(step, "guarantee_", unfitted) if name == kind.__name__ else _leak(step)
     elif _learns_nothing(step):
-        yield name, f"The {name} learns nothing, and {_ROW_BY_ROW}"
+        yield name, f"The {name} learns nothing, and {_ROW_BY_ROW} Its input has fixed types."
     else:
         yield name, _leak(step)
 
@@ -250,11 +252,14 @@ def _column_parts(step: Any, name: str) -> Iterator[Part]:
     if any(callable(columns) for _, _, columns in listed):
         reason = f"The {name} picks its columns by a function of the raw rows."
         yield name, NoGuarantee(name, reason, "List the columns by name.")
+    yield name, f"The {name} gets at least one row."
     for _, inner, _ in getattr(step, "transformers_", listed):
         yield from parts_of(inner)
     held = [t.get_params() for _, t, _ in listed if hasattr(t, "get_params")]
     sparse = any(key.endswith("sparse_output") and each[key] for each in held for key in each)
     sparse |= any(getattr(t, "sparse_output", False) for _, t, _ in listed)
+    within = [*(t for _, t, _ in listed), *(value for each in held for value in each.values())]
+    sparse |= any(isinstance(t, PublicModel) for t in within)  # its output is not known
     if settings.sparse_threshold and sparse:
         reason = f"The {name} chooses between sparse and dense output from the raw rows."
         yield name, NoGuarantee(name, reason, "Set sparse_threshold=0.")
@@ -269,7 +274,8 @@ def _learns_nothing(step: Any) -> bool:
         pools = step.min_frequency or step.max_categories
         return not (isinstance(step.categories, str) or pools or step.handle_unknown != "ignore")
     if kind is SimpleImputer:
-        return step.strategy == "constant" and step.keep_empty_features and not step.add_indicator
+        fixed = step.strategy == "constant" and step.fill_value is not None
+        return fixed and step.keep_empty_features and not step.add_indicator
     return kind in (Normalizer, Binarizer)
 
 

@@ -282,7 +282,10 @@ def _leak_in(model: Any) -> NoGuarantee | None:
     for _, step in steps_of(model):
         # Some of scikit-learn's models have an epsilon too, which means something else.
         if getattr(step, "epsilon", None) is not None and hasattr(step, "ledger"):
-            leak = _leak_in(getattr(step, "estimator", None))
+            name, leak = type(step).__name__, _leak_in(getattr(step, "estimator", None))
+            if getattr(step, "protect", "rows") != "rows" or hasattr(step, "randomized"):
+                reason = f"{name} protects only the sensitive column."
+                leak = NoGuarantee(name, reason, "Search over a model that protects whole rows.")
         elif isinstance(step, Estimator):
             name = type(step).__name__
             leak = NoGuarantee(name, f"{name} has no epsilon.", "Give it one, or leave it out.")

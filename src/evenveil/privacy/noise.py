@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,20 +31,26 @@ class Noise:
         if seed is not None and not isinstance(seed, InsecureSeed):
             raise InputError("noise must be None, or InsecureSeed(n) for a test.")
         self.secure = seed is None
-        if seed is None:
-            from randomgen import ChaCha
+        self._quick, self._process = False, 0
+        self._keyed = np.random.default_rng(None if seed is None else seed.seed)
 
-            self._generator = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
-        else:
-            self._generator = np.random.default_rng(seed.seed)
+    @property
+    def _generator(self) -> np.random.Generator:
+        """A forked process gets a new key. With the same noise, two releases would cancel."""
+        if self.secure and self._process != os.getpid():
+            from randomgen import AESCounter, ChaCha
+
+            if self._quick:
+                self._keyed = np.random.Generator(AESCounter(key=secrets.randbits(128)))
+            else:
+                self._keyed = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+            self._process = os.getpid()
+        return self._keyed
 
     def quicken(self) -> None:
         """Go on with AES in counter mode, under a new key. Processors run it several times faster
         than ChaCha20, which matters where each step draws a number for each weight of a network."""
-        if self.secure:
-            from randomgen import AESCounter
-
-            self._generator = np.random.Generator(AESCounter(key=secrets.randbits(128)))
+        self._quick, self._process = True, 0
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A source of noise cannot be stored or copied.")

@@ -229,7 +229,7 @@ class Spending(ABC):
         else:
             said.append(
                 f"Each person has one value of {terms.person!r}, and nobody else has it, even if "
-                "letter case, stray spaces and a final .0 are ignored. At most "
+                "letter case and shape, stray spaces and a final . or .0 are ignored. At most "
                 f"{terms.rows_per_person} of their rows, picked at random, are used; rows with no "
                 "such value are left out."
             )

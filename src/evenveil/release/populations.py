@@ -93,7 +93,9 @@ def counted_once(
         return promise
     rows = (
         f"A row is one of those who were counted. Each is in {where}. The cells and their order "
-        "are public: they were not picked or sorted by their counts."
+        "are public: they were not picked or sorted by their counts. Where counts are text and no "
+        "schema states the decimal mark, all are written alike, and the refusal of counts that all "
+        "end in 000 is not covered."
     )
     return replace(
         promise,

@@ -65,6 +65,11 @@ class StoredTrees(StandIn):
         return np.asarray(self.classes_[outputs.argmax(axis=1)])
 
 
+def _picks_some(columns: Any) -> bool:
+    listed = np.asarray(columns)
+    return bool(listed.any() if listed.dtype == bool else listed.size)
+
+
 class StoredColumns(StandIn):
     transformers_: list[tuple[str, Any, Any]]
 
@@ -72,9 +77,13 @@ class StoredColumns(StandIn):
     def of(cls, model: Any) -> Self:
         if model.transformer_weights:
             raise ValueError("it has transformer_weights")
-        standin, places = super().of(model), model.output_indices_
-        used = [part for part in model.transformers_ if places[part[0]] != slice(0, 0)]
-        standin.transformers_ = used
+        standin = super().of(model)
+        # A step that read the rows and gave no column stays, for it counts in the guarantee.
+        standin.transformers_ = [
+            (name, step, columns)
+            for name, step, columns in model.transformers_
+            if step != "drop" and _picks_some(columns)
+        ]
         return standin
 
     def transform(self, X: Any) -> Any:

@@ -85,20 +85,23 @@ def open_table(
     schema: Schema | None = None,
     *,
     streamed: bool = False,
+    private: bool = False,
 ) -> TableFile:
     """Find the header of the file at `path` and check that it has the `needed` columns.
 
-    Text that will be `streamed` may be of any length.
+    Text that will be `streamed` may be of any length. A `private` run that may need no column must
+    say so, or the rows could settle which line is the header.
     """
     path = Path(path)
-    suffix = path.suffix.lower()
+    suffix, private = path.suffix.lower(), private and not needed
+    known = schema.names if private and schema else needed
     with _reading(str(path)):
         if suffix in (".parquet", ".pq"):
             opened = _open_parquet(path)
         elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            opened = _open_workbook(path, needed)
+            opened = _open_workbook(path, known, private)
         else:
-            opened = _open_text(path, needed, schema, streamed)
+            opened = _open_text(path, known, schema, streamed, private)
     for name in needed:
         opened.header.find(name)
     return opened
@@ -154,7 +157,7 @@ def _open_parquet(path: Path) -> TableFile:
     return TableFile(header, load)
 
 
-def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
+def _open_workbook(path: Path, needed: Sequence[str], private: bool) -> TableFile:
     content = path.read_bytes()
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -171,7 +174,7 @@ def _open_workbook(path: Path, needed: Sequence[str]) -> TableFile:
         for place, top in enumerate(tops)
         for number, row in enumerate(top.iter_rows())
     ]
-    line = best_header(lines, needed, path)
+    line = best_header(lines, needed, path, private)
     place = int(line.separator)
     if not any(any(row) for row in tops[place][line.end :].iter_rows()):
         raise no_rows(path)
@@ -202,7 +205,7 @@ def _text(blocks: Iterable[bytes]) -> bytes:
 
 
 def _open_text(
-    path: Path, needed: Sequence[str], schema: Schema | None, endless: bool
+    path: Path, needed: Sequence[str], schema: Schema | None, endless: bool, private: bool
 ) -> TableFile:
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot read {path}: it is not an ordinary file.")
@@ -211,7 +214,7 @@ def _open_text(
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, Parquet or xlsx.")
     lines = list(readings(top[:TOP_LINES]))
     if schema is None or schema.header:
-        line = best_header(lines, needed, path)
+        line = best_header(lines, needed, path, private)
     else:
         line = schema_header(schema, lines, needed, path)
     headerless = line.end == 0

@@ -83,6 +83,8 @@ def spell(cell: Any) -> str | None:
     if isinstance(cell, datetime.timedelta):
         cell = int(cell.total_seconds())
     if isinstance(cell, decimal.Decimal):
+        if cell.is_finite() and cell.adjusted() < 38 and cell == int(cell):
+            return str(int(cell))  # it may be an id, with more digits than a float holds
         cell = math.nan if cell.is_nan() else float(cell)
     if isinstance(cell, float | np.floating):
         return _spell_float(float(cell))
@@ -126,6 +128,10 @@ def holds_text(data: Any) -> bool:
 def plain_column(column: pl.Series) -> pl.Series:
     """Store `column` as one of the types that cleaning knows."""
     kind = column.dtype
+    if isinstance(kind, pl.Decimal) and (kind.precision or 38) - kind.scale > 15:
+        # As `spell` would write it. Floats would merge long ids.
+        text = column.cast(pl.String).str.replace(r"\.0*$", "")
+        return text.str.replace(r"(\.[0-9]*[1-9])0*$", "${1}e0")
     if kind.is_float() or kind.is_decimal():
         return column.cast(pl.Float64)
     if kind.is_integer() or kind in (pl.String, pl.Boolean):

@@ -26,7 +26,9 @@ def no_rows(path: Path) -> InputError:
     return NoRowsError(f"{path} is empty: it has no rows.")
 
 
-def best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Line:
+def best_header(
+    lines: Sequence[Line], needed: Sequence[str], path: Path, private: bool = False
+) -> Line:
     """Return the line that names the needed columns, or else the one most like a header."""
     lines = [line for line in lines if any(line.fields)]
     if not lines:
@@ -35,6 +37,8 @@ def best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Lin
         best = max(lines, key=lambda x: (_matches(x, needed), x.separator != " ", -x.end))
         if _matches(best, needed):
             return best
+    if private:
+        return _first_line(lines, path)
     widths = Counter((line.separator, len(line.fields)) for line in lines)
     shape = max(widths, key=lambda s: (s[1] > 1, widths[s] * (0.5 if s[0] == " " else 1), s[1]))
     alike = [line for line in lines if (line.separator, len(line.fields)) == shape]
@@ -44,6 +48,18 @@ def best_header(lines: Sequence[Line], needed: Sequence[str], path: Path) -> Lin
         raise InputError(
             f"There is no column {needed[0]!r} in {path}, which seems to have no header. "
             "Name its columns in a schema: `evenveil schema` drafts one."
+        )
+    return best
+
+
+def _first_line(lines: Sequence[Line], path: Path) -> Line:
+    """Names are published as they are, so no row may win a vote, or cast one."""
+    firsts = {line.separator: line for line in reversed(lines) if line.separator != " "}
+    best = max(reversed(firsts.values()), key=lambda line: sum(map(bool, line.fields)))
+    if sum(map(bool, best.fields)) < 2 or holds_numbers(best.fields):
+        raise InputError(
+            f"The first line of {path} may be a title or a row, and a private run cannot look "
+            "further for the header. Name a column with a flag or in a schema (--schema)."
         )
     return best
 

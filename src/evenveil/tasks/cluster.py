@@ -54,7 +54,8 @@ def cluster_file(
     name, model = _model(request, schema, terms)
     person = [terms.person] if terms and terms.person else []
     special = [*request.sensitive, *person, *([request.ids] if request.ids else [])]
-    source = open_table(path, [*special, *request.columns, *request.drop], schema)
+    named = [*special, *request.columns, *request.drop]
+    source = open_table(path, named, schema, private=terms is not None)
     header = source.header
     left = [
         n for n in header.without([*special, *request.drop]) if schema.column(n).type != "ignore"

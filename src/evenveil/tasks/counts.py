@@ -101,14 +101,15 @@ def read_places(
 def _counts_in(column: pl.Series, notation: Notation) -> Floats:
     """Read each cell by itself: with a vote on the decimal mark, one person could change them all.
 
-    Counts are whole, so a mark before three digits groups thousands, unless all have such zeros.
+    Counts are whole, so a mark before three digits groups thousands, unless those are always 000.
     """
     if notation.decimal or column.dtype != pl.String:
         return only_numbers(column, notation, "count", blanks=False)
-    if column.str.contains(r"[.,]000\s*$").fill_null(False).all():
+    held = column.filter(column.str.contains("[1-9]"))
+    if len(held) and held.str.contains(r"[.,]000\s*$").all():
         raise InputError(
-            f"Counts such as {column[0]!r} can be read in two ways. "
-            'State decimal = "." or "," in a schema.'
+            'Counts that all end in 000 can be read in two ways. State decimal = "." or "," in a '
+            "schema."
         )
     values = np.fmax(*(numbers_in(column, Notation(mark)) for mark in DECIMAL_MARKS))
     only_numbers(column.set(pl.Series(~np.isnan(values)), "0"), notation, "count", blanks=False)

@@ -31,7 +31,7 @@ def synthesize_file(
 ) -> Synthetic:
     check_format(out)
     named = [wanted.target, *wanted.sensitive, *wanted.drop, terms.person]
-    source = open_table(path, [name for name in named if name is not None], schema)
+    source = open_table(path, [name for name in named if name is not None], schema, private=True)
     made = synthesized(
         source.header, lambda: source.read(strict=False), wanted, schema, terms, None, progress
     )
@@ -48,7 +48,8 @@ def mine_file(
     schema: Schema,
     terms: Terms,
 ) -> Json:
-    source = open_table(path, [*drop, *([] if terms.person is None else [terms.person])], schema)
+    named = [*drop, *([] if terms.person is None else [terms.person])]
+    source = open_table(path, named, schema, private=True)
     found = mined(
         source.header, lambda: source.read(strict=False), drop, top, length, absent, schema, terms
     )

@@ -52,7 +52,10 @@ class PrivateAgent(Agent):
 
     def _known(self, state: Any) -> int:
         """No observation may make a private run fail."""
-        return int(state) if state in range(self.n_states) else 0
+        try:
+            return int(state) if state in range(self.n_states) else 0
+        except (TypeError, ValueError):
+            return 0
 
     def _columns(self, moves: list[Move]) -> tuple[Any, ...]:
         rows = [

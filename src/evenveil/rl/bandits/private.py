@@ -162,13 +162,10 @@ class PrivateLinUCB(LinUCB):
             self._refresh()
 
     def _context(self, context: Any) -> Floats:
+        """A refusal would show in the count of rounds. Only the length is taken as public."""
         try:
-            cells = np.asarray(context, dtype=np.float64)
-        except (
-            TypeError,
-            ValueError,
-            OverflowError,
-        ):  # a refusal would show in the count of rounds
+            cells = np.asarray([0] * self.n_features if context is None else context, np.float64)
+        except (TypeError, ValueError, OverflowError):
             cells = np.array([_number(cell) for cell in np.array(context, dtype=object, ndmin=1)])
         row = numbers("The context", cells, self.n_features, finite=False)
         return np.asarray(shrunk(row[None], self.max_norm)[0] / self.max_norm)
