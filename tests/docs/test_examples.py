@@ -62,6 +62,6 @@ def test_the_examples_run(page, cli, tmp_path):
                 for words in commands(block):
                     run_command(cli, words, tmp_path)
             elif not any(mark in block for mark in NOT_RUN):
-                if re.search(r"torch|graph", block):
+                if re.search(r"\b(torch|graph)\b", block):
                     pytest.importorskip("torch")
                 exec(compile(block, page.name, "exec"), names)
