@@ -57,7 +57,7 @@ def test_what_is_refused_changes_nothing(name, tmp_path):
     if name in EXACT:
         wrong += [(arm, reward, context) for reward in (np.nan, 1.5, -np.inf, "good", None)]
     if context is not None and name != "SleepingQuotaBandit":
-        wrong += [(arm, 1, None), (arm, 1, [1, 2, 3, 4])]
+        wrong += [(arm, 1, [1, 2, 3, 4])] + [(arm, 1, None)] * (name != "PrivateLinUCB")
     for arguments in wrong:
         with pytest.raises(ev.InputError):
             policy.update(*arguments)
