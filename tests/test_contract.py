@@ -140,6 +140,16 @@ def test_a_rows_result_depends_on_that_row_alone(method):
         assert same(whole[:20], call(model.transform, X[:20], groups=groups[:20]), 1e-6)
 
 
+@each(ESTIMATORS)
+def test_predict_proba_agrees_with_predict(method):
+    model = fitted(method)
+    if not (is_classifier(model) and hasattr(model, "predict_proba")):
+        pytest.skip("it has no probabilities of labels")
+    X, _, groups = rows(model, 500, seed=1)
+    proba = call(model.predict_proba, X, groups=groups)
+    assert same(model.classes_[proba.argmax(axis=1)], call(model.predict, X, groups=groups))
+
+
 @each(first_of_each_class(ESTIMATORS))
 def test_groups_are_routed_through_a_pipeline(method):
     model = make(method)

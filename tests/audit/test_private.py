@@ -125,7 +125,7 @@ def test_a_whole_audit_is_charged_once_and_spends_it_all(audit):
     assert sum(step["name"].startswith("Count by group") for step in promise["steps"]) == 4
 
 
-def test_a_row_that_the_model_refuses_is_left_out_and_changes_nothing_else(audit, scored):
+def test_a_row_that_the_model_refuses_is_counted_and_changes_nothing_else(audit, scored):
     encoder = PrivateEncoder(50.0, noise=ev.InsecureSeed(0))
     model = make_pipeline(encoder, OneHotEncoder(sparse_output=False), LogisticRegression())
     ev.save(model.fit(scored["age", "job"], scored["repaid"]), "model")
@@ -141,7 +141,7 @@ def test_a_row_that_the_model_refuses_is_left_out_and_changes_nothing_else(audit
     first, second, looks = replay(release, rows, odd)
     assert first == second
     assert first.status == 0
-    assert (looks[-1].exact.sum(), looks[-1].shift) == (300, 0)
+    assert (looks[-1].exact.sum(), looks[-1].shift) == (301, 1)
     assert "trained on these rows" in first.json["notes"][0]
 
 

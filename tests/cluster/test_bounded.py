@@ -118,10 +118,3 @@ def test_infeasible_bounds_name_the_group(skewed):
     X, groups = skewed(100)
     with pytest.raises(ev.InputError, match=r"'1' is 50\.0% of all rows"):
         FairKMeans(2, bounds={1: (0.6, 1)}).fit(X, sensitive_features=groups)
-
-
-def test_placing_rows_without_their_groups_warns(skewed):
-    X, groups = skewed(100)
-    model = FairKMeans(2, random_state=0).fit(X, sensitive_features=groups)
-    with pytest.warns(ev.EvenveilWarning, match="nearest centre"):
-        assert np.array_equal(model.predict(X), cdist(X, model.cluster_centers_).argmin(axis=1))

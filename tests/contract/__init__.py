@@ -22,6 +22,7 @@ from sklearn.utils import get_tags
 
 from evenveil import InsecureSeed
 from evenveil._base.extras import MissingExtraError
+from evenveil.mitigation.wrapped import risks_of
 from evenveil.tasks.catalogue import METHODS
 from tests.people import FEATURES, applicants
 
@@ -98,6 +99,8 @@ def results(model, X=None, groups=None):
     if not names:
         return np.asarray(model.labels_)
     parts = [np.asarray(call(getattr(model, name), X, groups=groups)) for name in names]
+    if "predict_proba" in names:  # a fair classifier's follows from its scores and its decisions
+        parts[names.index("predict_proba")] = risks_of(model, X, groups)
     return np.column_stack(parts).astype(object)
 
 

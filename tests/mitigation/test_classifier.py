@@ -197,7 +197,8 @@ def test_misaligned_indexes_are_refused(people):
 def test_every_container_gives_the_same_model(people, model, convert):
     X, groups = convert(people[FEATURES]), pd.Series(people["sex"].to_list())
     other = fit(X, people["repaid"].to_list(), groups)
-    assert np.array_equal(other.predict_proba(X), model.predict_proba(people))
+    proba = other.predict_proba(X, sensitive_features=groups)
+    assert np.array_equal(proba, model.predict_proba(people))
 
 
 def test_case_spaces_and_numbers_as_text_change_nothing(people, model):

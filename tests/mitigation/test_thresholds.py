@@ -109,12 +109,13 @@ def test_a_private_rule_is_nearly_as_good_as_an_exact_one(sample, make):
     assert test.accuracy(test.chances(private)) > test.accuracy(exact) - 0.01
 
 
-def test_a_memorising_model_is_warned_of_and_a_holdout_mends_it(sample):
+def test_a_memorising_model_is_kept_from_some_rows_and_a_prefit_one_is_warned_of(sample):
     train, test = sample(3000), sample(8000, seed=1)
     forest = RandomForestClassifier(30, random_state=0)
-    with pytest.warns(ev.EvenveilWarning, match="holdout"):
-        naive = train.fit(ev.FairThresholds(forest, fairness="equalized_odds"))
-    held = train.fit(ev.FairThresholds(forest, fairness="equalized_odds", holdout=0.5))
+    fitted = forest.fit(train.X, train.y)
+    with pytest.warns(ev.EvenveilWarning, match="by heart"):
+        naive = train.fit(ev.FairThresholds(fitted, fairness="equalized_odds", prefit=True))
+    held = train.fit(ev.FairThresholds(forest, fairness="equalized_odds"))
     gaps = [test.gap(test.chances(model), "equalized_odds") for model in (naive, held)]
     assert gaps[1] < 0.08 < gaps[0]
 

@@ -67,7 +67,8 @@ def audit(
         A score at or above it is positive. With a list, each gets a result.
     fairness, max_gap
         The notion that the overall verdict is about (by default demographic parity, equal
-        opportunity and equalized odds), and the largest gap that passes (by default 0.05).
+        opportunity and equalized odds), and the largest gap that passes. By default that is 0.05,
+        and parity must also meet the four-fifths rule.
     sample_weight
         A weight for each row.
     control_features
@@ -86,7 +87,10 @@ def audit(
     baseline_pred, ideal_pred
         The decisions of models trained on the labelled rows alone, and with every label. They add
         each group's benefit ratio from semi-supervised learning, which has no private form.
-    epsilon, delta, person, rows_per_person, schema, ledger, noise
+    person
+        A column of ids, where people have several rows. The intervals then allow for that, and
+        with `epsilon` the person is the unit of privacy.
+    epsilon, delta, rows_per_person, schema, ledger, noise
         With `epsilon` the report is differentially private; the rest are as for
         `PrivateFairClassifier`. Every figure is then read from a few histograms, in each of which
         a row counts once, with discrete Gaussian noise. Weights, regression, `metrics`, `X_train`
@@ -137,8 +141,10 @@ def audit(
         },
         shares=_shares(expected_shares, sensitive),
         extras=Extras(names.get("X", ()), training, bound, local_law_144),
+        person=one.get("person") if epsilon is None else None,
     )
-    terms = optional_terms(epsilon, delta, one.get("person"), rows_per_person, ledger, noise)
+    unit = None if epsilon is None else one.get("person")
+    terms = optional_terms(epsilon, delta, unit, rows_per_person, ledger, noise)
     benefit = {}
     if baseline_pred is not None or ideal_pred is not None:
         if terms or regression or threshold is not None or sample_weight is not None or bands:

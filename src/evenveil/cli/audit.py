@@ -128,7 +128,8 @@ def run(
     diagnose = diagnose or training is not None
     if drop and not diagnose:
         raise InputError("--drop leaves a column out of --diagnose, so it goes with that.")
-    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
+    exact = epsilon is None
+    terms = optional_terms(epsilon, delta, None if exact else person, rows_per_person, ledger)
     check_outputs([report], [*table_paths(data), model, schema, ledger, training])
 
     causes: dict[str, list[str]] = {}
@@ -168,6 +169,7 @@ def run(
         dict(_settings("--reference", "race=White", reference, sensitive)),
         shares,
         extras,
+        person if exact else None,
     )
     with progress_bar("Count the decisions"):
         result = audit_files(

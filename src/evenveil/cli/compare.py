@@ -23,7 +23,7 @@ def run(
     epsilon: list[float] | None = None,
     max_gap: list[float] | None = None,
     fairness: str = "demographic-parity",
-    accept_gap: float = 0.05,
+    accept_gap: float | None = None,
     group_blind: bool = False,
     repeats: int = 5,
     jobs: int | None = None,
@@ -54,7 +54,8 @@ def run(
     fairness
         demographic-parity (the default), equal-opportunity or equalized-odds.
     accept_gap
-        The largest held-out gap that the recommendation may have. Default: 0.05.
+        The largest held-out gap that the recommendation may have. Default: 0.05, and for parity
+        the four-fifths rule too.
     group_blind
         Try only models that read no sensitive column when they decide.
     repeats

@@ -32,7 +32,11 @@ Sensitive = Annotated[
 Delta = Annotated[float, Parameter(help="The δ of the guarantee. Default: 1e-6.")]
 SchemaFile = Annotated[Path | None, Parameter(help="A TOML schema; see evenveil schema.")]
 Person = Annotated[
-    str | None, Parameter(help="A column of ids, to protect each person rather than each row.")
+    str | None,
+    Parameter(
+        help="A column of ids, where people have several rows. Intervals then allow for "
+        "that, and an epsilon protects each person."
+    ),
 ]
 RowsPerPerson = Annotated[
     int, Parameter(help="How many of a person's rows to use; noise grows with it. Default: 1.")

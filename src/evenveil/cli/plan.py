@@ -12,7 +12,7 @@ def run(
     epsilon: float | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
     gap: float | None = None,
-    max_gap: float = 0.05,
+    max_gap: float | None = None,
     fairness: str = "demographic-parity",
     rate: float = 0.5,
     base_rate: float = 0.5,
@@ -29,7 +29,7 @@ def run(
     gap
         The true gap that you want to be able to show. Default: --max-gap plus 0.05.
     max_gap
-        The largest gap that passes. Default: 0.05.
+        The largest gap that passes. Default: 0.05, and for parity the four-fifths rule too.
     fairness
         demographic-parity (the default), equal-opportunity or equalized-odds.
     rate
@@ -37,13 +37,13 @@ def run(
     base_rate
         About what share have the positive label. Default: 0.5.
     """
-    from evenveil.metrics.gaps import notion_named
+    from evenveil.metrics.gaps import notion_named, tolerance
     from evenveil.report.views import plan as view
     from evenveil.tasks.plan import Guess, plan_audit
 
     notion = notion_named(fairness)
     if notion is None:
         raise InputError("A plan needs a notion of fairness.")
-    gap = round(max_gap + 0.05, 12) if gap is None else gap
+    gap = round(tolerance(max_gap) + 0.05, 12) if gap is None else gap
     result = plan_audit(Guess(group_size, notion, gap, max_gap, rate, base_rate), epsilon, delta)
     emit(result, as_json, view.summary(result))

@@ -128,12 +128,11 @@ def present(
 ) -> None:
     """Audit the model on the `held_out` rows if there are any, write the report and print."""
     from evenveil.report.terminal import view_of
-    from evenveil.tasks.train import audit_held_out
 
     shown = result
     if held_out is not None:
         try:
-            shown = {**result, "test": audit_held_out(model, held_out)}
+            shown = {**result, "test": held_out.audit(model)}
         except InputError as error:  # the budget is spent and the model is sound: keep it
             warn(f"The test file could not be audited. {error}")
     write_report(shown if report_test else result, report)

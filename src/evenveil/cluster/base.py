@@ -199,11 +199,13 @@ class Placer(Clusterer):
         costs = costs_of(self._read(X), state.centres, state.objective)
         if state.prices is not None and members is None:
             groups = groups_for(sensitive_features, table, state.inputs.sensitive)
-            if groups:
-                slots = slots_of(state.attributes, groups, len(table))
-                members = Membership.of_slots(state.attributes, slots)
-            else:
-                warn("No groups were given, so each row went to its nearest centre, fair or not.")
+            if not groups:
+                raise InputError(
+                    "These clusters are balanced by each row's group, so they would not be fair "
+                    "without it. Pass sensitive_features, or keep the column in X."
+                )
+            slots = slots_of(state.attributes, groups, len(table))
+            members = Membership.of_slots(state.attributes, slots)
         if state.prices is not None and members is not None:
             if (len(members.kinds), len(members.names)) != (len(table), len(state.prices) - 1):
                 raise InputError("Give the groups as they were given to fit, for each row of X.")

@@ -14,27 +14,29 @@ import numpy as np
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.federated import queries as q
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.local import LocalTraining, Memory
 from evenveil.federated.rows import Rows
 from evenveil.federated.wire import decode
 from evenveil.mitigation.blind import PricedLoss
+from evenveil.mitigation.drift import Draws
 from evenveil.mitigation.roles import roles_in
 from evenveil.mitigation.training import Roles, check_roles, loss_for
 from evenveil.models.descent import CLIP, LogisticLoss
+from evenveil.privacy.census import census_codes
 from evenveil.privacy.findings import Findings, Search
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.shared import SiteBudget
-from evenveil.tables.cells import BLANK, keys
+from evenveil.tables.cells import BLANK, identities, keys
 from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table, fold_name
 
 Source = PathLike | Table
-_SUMS = (q.CountGroups, q.CountBins, q.Gradient, q.CountScores)
+_SUMS = (q.CountGroups, q.CountOutside, q.CountBins, q.Gradient, q.CountScores, q.CountDraws)
 _LOCAL = (q.Prepare, q.Teach, q.Evaluate, q.Compare, q.Update)
 
 
@@ -122,6 +124,11 @@ class Holding:
                 return self._discover()
             case q.CountGroups():
                 return budget.part_of_counts(share, honest, [rows.groups()])
+            case q.CountOutside() if rows.setting.attributes:
+                return budget.part_of_counts(share, honest, self._outside())
+            case q.CountDraws(rule) if (draws := Draws(self._fitting(rule))).size:
+                codes = draws.codes(rows.slots, *self._outcomes(rule))
+                return budget.part_of_counts(share, honest, [codes])
             case q.CountBins(wanted) if 0 < len(wanted) <= len(self._held.columns):
                 return budget.part_of_counts(
                     share, honest, [(rows.place(b), len(b)) for b in wanted]
@@ -146,8 +153,10 @@ class Holding:
             return opened if isinstance(opened, Table) else opened.read(strict=False)
 
     def _hold(self, held: Held, table: Table) -> None:
-        self._table = table.rows(held.kept)
-        self._table = self._table.rows(keys(self._table[self.roles.target]).codes != BLANK)
+        self._admitted, person = table.rows(held.kept), self._agreement.person
+        self._anonymous = int(np.sum(identities(table[person]).codes == BLANK)) if person else 0
+        self._labelled = keys(self._admitted[self.roles.target]).codes != BLANK
+        self._table = self._admitted.rows(self._labelled)
         self._see(held)
 
     def _see(self, held: Held) -> None:
@@ -186,13 +195,24 @@ class Holding:
     def _score_bins(self, asked: q.CountScores) -> Ints:
         return np.searchsorted(asked.edges, self._rows.points(asked.points), side="right")
 
-    def _decisions(self, asked: q.CountDecisions, share: float) -> q.Decided:
-        budget, rows = self._budget, self._rows
-        if asked.approval.shape != (rows.slot_count, len(asked.scores.edges) + 1):
+    def _outside(self) -> list[tuple[Ints, int]]:
+        columns = [self._admitted[name] for name in self.roles.sensitive]
+        attributes = self._rows.setting.attributes
+        return census_codes(attributes, columns, self._labelled, self._anonymous)
+
+    def _fitting(self, rule: q.CountDecisions) -> Floats:
+        if rule.approval.shape != (self._rows.slot_count, len(rule.scores.edges) + 1):
             raise ValueError("the rule does not fit the groups")
-        chances = asked.approval[rows.slots, self._score_bins(asked.scores)]
-        codes = rows.outcomes((budget.draws(rows.count) < chances).astype(np.intp), 2)
-        return q.Decided(budget.histograms("Count the decisions", share, [codes]).arrays[0])
+        return rule.approval
+
+    def _outcomes(self, rule: q.CountDecisions) -> tuple[Ints, Mask]:
+        """Return each row's score bin, and the decision that the model will give it."""
+        bins = self._score_bins(rule.scores)
+        return bins, self._rows.draws < self._fitting(rule)[self._rows.slots, bins]
+
+    def _decisions(self, asked: q.CountDecisions, share: float) -> q.Decided:
+        codes = self._rows.outcomes(self._outcomes(asked)[1].astype(np.intp), 2)
+        return q.Decided(self._budget.histograms("Count the decisions", share, [codes]).arrays[0])
 
 
 class UnreadableError(Exception):

@@ -17,20 +17,25 @@ from evenveil.federated.agreement import SCORECARD, Agreement
 from evenveil.federated.holding import search_of
 from evenveil.federated.learners import LEARNERS, Course
 from evenveil.federated.promise import NOT_PRIVATE, trust
+from evenveil.federated.rows import LOTTERY
 from evenveil.federated.server import Server
-from evenveil.metrics.counts import POSITIVE
+from evenveil.metrics.counts import POSITIVE, Counts
+from evenveil.metrics.scope import Scope
 from evenveil.metrics.sites import SiteCounts, labelled
-from evenveil.mitigation import training
+from evenveil.mitigation import drift, training
 from evenveil.mitigation.blind import PricedLoss
 from evenveil.mitigation.model import FairModel
+from evenveil.mitigation.population import group_notes, scope_of
 from evenveil.mitigation.saved import Saved
 from evenveil.models import calibration
 from evenveil.models.bands import in_bands
 from evenveil.models.learner import add_points, blank_card, intervals_affordable, weigh_blocks
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy import columns
+from evenveil.privacy.census import CENSUS, CODES, Census, census_from, share_beside_a_model
 from evenveil.privacy.discovery import note_unused
 from evenveil.privacy.findings import Findings, merged_notation
+from evenveil.privacy.identifiers import without_identifiers
 from evenveil.privacy.outline import OUTLINE, outline_of
 from evenveil.privacy.shared import PooledBudget
 from evenveil.privacy.spending import Noisy
@@ -71,29 +76,32 @@ class Job:
         self._progress("Look at the columns", 0.0)
         self._server.start(self._features)
         findings = self._discover()
-        names, attributes = self._outline(findings)
-        self._server.settle(q.Setting(attributes))
-        cells = 2 * math.prod(attribute.slots for attribute in attributes)
-        noisy = self._count(OUTLINE, 0.01, q.CountGroups(), [cells])
-        sizes = training.group_sizes(noisy, attributes, self._note)
-        rule_share, bins = training.plan_rule(budget, goal, attributes, sizes)
+        names, named = self._outline(findings)
+        self._server.settle(q.Setting(named))
+        noisy = self._count(OUTLINE, 0.01, q.CountGroups(), [_cells(named)])
+        sizes = noisy.arrays[0].reshape(-1, 2)
+        rule_share, bins = training.plan_rule(budget, goal, named, sizes)
         if not agreed.has_rule:
             rule_share, bins = 0.03, 6
         rows = max(float(sizes.sum()), noisy.sigma, 1.0)
         positive_share = float(np.clip(sizes[:, POSITIVE].sum() / rows, 0.01, 0.99))
 
-        reserved = rule_share + training.CALIBRATION_SHARE + _BY_SITE
+        census = self._census(named, rows)
+        attributes, later = census.attributes, _BY_SITE + drift.SHARE * agreed.has_rule
+        reserved = rule_share + training.CALIBRATION_SHARE + later
         sketches = self._sketch(findings, rows)
         card, keep_zero = self._learn(attributes, sketches, rows, positive_share, reserved)
         self._progress("Solve the decision rule", 0.0)
         card, edges = self._calibrate(card, keep_zero, bins)
         scores = q.CountScores(_points(card), edges, True)
-        share = max(budget.left - _BY_SITE, budget.left / 2)
-        noisy = self._count(training.RULE, share, scores, [cells * (len(edges) + 1)])
+        share = max(budget.left - later, budget.left / 2)
+        noisy = self._count(training.RULE, share, scores, [_cells(attributes) * (len(edges) + 1)])
         counts = labelled(attributes, noisy.arrays[0], noisy.sigma)
         aim = goal if agreed.has_rule else replace(goal, fairness=None)
         approval = training.solve_rule(counts, edges, aim)
-        sites = self._by_site(q.CountDecisions(scores, approval))
+        rule = q.CountDecisions(scores, approval)
+        counts = self._check_draws(replace(counts, scope=self._scope(census)), rule)
+        sites = self._by_site(rule)
         if not agreed.has_rule:
             self._note(f"{agreed.method} only aims at a narrower gap. Go by the verdict.")
 
@@ -110,7 +118,7 @@ class Job:
             scorecard=card,
             edges=edges,
             approval=approval,
-            lottery=0,
+            lottery=LOTTERY,
             counts=counts,
             guarantee=NOT_PRIVATE if agreed.epsilon is None else stated,
             notes=tuple(dict.fromkeys(self._server.notes)),
@@ -125,6 +133,28 @@ class Job:
         summed = self._server.total(name, self._budget.SHARED_COUNTS, share, query, sum(sizes))
         arrays = np.split(summed.values, np.cumsum(sizes)[:-1])
         return Noisy(arrays, self._budget.deviation(summed.share, len(sizes)))
+
+    def _census(self, named: tuple[Attribute, ...], rows: float) -> Census:
+        def look(share: float) -> Noisy:
+            return self._count(CENSUS, share, q.CountOutside(), [len(CODES)] * len(named))
+
+        census = census_from(look, self._budget, named, rows, share_beside_a_model(rows))
+        self._server.notes.extend(group_notes(census.attributes))
+        return census
+
+    def _scope(self, census: Census) -> Scope:
+        agreed = self._agreement
+        scope = scope_of(agreed.rows_per_person, agreed.person is not None, census)
+        lost = len(agreed.roster.names) - len(self._server.present)
+        gone = f"The rows of {lost} of the sites are in no figure, since those sites were lost."
+        return scope.doubting(gone if lost else None)
+
+    def _check_draws(self, counts: Counts, rule: q.CountDecisions) -> Counts:
+        draws = drift.Draws(rule.approval)
+        if not draws.could_drift(counts):
+            return counts
+        found = self._count(drift.STEP, drift.SHARE, q.CountDraws(rule), [draws.size])
+        return draws.checked(counts, found)
 
     def _discover(self) -> list[Findings]:
         share, naming = self._search.cost
@@ -153,6 +183,8 @@ class Job:
         budget = self._budget
         found = columns.refine(budget, self._search.merged_sketches(findings, rows), rows, 1, count)
         note_unused(self._search.columns, found, self._note)
+        if self._agreement.person is None:
+            found = without_identifiers(budget, found, None, self._search.columns, self._note)
         intervals = intervals_affordable(rows / budget.sigma(budget.left))
         return [sketch.finer(min(intervals, 64)) for sketch in found if sketch is not None]
 
@@ -203,6 +235,11 @@ class Job:
         names = tuple(self._server.roster.names[place] for place in found)
         values = np.stack([decided.counts.reshape(shape) for decided in found.values()])
         return SiteCounts(names, values, budget.local_deviation(share))
+
+
+def _cells(attributes: Sequence[Attribute]) -> int:
+    """There is one for each slot and label."""
+    return 2 * math.prod(attribute.slots for attribute in attributes)
 
 
 def _points(card: Scorecard) -> q.Points:

@@ -80,6 +80,11 @@ class CountGroups:
 
 
 @dataclass(frozen=True)
+class CountOutside:
+    """Count the rows outside the named groups, and those that you left out."""
+
+
+@dataclass(frozen=True)
 class CountBins:
     bins: tuple[Bins, ...]
 
@@ -115,6 +120,13 @@ class CountDecisions:
 
     scores: CountScores
     approval: Floats
+
+
+@dataclass(frozen=True)
+class CountDraws:
+    """Count the outcomes of this rule where a draw decides."""
+
+    rule: CountDecisions
 
 
 @dataclass(frozen=True)

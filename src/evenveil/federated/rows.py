@@ -12,6 +12,7 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.federated.queries import Points, Setting, Weights
 from evenveil.metrics.counts import NEGATIVE
+from evenveil.mitigation.lottery import keyed_draws
 from evenveil.mitigation.training import Roles
 from evenveil.models.design import Design
 from evenveil.privacy.outline import MAX_SLOTS
@@ -21,6 +22,8 @@ from evenveil.tables.groups import slots_of
 from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+
+LOTTERY = 0
 
 
 class Rows:
@@ -37,7 +40,12 @@ class Rows:
     def settle(self, setting: Setting) -> None:
         attributes = setting.attributes
         slot_count = math.prod(attribute.slots for attribute in attributes)
-        if slot_count > MAX_SLOTS or len(setting.bins) > len(self._roles.features):
+        named = math.prod(len(attribute.named) + 1 for attribute in attributes)
+        if (
+            named > MAX_SLOTS
+            or slot_count > MAX_SLOTS**2
+            or len(setting.bins) > len(self._roles.features)
+        ):
             raise ValueError("the setting has too many groups or columns")
         columns = [self._table[name] for name in self._roles.sensitive] if attributes else []
         slots = slots_of(attributes, columns, self.count)
@@ -53,9 +61,18 @@ class Rows:
     def place(self, bins: Bins) -> Ints:
         if bins.name not in self._roles.features:
             raise ValueError("a column is not one of the features")
-        if bins.name not in self._cells:
-            self._cells[bins.name] = clean(self._table[bins.name], self._notation)
-        return bins.place(self._cells[bins.name])
+        return bins.place(self._cleaned(bins.name))
+
+    @functools.cached_property
+    def draws(self) -> Floats:
+        """Each row's draw in the model's lottery."""
+        cells = [self._cleaned(name) for name in self._roles.features]
+        return keyed_draws(LOTTERY, cells, None, np.arange(self.count), lambda _: None)
+
+    def _cleaned(self, name: str) -> Cells:
+        if name not in self._cells:
+            self._cells[name] = clean(self._table[name], self._notation)
+        return self._cells[name]
 
     def groups(self) -> tuple[Ints, int]:
         """Return each row's slot and label as one code, and the number of codes."""

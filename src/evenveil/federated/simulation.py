@@ -23,6 +23,7 @@ from evenveil.mitigation.training import Roles
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.shared import PooledBudget
+from evenveil.tables.table import Table
 
 Ledgers = Mapping[str, Ledger | PathLike]
 
@@ -121,6 +122,7 @@ class Simulation(Together):
                 raise InputError(f"At the site {name!r}: {error}") from None
         super().__init__(agreed.roster, agreed.clauses, keys, holdings, aggregation)
         self._features: tuple[str, ...] | None = None
+        self._files = [source for source in sources.values() if not isinstance(source, Table)]
 
     def check(self) -> Roles:
         """Call the roll, which is free, and return the columns' roles."""
@@ -130,4 +132,5 @@ class Simulation(Together):
 
     def run(self, progress: Progress = silent) -> Saved:
         job = Job(self.server, self.agreement, self.check().features, progress)
-        return job.run(PooledBudget(self._terms, "federate", self.agreement.schema))
+        saved = job.run(PooledBudget(self._terms, "federate", self.agreement.schema))
+        return saved.of_files(self._files)

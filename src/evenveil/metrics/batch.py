@@ -10,7 +10,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.metrics.counts import UNLABELLED, Counts, Observations
 from evenveil.metrics.disparities import COUNTED_NOTIONS, audited_entry
-from evenveil.metrics.gaps import DEFAULT_MAX_GAP, NOTIONS, check_max_gap, notion_named
+from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
 from evenveil.metrics.rates import AUDITED_RATES
 from evenveil.metrics.summary import conclude, overall
 from evenveil.metrics.views import views_of
@@ -40,7 +40,7 @@ def count(y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any =
     return Observations(attributes, slots, labels, positives(decided, approval, -1)).exact()
 
 
-def measure(counts: Counts, *, max_gap: float = DEFAULT_MAX_GAP) -> Json:
+def measure(counts: Counts, *, max_gap: float | None = None) -> Json:
     """Return the `verdict`, the `overall` rates and the `attributes`, as `evenveil.audit` would."""
     check_max_gap(max_gap)
     if counts.values.shape[-1] != 2:

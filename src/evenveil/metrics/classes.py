@@ -10,7 +10,8 @@ from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
 from evenveil.metrics.figures import undefined
 from evenveil.metrics.rates import ACCURACY, AUDITED_RATES, BASE, SELECTION
 from evenveil.metrics.summary import conclude, overall
-from evenveil.metrics.views import View, gap_over, views_of
+from evenveil.metrics.verdicts import gap_over
+from evenveil.metrics.views import View, views_of
 
 MAX_CLASSES = 50
 
@@ -32,7 +33,7 @@ def summarise_classes(
     """Report each class, and over all classes the largest gaps, with intervals that allow for that.
 
     The bins of `confusion` are label × decision. A row with a label counts under POSITIVE, and one
-    without under UNLABELLED.
+    without under UNLABELLED. No class is known to be the favourable one, so no ratio is judged.
     """
     labels, decisions = np.divmod(np.arange(confusion.values.shape[-1]), len(classes) + 1)
 
@@ -76,7 +77,8 @@ def summarise_classes(
         SELECTION.name: undefined("Each class has its own."),
         "majority_baseline": {**baseline, "selection_rate": None},
     }
-    return {**conclude(whole, totals, attributes, max_gap, judged), "classes": reports}
+    commonest = max(report["overall"][SELECTION.name]["value"] or 0.0 for report in reports)
+    return {**conclude(whole, totals, attributes, max_gap, judged, commonest), "classes": reports}
 
 
 def _accuracy(view: View) -> list[Json]:
@@ -92,4 +94,4 @@ def _folding(positive: Floats, approved: Floats) -> Callable[[Counts], Counts]:
         parts = [labelled * (1 - positive), labelled * positive, unlabelled]
         return np.asarray(np.stack(parts, axis=1) @ by_decision)
 
-    return lambda counts: Counts(counts.attributes, merge(counts.values), merge(counts.variance))
+    return lambda counts: counts.merged(merge)

@@ -1,7 +1,7 @@
 """The one table that every group metric reads: groups × label × decision or score bin."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
+from evenveil.metrics.scope import Scope
 from evenveil.privacy.budget import Budget
 from evenveil.tables.cells import keys_of
 from evenveil.tables.groups import Attribute, check_intersections, in_order
@@ -22,7 +23,8 @@ class Counts:
     """`values[slot, label, bin]`, where `slot` runs over the intersections of `attributes`.
 
     `variance`, of the same shape, is that of the independent noise on each value. Noisy values
-    may be negative: clipping them would bias every sum.
+    may be negative: clipping them would bias every sum. `scope` says how far the counts speak for
+    everyone in the table.
 
     Counts of different rows add up with `+`, even if each has groups that the other lacks.
     """
@@ -30,6 +32,7 @@ class Counts:
     attributes: tuple[Attribute, ...]
     values: Floats
     variance: Floats
+    scope: Scope = Scope()
 
     def __post_init__(self) -> None:
         shape = (math.prod(self.shape), len(LABELS), self.values.shape[-1])
@@ -54,11 +57,17 @@ class Counts:
         """Keep the attributes at these rising `axes`, and add up over the others."""
         others = tuple(axis for axis in range(len(self.shape)) if axis not in axes)
         cell = self.values.shape[1:]
-        parts = (
-            part.reshape(*self.shape, *cell).sum(axis=others).reshape(-1, *cell)
-            for part in (self.values, self.variance)
+        return self.merged(
+            lambda part: part.reshape(*self.shape, *cell).sum(axis=others).reshape(-1, *cell),
+            tuple(self.attributes[axis] for axis in axes),
         )
-        return Counts(tuple(self.attributes[axis] for axis in axes), *parts)
+
+    def merged(
+        self, add_up: Callable[[Floats], Floats], attributes: tuple[Attribute, ...] | None = None
+    ) -> "Counts":
+        """Pick or `add_up` cells, into the slots of other `attributes` if those are given."""
+        kept = self.attributes if attributes is None else attributes
+        return Counts(kept, add_up(self.values), add_up(self.variance), self.scope)
 
     def __add__(self, other: "Counts") -> "Counts":
         columns = [[fold_name(a.column) for a in counts.attributes] for counts in (self, other)]
@@ -107,6 +116,7 @@ class Observations:
     bins: Ints
     bin_count: int = 2
     possible_labels: tuple[int, ...] = ()
+    scope: Scope = Scope()
 
     @property
     def _shape(self) -> tuple[int, int, int]:
@@ -117,7 +127,7 @@ class Observations:
         cells, size = self._cells(LABELS)
         values = np.bincount(cells + 1, weights, size + 1)[1:]
         values = values.reshape(self._shape)
-        return Counts(self.attributes, values.astype(np.float64), np.zeros(self._shape))
+        return Counts(self.attributes, values.astype(np.float64), np.zeros(self._shape), self.scope)
 
     def noisy(self, budget: Budget, name: str, share: float, labels: Sequence[int]) -> Counts:
         """Count the rows that have one of `labels`, in one noisy histogram.
@@ -146,5 +156,5 @@ def noisy_together(
         values, variance = np.zeros((2, *table._shape))
         values[:, labels] = array.reshape(len(values), len(labels), table.bin_count)
         variance[:, labels] = released.sigma**2
-        counts.append(Counts(table.attributes, values, variance))
+        counts.append(Counts(table.attributes, values, variance, table.scope))
     return counts

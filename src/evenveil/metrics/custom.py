@@ -10,7 +10,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Ints, Json
 from evenveil.metrics.figures import Estimates, entries
 from evenveil.metrics.regression import spread_of
-from evenveil.metrics.views import SMALL_GROUP
+from evenveil.tables.headcount import SMALL_GROUP
 
 Metric = Callable[[Ints], Any]
 """A metric, bound to the data: it is given the positions of some rows."""
@@ -41,26 +41,32 @@ def bind(metrics: Any, y_true: Any, y_pred: Any, sample_weight: Any) -> dict[str
     return {str(name): bound(metric) for name, metric in metrics.items()}
 
 
-def add_metrics(entry: Json, groups: Ints, metrics: Mapping[str, Metric]) -> None:
+def add_metrics(entry: Json, groups: Ints, metrics: Mapping[str, Metric], people: Ints) -> None:
     """Add each group's value to an attribute's `entry`, with a bootstrap interval.
 
-    A small group, or one whose resamples all agree, gets none: it would be far too narrow.
+    Whole `people` are resampled. A small group, or one whose resamples all agree, gets no interval:
+    it would be far too narrow.
     """
     members = [np.flatnonzero(groups == group) for group in range(len(entry["groups"]))]
     for name, metric in metrics.items():
-        found = Estimates(*np.reshape([_estimate(metric, rows) for rows in members], (-1, 2)).T)
+        found = Estimates(
+            *np.reshape([_estimate(metric, rows, people[rows]) for rows in members], (-1, 2)).T
+        )
         reason = "The metric is not defined for these rows."
         for group, figure in zip(entry["groups"], entries(found, reason), strict=True):
             group.setdefault("measures", {})[name] = figure
         entry.setdefault("differences", {})[name] = spread_of(found)
 
 
-def _estimate(metric: Metric, rows: Ints) -> tuple[float, float]:
+def _estimate(metric: Metric, rows: Ints, people: Ints) -> tuple[float, float]:
     value = _value(metric, rows) if len(rows) else np.nan
-    if len(rows) < SMALL_GROUP or np.isnan(value):
+    distinct, owners = np.unique(people, return_inverse=True)
+    if len(distinct) < SMALL_GROUP or np.isnan(value):
         return value, np.nan
     generator = np.random.default_rng(0)
-    again = [_value(metric, generator.choice(rows, len(rows))) for _ in range(_RESAMPLES)]
+    picks = (generator.choice(len(distinct), len(distinct)) for _ in range(_RESAMPLES))
+    times = (np.bincount(picked, minlength=len(distinct))[owners] for picked in picks)
+    again = [_value(metric, np.repeat(rows, each)) for each in times]
     return value, float(np.std(again, ddof=1)) if np.ptp(again) else np.nan
 
 

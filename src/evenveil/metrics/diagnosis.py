@@ -36,7 +36,8 @@ def representation(view: View, expected: Mapping[str, float]) -> Json:
     own = np.array([found.get(key, absent) for key in keys_of(list(expected))]).T
     everyone = np.broadcast_to(sizes.sum(axis=1, keepdims=True), own.shape)
     sums = [own[1], everyone[1], own[4], own[4], everyone[4], *own[6:], *everyone[6:]]
-    shares = entries(Tally(np.array(sums)), "The group is too small to be named privately.")
+    tally = Tally(np.array(sums), view.scope.design_effect)
+    shares = entries(tally, "The group is too small to be named privately.")
     groups = []
     for (name, wanted), share in zip(expected.items(), shares, strict=True):
         known = share["value"] is not None
@@ -80,7 +81,8 @@ def missingness(counts: Counts, tables: int) -> Json | None:
     blanks, blur = values[:, -1], noise[:, -1]
     if blanks.sum() <= z_score(tables) * np.sqrt(blur.sum()):
         return None
-    tally = Tally(np.array([blanks, values.sum(axis=1), blur, blur, noise.sum(axis=1)]))
+    sums = np.array([blanks, values.sum(axis=1), blur, blur, noise.sum(axis=1)])
+    tally = Tally(sums, counts.scope.design_effect)
     gap = largest_gap([tally], family=tables)
     shares = zip(
         counts.attributes[0].groups, entries(tally, "There are too few rows."), strict=True

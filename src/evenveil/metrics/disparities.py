@@ -6,11 +6,12 @@ import numpy as np
 
 from evenveil._base.types import Json
 from evenveil.metrics.figures import difference, ratio, undefined, written
-from evenveil.metrics.gaps import NOTIONS, Gap, largest_gap, pairs_in
+from evenveil.metrics.gaps import NOTIONS, Gap, largest_gap, least_ratio, pairs_in
 from evenveil.metrics.law import four_fifths
 from evenveil.metrics.rates import ACCURACY, PRECISION, Rate, quotient, z_score
 from evenveil.metrics.summary import attribute_entry
-from evenveil.metrics.views import View, gap_over, missing_from
+from evenveil.metrics.verdicts import gap_over, judge, mind_blanks, missing_from
+from evenveil.metrics.views import View
 
 EQUAL_RATES = {**NOTIONS, "predictive_parity": (PRECISION,)}
 COUNTED_NOTIONS = (
@@ -21,7 +22,7 @@ COUNTED_NOTIONS = (
 )
 
 
-def audited_entry(view: View, max_gap: float, references: Mapping[str, str]) -> Json:
+def audited_entry(view: View, max_gap: float | None, references: Mapping[str, str]) -> Json:
     """Report one grouping in full. `references` names a group of some columns to compare with."""
     entry = attribute_entry(view, max_gap)
     entry["gaps"] |= {
@@ -40,7 +41,7 @@ def audited_entry(view: View, max_gap: float, references: Mapping[str, str]) -> 
     return entry
 
 
-def _odds_added_up(view: View, max_gap: float) -> Json:
+def _odds_added_up(view: View, max_gap: float | None) -> Json:
     rates = NOTIONS["equalized_odds"]
     first, second = (largest_gap([view.groups[rate]], family=2) for rate in rates)
     judged = {}
@@ -48,13 +49,14 @@ def _odds_added_up(view: View, max_gap: float) -> Json:
         gap = None
         if first and second:
             gap = Gap(*(weight * (end + vars(second)[key]) for key, end in vars(first).items()))
-        judged[name] = view.judge(gap, missing_from([view], rates), max_gap)
+        judged[name] = judge(view, gap, missing_from([view], rates), max_gap)
+        mind_blanks(judged[name], [view], rates, max_gap)
         if gap and view.noisy and "reason" in judged[name]:
             judged[name]["high"] = 2 * weight
     return judged
 
 
-def _accuracy_discrepancy(view: View, groups: list[Json], max_gap: float) -> Json:
+def _accuracy_discrepancy(view: View, groups: list[Json], max_gap: float | None) -> Json:
     """Give each group's error less the overall error (Sanyal, Hu and Yang 2022); judge the most.
 
     That is the gap in accuracy between the other rows and the group, times the others' share.
@@ -70,7 +72,8 @@ def _accuracy_discrepancy(view: View, groups: list[Json], max_gap: float) -> Jso
     if known.sum() > 1:
         strict = others * difference(rest, own, z_score(int(known.sum())))[1]
         gap = Gap(*(max(float(part[known].max()), 0.0) for part in (value, strict, high)))
-    return view.judge(gap, missing_from([view], [ACCURACY]), max_gap)
+    judged = judge(view, gap, missing_from([view], [ACCURACY]), max_gap)
+    return mind_blanks(judged, [view], [ACCURACY], max_gap)
 
 
 def _against(view: View, rate: Rate, reference: int | None) -> list[Json]:
@@ -104,15 +107,7 @@ def _least_ratio(view: View, rates: tuple[Rate, ...]) -> Json:
     tallies = [tally[tally.defined] for tally in map(view.groups.__getitem__, rates)]
     if len(tallies[0].total) < 2:
         return undefined("There are fewer than two groups to compare.")
-    value = low = high = 1.0
     for rate, tally in zip(rates, tallies, strict=True):
         if not tally.value.any():
             return undefined(f"The {rate.name.replace('_', ' ')} is 0 in every group.")
-        first, second = (tally[part] for part in np.nonzero(~np.eye(len(tally.total), dtype=bool)))
-        times, least, _ = ratio(first, second, z_score())
-        most = ratio(first, second, z_score(pairs_in(tallies)))[2]
-        value, low, high = (
-            float(np.fmin.reduce(new, initial=old))
-            for old, new in ((value, times), (low, least), (high, most))
-        )
-    return {"value": value, "low": low, "high": high}
+    return dict(vars(least_ratio(tallies)))

@@ -1,5 +1,6 @@
 """Fairness notions as gaps between groups, with intervals and verdicts."""
 
+import functools
 import math
 import numbers
 from collections.abc import Collection, Iterable, Sequence
@@ -9,10 +10,15 @@ from statistics import NormalDist
 import numpy as np
 
 from evenveil._base.errors import InputError, near_match
-from evenveil.metrics.figures import Figures
+from evenveil._base.types import Floats
+from evenveil.metrics.figures import Figures, ratio
 from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, Tally, z_score
 
 DEFAULT_MAX_GAP = 0.05
+FOUR_FIFTHS = 0.8
+"""Unless a tolerance is set, parity also needs this ratio of selection rates (29 CFR 1607.4)."""
+_DRAWS = 4_096
+_RANGE_MISSES = 0.04  # under 5%, since the lower end can miss too, though far less often
 PASS, INCONCLUSIVE, FAIL = VERDICTS = ("pass", "inconclusive", "fail")
 
 NOTIONS: dict[str, tuple[Rate, ...]] = {
@@ -36,6 +42,24 @@ def notion_named(fairness: str | None, among: Collection[str] = NOTIONS) -> str 
 def check_max_gap(max_gap: float | None) -> None:
     if max_gap is not None and not (isinstance(max_gap, numbers.Real) and 0 <= max_gap <= 1):
         raise InputError(f"max_gap must be a number from 0 to 1, such as 0.05, not {max_gap!r}.")
+
+
+def tolerance(max_gap: float | None) -> float:
+    return DEFAULT_MAX_GAP if max_gap is None else float(max_gap)
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The smallest ratio of two groups' rates, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def verdict(self, least: float) -> str:
+        """A ratio that is estimated to be high enough is not held against the groups."""
+        least -= 1e-12  # in floats, 0.6/0.75 is below 0.8
+        return FAIL if self.high < least else INCONCLUSIVE if self.value < least else PASS
 
 
 @dataclass(frozen=True)
@@ -65,8 +89,9 @@ def largest_gap(tallies: Sequence[Figures], family: int = 1, most: float = 1.0) 
 
     Each pair gets Newcombe's (1998) interval for a difference. The largest gap is at least every
     pair's lower end, so those must hold together (Bonferroni). It is at most the upper end of the
-    one pair that truly is largest, which needs no correction. The intervals of a `family` of gaps
-    hold together.
+    one pair that truly is largest. But where decisions were fitted to even out these very figures,
+    their errors decide which pair that is, so the upper end also allows for all groups at once.
+    The intervals of a `family` of gaps hold together.
     """
     tallies = [tally[tally.defined] for tally in tallies if tally.defined.sum() > 1]
     if not tallies:
@@ -82,7 +107,49 @@ def largest_gap(tallies: Sequence[Figures], family: int = 1, most: float = 1.0) 
         below, above = (end - rates for end in tally.interval(strict))
         value, high = max(value, ahead.max()), max(high, reach.max())
         low = max(low, (ahead - np.hypot(below[:, None], above)).max())
+    if pairs_in(tallies) > 1:
+        high = max(high, _widest_range(tallies, 1 - _RANGE_MISSES / family))
     return Gap(float(value), float(low), min(float(high), most))
+
+
+def _widest_range(tallies: Sequence[Figures], level: float) -> float:
+    """Return this quantile of the largest gap that the estimates less their errors can have.
+
+    If fitting has pinned the estimates, the true gap has just this distribution. For groups that
+    are alike it is the studentised range (Tukey 1953); where the estimates differ, it is tighter
+    than Tukey's or Bonferroni's bound on every pair. The draws are fixed, so a result repeats.
+    """
+    widest = np.zeros(_DRAWS)
+    for place, tally in enumerate(tallies):
+        below, above = (np.abs(end - tally.value) / z_score() for end in tally.interval(z_score()))
+        ranks = np.argsort(np.lexsort((below, above, tally.value)))  # whatever the groups' order
+        errors = _normal_draws(place, len(below))[ranks]
+        truths = tally.value[:, None] + errors * np.where(
+            errors > 0, above[:, None], below[:, None]
+        )
+        widest = np.maximum(widest, np.ptp(truths, axis=0))
+    return float(np.quantile(widest, level))
+
+
+@functools.lru_cache(maxsize=4)
+def _normal_draws(seed: int, groups: int) -> Floats:
+    half = np.random.RandomState(seed).standard_normal((groups, _DRAWS // 2))
+    return np.hstack([half, -half])
+
+
+def least_ratio(tallies: Sequence[Tally]) -> Ratio | None:
+    """Do for the smallest ratio as `largest_gap` does; None if no two rates can be divided."""
+    tallies = [tally[tally.defined] for tally in tallies]
+    tallies = [tally for tally in tallies if len(tally.total) > 1 and tally.value.any()]
+    if not tallies:
+        return None
+    ends = np.ones(3)
+    for tally in tallies:
+        first, second = (tally[part] for part in np.nonzero(~np.eye(len(tally.total), dtype=bool)))
+        times, least, _ = ratio(first, second, z_score())
+        most = ratio(first, second, z_score(pairs_in(tallies)))[2]
+        ends = np.fmin(ends, np.fmin.reduce([times, least, most], axis=1))
+    return Ratio(*ends.tolist())
 
 
 def growth(tallies: Sequence[Tally], max_gap: float) -> float:

@@ -1,6 +1,8 @@
 """Rates read from counts, with intervals that cover both sampling and privacy noise."""
 
 import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
@@ -9,6 +11,7 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.counts import LABELS, NEGATIVE, POSITIVE, Counts
+from evenveil.tables.headcount import Headcount
 
 
 @functools.cache
@@ -66,10 +69,12 @@ class Tally:
 
     The first five rows of `sums` are the hits, the total, and of the noise on them: the variance
     of the hits, the covariance of both, and the variance of the total. If rows are weighted, two
-    more add up the squared weights of the hits and of all.
+    more add up the squared weights of the hits and of all. `clustering` multiplies the variance
+    due to sampling, where rows are not independent.
     """
 
     sums: Floats
+    clustering: float = 1.0
 
     @classmethod
     def of(
@@ -83,7 +88,7 @@ class Tally:
         parts += [hits**2 * variance, hits * among * variance, among**2 * variance]
         if squares is not None:
             parts += [hits * squares.values, among * squares.values]
-        return cls(np.array(parts).sum(axis=(2, 3)))
+        return cls(np.array(parts).sum(axis=(2, 3)), counts.scope.design_effect)
 
     @classmethod
     def plain(cls, hits: Floats | Ints, total: Floats | Ints | int) -> "Tally":
@@ -98,15 +103,23 @@ class Tally:
     def merged(self, shape: tuple[int, ...], kept: tuple[int, ...]) -> "Tally":
         """Add up over all attributes but those `kept`."""
         others = tuple(1 + axis for axis in range(len(shape)) if axis not in kept)
-        return Tally(self.sums.reshape(-1, *shape).sum(axis=others).reshape(len(self.sums), -1))
+        sums = self.sums.reshape(len(self.sums), *shape).sum(axis=others)
+        return Tally(sums.reshape(len(self.sums), -1), self.clustering)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
+        """Put the slots of several tallies side by side."""
+        return cls(np.hstack([part.sums for part in parts]), max(p.clustering for p in parts))
 
     def __getitem__(self, slots: Ints | Mask) -> "Tally":
-        return Tally(self.sums[:, slots])
+        return Tally(self.sums[:, slots], self.clustering)
 
     def rest_of(self, whole: "Tally") -> "Tally":
         """For each slot, the rows of `whole` that are not in it."""
         rest = whole.sums - self.sums
-        return Tally(np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0))
+        return Tally(
+            np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0), self.clustering
+        )
 
     @property
     def hits(self) -> Floats:
@@ -115,6 +128,10 @@ class Tally:
     @property
     def total(self) -> Floats:
         return np.asarray(self.sums[1])
+
+    def headcount(self) -> Headcount:
+        """Return the total over all slots."""
+        return Headcount(float(self.total.sum()), math.sqrt(max(self.sums[4].sum(), 0.0)))
 
     @property
     def weighted(self) -> bool:
@@ -136,11 +153,11 @@ class Tally:
         It is Kish's (1965) figure, or more where the weights differ between hits and misses.
         """
         if not self.weighted:
-            return 1.0
+            return self.clustering
         rate, (of_hits, of_all) = self.value, self.sums[5:]
         spread = (1 - rate) ** 2 * of_hits + rate**2 * (of_all - of_hits)
         linear = quotient(spread, self.total * rate * (1 - rate), np.abs(rate - 0.5) < 0.5 - 1e-9)
-        return np.fmax(quotient(of_all, self.total, self.defined), linear)
+        return self.clustering * np.fmax(quotient(of_all, self.total, self.defined), linear)
 
     def variances(self) -> tuple[Floats, Floats]:
         """Return the variance of each rate due to sampling, and that due to noise."""

@@ -7,24 +7,31 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.metrics.figures import Estimates, entries, undefined
-from evenveil.metrics.gaps import Gap, largest_gap
-from evenveil.metrics.rates import SELECTION, quotient
-from evenveil.metrics.views import SMALL_GROUP, View
+from evenveil.metrics.gaps import INCONCLUSIVE, Gap, largest_gap
+from evenveil.metrics.rates import SELECTION, Tally, quotient
+from evenveil.metrics.verdicts import blanks_could_decide, blanks_differ, judge, object_to
+from evenveil.metrics.views import View
+from evenveil.tables.headcount import SMALL_GROUP
 
 MEASURES = ("mean_prediction", "mean_error", "mean_absolute_error", "mean_squared_error")
 MOMENTS = 5
 _MOST_COMPARISONS = 50_000_000
 
 
-def moments(predictions: Floats, truths: Floats, weights: Floats) -> dict[str, Floats]:
-    """Return for each measure the terms, row by row, whose sums give its mean and its error."""
+def moments(
+    predictions: Floats, truths: Floats, weights: Floats, squares: Floats
+) -> dict[str, Floats]:
+    """Return for each measure the terms, row by row, whose sums give its mean and its error.
+
+    `squares` are those of the `weights`, or more where rows are not independent.
+    """
     errors = predictions - truths
     terms = {}
     for name, values in zip(
         MEASURES, (predictions, errors, np.abs(errors), errors**2), strict=True
     ):
-        w, x = weights * ~np.isnan(values), np.nan_to_num(values)
-        terms[name] = np.array([w, w * x, w**2, w**2 * x, (w * x) ** 2])
+        x, known = np.nan_to_num(values), ~np.isnan(values)
+        terms[name] = known * np.array([weights, weights * x, squares, squares * x, squares * x**2])
     return terms
 
 
@@ -70,27 +77,41 @@ def regression_entry(
     predictions: Floats,
     weights: Floats,
     terms: Mapping[str, Floats],
-    max_gap: float,
+    max_gap: float | None,
 ) -> Json:
     """Report one grouping, given each row's group."""
     means = measured(groups, len(view.grouping), terms)
     sizes = zip(view.sizes(), measure_entries(means), strict=True)
-    parity = _distribution_gap(view, groups, predictions, weights)
+    tally = view.groups[SELECTION]
+    parity = judge(view, _distribution_gap(tally, groups, predictions, weights), None, max_gap)
+    if blanks_could_decide(view, parity, max_gap):
+        tally = Tally.joined([tally, view.outside(SELECTION)])
+        groups = groups + np.isnan(predictions)
+        gap = _distribution_gap(tally, groups, predictions, weights)
+        object_to(parity, INCONCLUSIVE, blanks_differ(view, gap, max_gap))
     return {
         **view.heading(),
         "groups": [{**size, "measures": measures} for size, measures in sizes],
-        "gaps": {"demographic_parity": view.judge(parity, None, max_gap)},
+        "gaps": {"demographic_parity": parity},
         "differences": {name: spread_of(mean) for name, mean in means.items()},
     }
 
 
-def _distribution_gap(view: View, groups: Ints, predictions: Floats, weights: Floats) -> Gap | None:
+def commonest_share(predictions: Floats, weights: Floats) -> float:
+    """Return the share of the predicted rows that get the commonest amount."""
+    known = ~np.isnan(predictions)
+    sums = np.bincount(np.unique(predictions[known], return_inverse=True)[1], weights[known])
+    return float(sums.max() / sums.sum())
+
+
+def _distribution_gap(
+    tally: Tally, groups: Ints, predictions: Floats, weights: Floats
+) -> Gap | None:
     """Return the largest parity gap at any threshold (Agarwal, Dudík and Wu 2019).
 
     It is the Kolmogorov-Smirnov distance, bounded below by the inequality of Dvoretzky, Kiefer
     and Wolfowitz and above by Hoeffding's. With very many groups, thresholds are thinned out.
     """
-    tally = view.groups[SELECTION]
     present = np.flatnonzero(tally.defined)
     if len(present) < 2:
         return None

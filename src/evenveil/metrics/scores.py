@@ -7,9 +7,10 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
-from evenveil.metrics.figures import Estimates, entries
-from evenveil.metrics.gaps import largest_gap
+from evenveil.metrics.figures import Estimates, Figures, entries
+from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap
 from evenveil.metrics.rates import BASE, Tally, quotient, z_score
+from evenveil.metrics.verdicts import blanks_could_decide, blanks_differ, judge, object_to
 from evenveil.metrics.views import View
 
 BANDS = 10
@@ -21,7 +22,8 @@ SCORE_NOTIONS = ("auc", "calibration")
 class Ranked:
     """One group's weight at each of its rising `scores`, as `[label, score]`.
 
-    `squares` adds up the squared weights, and `noise` is the variance of the noise.
+    `squares` is the variance due to sampling, which adds up the squared weights, and `noise` is
+    that of the noise.
     """
 
     scores: Floats
@@ -80,32 +82,40 @@ def ranked_counts(view: View, counts: Counts, edges: Floats) -> Iterator[Ranked]
     """Rank each group of noisy counts, every score standing at the middle of its bin."""
     values, noise = (view.grouping.add_up(part[:, :2]) for part in (counts.values, counts.variance))
     for weights, variance in zip(values, noise, strict=True):
-        yield Ranked((edges[1:] + edges[:-1]) / 2, weights, weights, variance)
+        yield Ranked(
+            (edges[1:] + edges[:-1]) / 2, weights, weights * counts.scope.design_effect, variance
+        )
 
 
 def add_scores(
-    entry: Json, view: View, groups: Sequence[Ranked], edges: Floats, max_gap: float
+    entry: Json, view: View, groups: Sequence[Ranked], edges: Floats, max_gap: float | None
 ) -> None:
     """Add each group's AUC and reliability curve to an attribute's `entry`, and the two gaps.
 
     The calibration gap is the largest difference between two groups' shares of positive labels
     within one band of scores. `calibration_error` reads scores as probabilities.
+
+    The last of `groups` holds the rows that are in none.
     """
     found = np.reshape([group.area() for group in groups], (-1, 2))
     areas = Estimates(found[:, 0], found[:, 1], (0.0, 1.0))
-    lacking = "There are too few rows of one of the labels"
+    lacking, own = "There are too few rows of one of the labels", np.arange(len(groups) - 1)
     banded = np.reshape([group.banded(edges) for group in groups], (-1, 8, len(edges) - 1))
-    kept = 7 if view.groups[BASE].weighted else 5
+    kept, clustering = 7 if view.groups[BASE].weighted else 5, view.scope.design_effect
     for group, area, sums in zip(
-        entry["groups"], entries(areas, f"{lacking}."), banded, strict=True
+        entry["groups"], entries(areas[own], f"{lacking}."), banded[own], strict=True
     ):
-        group |= {"auc": area, **_curve(view, Tally(sums[:kept]), sums[-1], edges)}
-    bands = [Tally(sums) for sums in banded[:, :kept].transpose(2, 1, 0)]
-    unseen = view.left_out(view.groups[BASE], view.lacking(BASE))
-    entry["gaps"] |= {
-        "auc": view.judge(largest_gap([areas]), view.left_out(areas, lacking), max_gap),
-        "calibration": view.judge(largest_gap(bands), unseen, max_gap),
+        group |= {"auc": area, **_curve(view, Tally(sums[:kept], clustering), sums[-1], edges)}
+    bands = [Tally(sums, clustering) for sums in banded[:, :kept].transpose(2, 1, 0)]
+    notions: dict[str, tuple[Sequence[Figures], str | None]] = {
+        "auc": ([areas], view.left_out(areas[own], lacking)),
+        "calibration": (bands, view.left_out(view.groups[BASE], view.lacking(BASE))),
     }
+    for name, (figures, unseen) in notions.items():
+        judged = judge(view, largest_gap([each[own] for each in figures]), unseen, max_gap)
+        if blanks_could_decide(view, judged, max_gap):
+            object_to(judged, INCONCLUSIVE, blanks_differ(view, largest_gap(figures), max_gap))
+        entry["gaps"][name] = judged
 
 
 def _curve(view: View, tally: Tally, score_sums: Floats, edges: Floats) -> Json:

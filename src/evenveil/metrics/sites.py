@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,9 +25,17 @@ class SiteCounts:
         if not (fits and 0 <= self.sigma < 1e100):
             raise ValueError("the counts do not fit their sites")
 
-    def summaries(self, overall: Counts, max_gap: float, judged: Sequence[str]) -> list[Json]:
+    def summaries(
+        self, overall: Counts, max_gap: float | None, judged: Sequence[str]
+    ) -> list[Json]:
         """Report each site as `summarise` does the `overall` counts, which give the groups."""
-        tables = (labelled(overall.attributes, values, self.sigma) for values in self.values)
+        # The unnamed rows of all sites bound those of each, and a pool is in a site's own counts.
+        groups = tuple(
+            replace(each, blank=None, unnamed=None if each.pooled else each.unnamed)
+            for each in overall.attributes
+        )
+        scope = replace(overall.scope, doubts=())  # a site counts its own real decisions
+        tables = (replace(labelled(groups, v, self.sigma), scope=scope) for v in self.values)
         return [
             {"name": name, **summarise(counts, None, max_gap, judged)}
             for name, counts in zip(self.names, tables, strict=True)

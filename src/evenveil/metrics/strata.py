@@ -9,27 +9,28 @@ from evenveil._base.errors import listing
 from evenveil._base.types import Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.figures import Estimates, undefined
-from evenveil.metrics.gaps import largest_gap
+from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap
 from evenveil.metrics.rates import SELECTION
-from evenveil.metrics.views import View, gap_over, views_of
+from evenveil.metrics.verdicts import gap_over, object_to
+from evenveil.metrics.views import View, views_of
 
 MAX_STRATA = 200
 
 
 def conditional_parity(
-    counts: Counts, squares: Counts | None, controls: int, rows: float, max_gap: float
+    counts: Counts, squares: Counts | None, controls: int, rows: float, max_gap: float | None
 ) -> list[Json]:
     """Report each grouping. The last `controls` attributes of `counts` make up the strata.
 
     A blank control is a stratum like any other. Under noise, one that cannot be told from empty
-    is passed over.
+    is passed over, and parity within a pool of unnamed strata shows nothing about each of them.
     """
     attributes, strata = counts.attributes[:-controls], counts.attributes[-controls:]
     shape = counts.shape[-controls:]
 
     def within(table: Counts, stratum: int) -> Counts:
         step = int(np.prod(shape))
-        return Counts(attributes, table.values[stratum::step], table.variance[stratum::step])
+        return table.merged(lambda part: part[stratum::step], attributes)
 
     names, found = [], []
     for number, places in enumerate(np.ndindex(shape)):
@@ -40,13 +41,20 @@ def conditional_parity(
             names.append(list(labels))
             found.append(views)
     columns = [attribute.column for attribute in strata]
-    return [
+    entries = [
         {"columns": columns, **_entry(names, by_stratum or [nothing], rows, max_gap)}
         for nothing, *by_stratum in zip(views, *found, strict=True)
     ]
+    if pooled := [attribute.column for attribute in strata if attribute.pooled]:
+        objection = f"Some strata of {listing(pooled)} could not be named, and were merged."
+        for entry in entries:
+            object_to(entry["gap"], INCONCLUSIVE, objection)
+    return entries
 
 
-def _entry(names: list[list[str]], views: Sequence[View], rows: float, max_gap: float) -> Json:
+def _entry(
+    names: list[list[str]], views: Sequence[View], rows: float, max_gap: float | None
+) -> Json:
     strata: list[Json] = [
         {
             "stratum": name,

@@ -19,7 +19,8 @@ from evenveil.metrics.rates import (
     Tally,
     z_score,
 )
-from evenveil.metrics.views import SMALL_GROUP, Grouping
+from evenveil.metrics.views import Grouping
+from evenveil.tables.headcount import SMALL_GROUP
 
 _SHOWN = 3
 
@@ -87,7 +88,7 @@ def search(tables: Sequence[Counts], sensitive: Sequence[str], labelled: bool) -
 
 
 def _candidates(tables: Sequence[Counts], rate: Rate) -> tuple[list[Json], Tally, Tally]:
-    names, own, rest = [], [np.empty((5, 0))], [np.empty((5, 0))]
+    names, own, rest = [], [Tally(np.empty((5, 0)))], [Tally(np.empty((5, 0)))]
     for table in tables:
         tally = Tally.of(rate, table, np.tile([0.0, 1.0], (len(table.values), 1)))
         cells = tally[table.known]
@@ -97,9 +98,9 @@ def _candidates(tables: Sequence[Counts], rate: Rate) -> tuple[list[Json], Tally
         grouping = Grouping(table.attributes, tuple(range(len(table.shape))))
         for name in itertools.compress(grouping.names, large):
             names += [{"columns": grouping.columns, "group": name}]
-        own.append(cells[large].sums)
-        rest.append(others[large].sums)
-    return names, Tally(np.hstack(own)), Tally(np.hstack(rest))
+        own.append(cells[large])
+        rest.append(others[large])
+    return names, Tally.joined(own), Tally.joined(rest)
 
 
 def _worst(names: list[Json], own: Tally, rest: Tally, z: float, low_is_bad: bool) -> list[Json]:

@@ -1,18 +1,33 @@
 """Everything that one table of counts says about fairness, as the JSON of a result."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from evenveil._base.types import Floats, Json
 from evenveil.metrics.counts import Counts
-from evenveil.metrics.gaps import NOTIONS, worst
-from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, TRUE_POSITIVE
-from evenveil.metrics.views import Tallies, View, gap_over, views_of
+from evenveil.metrics.gaps import FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
+from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
+from evenveil.metrics.verdicts import gap_over, object_to
+from evenveil.metrics.views import Tallies, View, views_of
+
+NEARLY_NOBODY = 0.02
+"""If a smaller share than this gets another decision than the rest, small gaps mean nothing."""
+_HARDLY_ANYONE = 0.005  # what that share falls to, at most, for a tolerance that is smaller still
+SYNTHETIC = (
+    "These rows are synthetic, and only real rows can earn a verdict. Audit the model on real ones."
+)
+CONCLUDED = (
+    *("rows", "max_gap", "min_ratio", "judged", "verdict", "reasons", "could_miss"),
+    *("overall", "attributes"),
+)
+"""The keys that `conclude` gives."""
+_NESTED = ("sites", "thresholds", "classes")
 
 
 def summarise(
-    counts: Counts, approval: Floats | None, max_gap: float, judged: Sequence[str]
+    counts: Counts, approval: Floats | None, max_gap: float | None, judged: Sequence[str]
 ) -> Json:
     """Report each attribute alone and, if there are several, their intersection.
 
@@ -25,23 +40,110 @@ def summarise(
 
 
 def conclude(
-    whole: View, totals: Json, attributes: list[Json], max_gap: float, judged: Sequence[str]
+    whole: View,
+    totals: Json,
+    attributes: list[Json],
+    max_gap: float | None,
+    judged: Sequence[str],
+    commonest: float | None = None,
 ) -> Json:
-    return {
+    """Give the overall verdict, and the `reasons` that no gap shows.
+
+    `commonest` is the share of rows that get the commonest class or amount, if there are such.
+    """
+    left_out, objections = whole.scope.left_out, whole.scope.objections(whole.rows)
+    selected = totals.get(SELECTION.name, {}).get("value")
+    if commonest is None and selected is not None:
+        commonest = max(selected, 1 - selected)
+    objections += filter(None, [all_alike(commonest, max_gap)])
+    result = {
         "rows": round(whole.rows),
-        "max_gap": max_gap,
+        "max_gap": tolerance(max_gap),
+        "min_ratio": FOUR_FIFTHS if max_gap is None and selected is not None else None,
         "judged": list(judged),
-        "verdict": worst(view["gaps"][name]["verdict"] for view in attributes for name in judged),
+        "verdict": None,
+        "reasons": objections,
+        "could_miss": left_out.count.most if left_out else 0,
         "overall": totals,
         "attributes": attributes,
     }
+    for gap, objection in itertools.product(_gaps_in(result), objections):
+        object_to(gap, INCONCLUSIVE, objection)
+        gap |= {"rows_needed": None} if "rows_needed" in gap else {}
+    return _settled(result)
+
+
+def all_alike(commonest: float | None, max_gap: float | None) -> str | None:
+    """Object if this share of the rows, which get the same decision, is nearly all of them."""
+    least = min(NEARLY_NOBODY, max(tolerance(max_gap), _HARDLY_ANYONE))
+    if commonest is None or 1 - commonest >= least - 1e-12:
+        return None
+    return (
+        f"{'Everyone' if commonest >= 1 else f'Nearly everyone ({commonest:.1%})'} gets the same "
+        "decision, so a small gap says nothing about fairness."
+    )
+
+
+def _gaps_in(result: Json) -> Iterator[Json]:
+    for attribute in result["attributes"]:
+        yield from attribute["gaps"].values()
+        yield from (part["gap"] for part in attribute.get("conditional", {}).get("strata", ()))
+
+
+def _settled(result: Json) -> Json:
+    """Work out the overall verdict from the judged gaps, at every threshold."""
+    parts = [result, *result.get("thresholds", ())]
+    gaps = [
+        a["gaps"][name] for part in parts for a in part["attributes"] for name in part["judged"]
+    ]
+    verdict = worst(gap["verdict"] for gap in gaps)
+    decisive = [gap for gap in gaps if gap["verdict"] == verdict]
+    reasons = [*result["reasons"], *(said for g in decisive for said in g.get("objections", ()))]
+    reasons += [gap["reason"] for gap in decisive if "reason" in gap][:1]
+    hidden = [result["could_miss"], *(entry["could_miss"] for entry in result["attributes"])]
+    settled = {
+        "verdict": verdict,
+        "reasons": list(dict.fromkeys(reasons)),
+        "could_miss": max(hidden),
+    }
+    return result | settled
+
+
+def at_thresholds(result: Json, each: Sequence[Json]) -> Json:
+    """Add the results at several thresholds, all of which must pass."""
+    return _settled(result | {"thresholds": list(each)})
+
+
+def with_column(result: Json, alone: Json) -> Json:
+    """Take one column's figures from a result that counted it `alone`, with all of its groups."""
+    (own,) = alone["attributes"]
+    attributes = [
+        entry | own | {"gaps": entry["gaps"] | own["gaps"]}
+        if entry["columns"] == own["columns"]
+        else entry
+        for entry in result["attributes"]
+    ]
+    nested = {
+        key: list(map(with_column, result[key], alone[key])) for key in _NESTED if key in alone
+    }
+    return _settled(result | nested | {"attributes": attributes})
+
+
+def on_synthetic_rows(result: Json) -> Json:
+    """Take back every verdict: the gaps of made-up rows neither clear a model nor convict it."""
+    if "attributes" not in result:
+        return result
+    for gap in _gaps_in(result):
+        gap |= {"verdict": INCONCLUSIVE, "objections": [SYNTHETIC], "rows_needed": None}
+    nested = {key: list(map(on_synthetic_rows, result[key])) for key in _NESTED if key in result}
+    return result | nested | {"verdict": INCONCLUSIVE, "reasons": [SYNTHETIC]}
 
 
 def overall(whole: View) -> Json:
     return {**whole.rates(whole.groups)[0], "majority_baseline": _baseline(whole.groups)}
 
 
-def attribute_entry(view: View, max_gap: float) -> Json:
+def attribute_entry(view: View, max_gap: float | None) -> Json:
     positive, negative = view.groups[TRUE_POSITIVE], view.groups[FALSE_POSITIVE]
     cells = {
         "tp": positive.hits,

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.errors import listing
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.metrics.counts import Counts, known_slots
-from evenveil.metrics.figures import Figures, entries, undefined
-from evenveil.metrics.gaps import INCONCLUSIVE, Gap, growth, largest_gap, rounded_up, worst
+from evenveil.metrics.figures import Figures, entries
 from evenveil.metrics.rates import RATES, SELECTION, Rate, Tally
+from evenveil.metrics.scope import Scope
 from evenveil.tables.groups import Attribute
+from evenveil.tables.headcount import SMALL_GROUP, Headcount
 
-SMALL_GROUP = 30
 Tallies = dict[Rate, Tally]
 
 
@@ -28,15 +28,25 @@ class Grouping:
 
     @property
     def columns(self) -> list[str]:
-        return [self.attributes[axis].column for axis in self.axes]
+        return [attribute.column for attribute in self.own]
+
+    @property
+    def own(self) -> list[Attribute]:
+        return [self.attributes[axis] for axis in self.axes]
+
+    @property
+    def named(self) -> Mask:
+        """Mark the groups that are no pool of unnamed values."""
+        marks = ([place < len(a.named) for place in range(len(a.groups))] for a in self.own)
+        return np.array([all(each) for each in itertools.product(*marks)], dtype=bool)
 
     @property
     def names(self) -> list[list[str]]:
-        groups = (self.attributes[axis].groups for axis in self.axes)
+        groups = (attribute.groups for attribute in self.own)
         return [list(name) for name in itertools.product(*groups)]
 
     def __len__(self) -> int:
-        return math.prod(len(self.attributes[axis].groups) for axis in self.axes)
+        return math.prod(len(attribute.groups) for attribute in self.own)
 
     def of_slots(self) -> Ints:
         """Return the group of each slot; the number of groups stands for unknown."""
@@ -48,10 +58,10 @@ class Grouping:
         return np.broadcast_to(numbers.reshape(stretched), shape).ravel()
 
     def add_up(self, by_slot: Floats) -> Floats:
-        """Add up the first axis of an array over the slots of each group."""
+        """Add up the first axis of an array over the slots of each group, and last of none."""
         sums = np.zeros((len(self) + 1, *by_slot.shape[1:]))
         np.add.at(sums, self.of_slots(), by_slot)
-        return sums[:-1]
+        return sums
 
 
 def groupings(attributes: Sequence[Attribute]) -> list[Grouping]:
@@ -73,16 +83,42 @@ class View:
     whole: Tallies
     noisy: bool
     rows: float
+    scope: Scope
 
     def amount(self, total: float) -> float:
-        return float(f"{total:.12g}") if self.groups[SELECTION].weighted else round(total)
+        weight = float(f"{total:.12g}") if self.groups[SELECTION].weighted else round(total)
+        return int(weight) if weight == int(weight) else weight
+
+    def outside(self, rate: Rate, groups: Mask | None = None) -> Tally:
+        """Tally the rows that are in none of the groups, or in none of these."""
+        tally = self.groups[rate] if groups is None else self.groups[rate][groups]
+        return tally.merged((len(tally.total),), ()).rest_of(self.whole[rate])
+
+    @property
+    def blank(self) -> Headcount:
+        """The rows, or the weight, with no group. A count of its own has less noise."""
+        own = self.grouping.own
+        if len(own) == 1 and own[0].blank is not None:
+            return own[0].blank
+        return self.outside(SELECTION).headcount()
+
+    @property
+    def unnamed(self) -> Headcount:
+        """The rows with a value that has no name, in the column that has the most."""
+        counted = [attribute.unnamed for attribute in self.grouping.own if attribute.unnamed]
+        if counted and len(counted) == len(self.grouping.own):
+            return max(counted, key=lambda count: (count.shown, count.most))
+        rest = self.outside(SELECTION, self.grouping.named).headcount()
+        return rest if rest.sigma else Headcount(0.0)  # exact counts name every value
 
     def heading(self) -> Json:
-        unknown = self.whole[SELECTION].total[0] - self.groups[SELECTION].total.sum()
-        negligible = unknown < 1e-9 * abs(self.whole[SELECTION].total[0])
+        """Name the columns, and count the rows outside their named groups unless that is noise."""
+        blank, unnamed = self.blank, self.unnamed
         return {
             "columns": self.grouping.columns,
-            "unknown": 0 if negligible else self.amount(unknown),
+            "unknown": self.amount(blank.rows) if blank.shown else 0,
+            "unnamed": round(unnamed.rows) if unnamed.shown else 0,
+            "could_miss": unnamed.most,
         }
 
     def sizes(self) -> list[Json]:
@@ -112,30 +148,6 @@ class View:
         titles = map(" & ".join, itertools.compress(self.grouping.names, missing))
         return f"{lacking} in {listing(titles, 3)}."
 
-    def judge(self, gap: Gap | None, reason: str | None, max_gap: float, more: float = 0) -> Json:
-        """Give the verdict on a gap from which groups are missing if there is a `reason`.
-
-        `more` is how many times more rows would settle it, where that is known closely.
-        """
-        if gap is None:
-            reason = reason or "There are fewer than two groups to compare."
-            return {**undefined(reason), "verdict": INCONCLUSIVE, "rows_needed": None}
-        judged: Json = {**vars(gap), "verdict": gap.verdict(max_gap)}
-        if reason is not None:  # the other groups can still prove a failure, but never a pass
-            verdict = worst([judged["verdict"], INCONCLUSIVE])
-            rest = f"Among the rest the gap is {gap.value:.3f}, and at least {gap.low:.3f}."
-            judged = {**undefined(f"{reason} {rest}"), "verdict": verdict}
-            if self.noisy:
-                judged |= {
-                    **vars(gap),
-                    "high": 1.0,
-                    "reason": f"{reason} The figure is for the rest.",
-                }
-        if judged["verdict"] == INCONCLUSIVE:
-            needed = self.rows * max(more or gap.growth(max_gap), 1.1)
-            judged["rows_needed"] = None if reason else rounded_up(needed)
-        return judged
-
 
 def views_of(
     counts: Counts,
@@ -154,25 +166,12 @@ def views_of(
     tallies = {rate: Tally.of(rate, counts, approval, squares) for rate in rates}
     whole = {rate: tally.merged(counts.shape, ()) for rate, tally in tallies.items()}
     rows = max(float(whole[SELECTION].total[0]), 0.0) if rows is None else rows
-    views = [View(Grouping(counts.attributes, ()), whole, whole, counts.noisy, rows)]
+    shared = (whole, counts.noisy, rows, counts.scope)
+    views = [View(Grouping(counts.attributes, ()), whole, *shared)]
     for grouping in groupings(counts.attributes):
         known = known_slots([counts.shape[axis] for axis in grouping.axes])
         groups = {
             r: tally.merged(counts.shape, grouping.axes)[known] for r, tally in tallies.items()
         }
-        views.append(View(grouping, groups, whole, counts.noisy, rows))
+        views.append(View(grouping, groups, *shared))
     return views
-
-
-def missing_from(views: Sequence[View], rates: Sequence[Rate]) -> str | None:
-    reasons = (view.left_out(view.groups[r], view.lacking(r)) for view in views for r in rates)
-    return next(filter(None, reasons), None)
-
-
-def gap_over(views: Sequence[View], rates: Sequence[Rate], max_gap: float) -> Json:
-    """Judge the largest gap in any of `rates` within any of `views`, which are of one table."""
-    tallies = [view.groups[rate] for view in views for rate in rates]
-    gap = largest_gap(tallies)
-    open_question = gap is not None and gap.verdict(max_gap) == INCONCLUSIVE
-    more = growth(tallies, max_gap) if open_question else 0
-    return views[0].judge(gap, missing_from(views, rates), max_gap, more)

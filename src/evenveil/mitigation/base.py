@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import ClassifierMixin, TransformerMixin, is_regressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -19,6 +19,7 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.gaps import check_max_gap, notion_named
 from evenveil.mitigation.batch import Batch
+from evenveil.mitigation.cutoffs import agreeing, agreeing_classes, by_label
 from evenveil.mitigation.guarantees import covered_by
 from evenveil.mitigation.outline import Outline, Wrapped
 from evenveil.mitigation.study import Plan, Study, lottery_of
@@ -52,6 +53,10 @@ def accuracy(decided: NDArray[Any], y: Any, labels: Sequence[str], sample_weight
         raise InputError("y holds no labels.")
     weights = (truth >= 0) * np.asarray(1.0 if sample_weight is None else sample_weight)
     return float(np.average(decided == truth, weights=weights))
+
+
+def _predicts_amounts(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
 
 
 @settings
@@ -115,7 +120,7 @@ class MayBePrivate(Mitigation):
 
 @settings
 class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
-    """A subclass gives `_scores`, and `_chances` unless it cuts them at one half."""
+    """A subclass gives `_scores`, and `_chances` and `_cutoffs` unless it cuts at one half."""
 
     pos_label: Any = None
 
@@ -132,6 +137,10 @@ class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
         """Return the probability of a positive decision, or of each class."""
         return (scores > 0.5).astype(np.float64)
 
+    def _cutoffs(self, batch: Batch) -> tuple[Floats | float, Floats | float]:
+        """Return the scores under which no row of a group is approved, and from which all are."""
+        return 0.5, 0.5
+
     def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> NDArray[Any]:
         """Return the decision for each row, as one of the labels.
 
@@ -141,14 +150,21 @@ class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
         return self._labels[decided]
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Floats:
-        """Estimate each label's probability, in the order of `classes_`.
+        """Return a value for each label, in the order of `classes_`, that agrees with `predict`.
 
-        Where a rule or a draw stands between these scores and the decisions, cutting them at 0.5
-        is not fair. `decide` gives the probability of each decision.
+        Where a rule or a draw stands between the scores and the decisions, it is the score
+        stretched so that 0.5 lies at the row's own cut-off, and is not calibrated. The estimated
+        chance of the label is `decide(...)["score"]`.
         """
-        scores = self._scores(Batch(self, X, sensitive_features, ids))
-        both = scores if scores.ndim == 2 else np.stack([1 - scores, scores], axis=1)
-        return both[:, np.argsort(self._labels)]
+        batch = Batch(self, X, sensitive_features, ids)
+        scores, _, decided = self._outcomes(batch)
+        if scores.ndim == 2:
+            return by_label(agreeing_classes(scores, decided), self._labels)
+        return by_label(agreeing(scores, decided == 1, *self._cutoffs(batch)), self._labels)
+
+    def _predict_risk(self, X: Any, *, sensitive_features: Any = None) -> Floats:
+        """Estimate each label's probability, before any fair rule."""
+        return by_label(self._scores(Batch(self, X, sensitive_features, None)), self._labels)
 
     def decide(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> pl.DataFrame:
         """Return each row's `score`, `probability` of a positive decision, and `decision`.
@@ -181,7 +197,9 @@ class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
         return super()._adopt(state)
 
     def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> tuple[Floats, Floats, Ints]:
-        batch = Batch(self, X, sensitive_features, ids)
+        return self._outcomes(Batch(self, X, sensitive_features, ids))
+
+    def _outcomes(self, batch: Batch) -> tuple[Floats, Floats, Ints]:
         scores = self._scores(batch)
         chances = self._chances(batch, scores)
         # The decision is the number of these upper tails that the draw falls under.
@@ -219,6 +237,11 @@ class Wrapper(Classifier):
     def _plan(self, person: Any) -> Plan:
         passed_on = self.estimator is not None and not self._encodes
         plan = replace(super()._plan(person), passed_on=passed_on)
+        if plan.terms is not None and _predicts_amounts(self.estimator):
+            raise InputError(
+                f"{plan.owner} decides between labels, so its estimator must be a classifier, and "
+                "this is a regressor. For fair amounts, use FairRegression."
+            )
         if plan.terms is None or self.estimator is not None:
             return plan
         return replace(plan, own_share=_OWN_SHARE)

@@ -1,5 +1,6 @@
 """The private and fair classifier, as a scikit-learn estimator."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,13 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.types import Floats, Json
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.base import accuracy
+from evenveil.mitigation.cutoffs import agreeing, by_label, cutoffs_of
 from evenveil.mitigation.model import Decisions, Goal
 from evenveil.mitigation.reasons import decision_table
 from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.study import lottery_of
 from evenveil.mitigation.training import Roles, check_roles, train_model
+from evenveil.models.descent import logistic
 from evenveil.models.estimator import (
     Estimator,
     column_of,
@@ -27,12 +30,13 @@ from evenveil.models.estimator import (
     sized,
     warn,
 )
+from evenveil.models.label_types import typed_like
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.terms import Terms
-from evenveil.store.interface import label_array, label_type_of, typed_labels
-from evenveil.tables.frames import check_aligned, holds_text, spell_label
+from evenveil.store.interface import label_array, typed_labels
+from evenveil.tables.frames import check_aligned, spell_label
 from evenveil.tables.schema import Schema, as_schema
 
 
@@ -131,8 +135,8 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         )
         for note in model.notes:
             warn(note)
-        text = isinstance(self.pos_label, str) or holds_text(y)
-        label_type = "str" if text else label_type_of(model.labels)
+        labels, label_type = typed_like(model.labels, y, self.pos_label)
+        model = replace(model, labels=labels)
         settings = (terms.epsilon, terms.delta, terms.rows_per_person)
         return self._adopt(Saved(model, *settings, inputs, label_type))
 
@@ -144,14 +148,22 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         approved = self._decide(X, sensitive_features, ids).approved
         return np.asarray(self._labels[approved.astype(np.intp)])
 
-    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
-        """Return the scorecard's estimate of each label's probability, in the order of `classes_`.
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Floats:
+        """Return a value for each label, in the order of `classes_`, that agrees with `predict`.
 
-        These come before the fair rule, so `sensitive_features` have no effect on them and
-        cutting them at 0.5 is not fair. `decide` gives the probability of each decision.
+        It is the score, stretched so that 0.5 lies at the row's own cut-off. Within a group it
+        keeps the order of the scores, but for rows that a draw decides. It is not calibrated: the
+        estimated chance of the positive label is `decide(...)["score"]`.
         """
-        score = self._decide(X, None, None, quiet=True).score
-        return np.stack([1 - score, score], axis=1)[:, np.argsort(self._labels)]
+        found, model = self._decide(X, sensitive_features, ids), self._state.model
+        cutoffs = cutoffs_of(model.approval, logistic(model.edges), found.slots)
+        return by_label(agreeing(found.score, found.approved, *cutoffs), self._labels)
+
+    def _predict_risk(self, X: Any) -> Floats:
+        """Estimate each label's probability, before the fair rule."""
+        table, model = self._table(X), self._state.model
+        notation = notation_for(table, model.features, model.layout.notation)
+        return by_label(logistic(model.points(table, notation)), self._labels)
 
     def decide(
         self, X: Any, *, sensitive_features: Any = None, ids: Any = None, explain: bool = False
@@ -198,7 +210,7 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         }
         return super()._restore(held | settings, state)
 
-    def _decide(self, X: Any, sensitive_features: Any, ids: Any, quiet: bool = False) -> Decisions:
+    def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> Decisions:
         table, model = self._table(X), self._state.model
         check_aligned(X=sized(X), sensitive_features=sensitive_features, ids=ids)
         keyed_by = None if ids is None else column_of(ids, table, "ids")
@@ -206,4 +218,4 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if model.goal.reads_groups:
             groups = groups_for(sensitive_features, table, model.sensitive)
         notation = notation_for(table, model.features, model.layout.notation)
-        return model.decide(table, groups, notation, keyed_by, (lambda _: None) if quiet else warn)
+        return model.decide(table, groups, notation, keyed_by, warn)

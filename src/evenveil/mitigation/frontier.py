@@ -41,3 +41,8 @@ def randomised_share(counts: Counts, approval: Floats) -> float | None:
     drawn = ((approval > 0) & (approval < 1)).astype(np.float64)
     tally = Tally.of(SELECTION, counts, drawn).merged(counts.shape, ())
     return float(tally.value[0]) if tally.defined[0] else None
+
+
+def differs_by_group(counts: Counts, approval: Floats) -> bool:
+    """Say whether the same score can have another chance of approval in another group."""
+    return len(np.unique(approval[counts.known], axis=0)) > 1

@@ -25,6 +25,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from evenveil.mitigation.saved import Saved
+from evenveil.mitigation.wrapped import risks_of
+from evenveil.models.estimator import restated
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import Synthetic, learned_from, read_sidecar
 from evenveil.privacy.terms import Terms
@@ -70,6 +72,9 @@ class PublicModel(Stateful, BaseEstimator):  # type: ignore[misc]
     @_offers("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         return self.estimator.predict_proba(X)
+
+    def _predict_risk(self, X: Any) -> Any:
+        return risks_of(self.estimator, X)
 
     @_offers("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
@@ -201,10 +206,8 @@ def covered_by(model: Any, guarantee: Guarantee | NoGuarantee) -> Any:
                 restate(inner)
         elif hasattr(step, "_cover"):  # a network, whose module records its guarantee
             step._cover(guarantee)
-        elif isinstance(state, Saved):
-            step._adopt(replace(state, model=replace(state.model, guarantee=guarantee)))
-        elif state is not None and isinstance(getattr(state, "guarantee", None), Guarantee):
-            step._adopt(replace(state, guarantee=guarantee))
+        elif isinstance(state, Saved) or isinstance(getattr(state, "guarantee", None), Guarantee):
+            step._adopt(restated(state, guarantee))
 
     restate(model)
     return model

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import listing
+from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Ints, Mask
-from evenveil.metrics.counts import LABELS, Counts, known_slots
+from evenveil.metrics.counts import LABELS, Counts
 from evenveil.metrics.gaps import NOTIONS, check_max_gap
 from evenveil.metrics.sites import SiteCounts
 from evenveil.mitigation import lottery
 from evenveil.models.descent import logistic
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.sidecar import is_learned
 from evenveil.tables.cells import clean
 from evenveil.tables.groups import Attribute, slots_of
 from evenveil.tables.notation import Notation
@@ -62,7 +63,8 @@ class FairModel:
 
     `labels` are the negative and the positive one. `layout` says how the training file was
     written. `counts` is the noisy table from which the rule was solved. `sites` are
-    those of a federation, where each has counted its own decisions.
+    those of a federation, where each has counted its own decisions. `alone` counts the decisions
+    by each column that has more groups than the rule could tell apart.
     """
 
     features: tuple[str, ...]
@@ -78,6 +80,7 @@ class FairModel:
     guarantee: Guarantee | NoGuarantee
     notes: tuple[str, ...]
     sites: SiteCounts | None = None
+    alone: tuple[Counts, ...] = ()
 
     def __post_init__(self) -> None:
         slots, bins = math.prod(self.counts.shape), len(self.edges) + 1
@@ -91,6 +94,7 @@ class FairModel:
             and bool(np.all((self.approval >= 0) & (self.approval <= 1)))
             and self.counts.values.shape == (slots, len(LABELS), bins)
             and (self.sites is None or self.sites.values.shape[1] == slots)
+            and all(len(c.attributes) == 1 and c.values.shape[-1] == 2 for c in self.alone)
             and 0 <= self.lottery < 2**64
         )
         if not sound:
@@ -99,6 +103,11 @@ class FairModel:
     @property
     def sensitive(self) -> list[str]:
         return [attribute.column for attribute in self.counts.attributes]
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether it learned from made-up rows."""
+        return self.counts.scope.synthetic or is_learned(self.guarantee)
 
     @property
     def needs(self) -> list[str]:
@@ -128,6 +137,11 @@ class FairModel:
         approved[drawn] = draws < probability[drawn]
         return Decisions(bins, slots, points, probability, approved)
 
+    def points(self, table: Table, notation: Notation) -> Floats:
+        """Score each row, which needs no group."""
+        bins = [c.place(clean(table[c.name], notation)) for c in self.scorecard.columns]
+        return self.scorecard.points(bins, len(table))
+
     def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
         for column, placed, term in zip(
             self.scorecard.columns, bins, self.scorecard.terms, strict=False
@@ -146,16 +160,19 @@ def slots_for(
     rows: int,
     warn: Callable[[str], None],
 ) -> Ints:
-    """Return each row's slot, and warn of rows that get the pooled rule, which is the last."""
-    shape, names = [a.slots for a in attributes], listing(a.column for a in attributes)
+    """Return each row's slot, and warn of rows whose group has no rule of its own."""
+    names = listing(attribute.column for attribute in attributes)
     if groups is None:
-        warn(
-            f"This model's rule depends on {names}, but no sensitive_features were given. Every "
-            "row got the pooled rule, which is not fair."
+        raise InputError(
+            f"This model's decisions depend on {names}, and would not be fair without it. Pass "
+            "sensitive_features, or keep the column in X."
         )
-        return np.full(rows, math.prod(shape) - 1)
     slots = slots_of(attributes, groups, rows)
-    if unknown := np.count_nonzero(~np.isin(slots, known_slots(shape))):
+    if not attributes:
+        return slots
+    places = np.unravel_index(slots, [attribute.slots for attribute in attributes])
+    outside = [place >= len(a.named) for place, a in zip(places, attributes, strict=True)]
+    if unknown := np.count_nonzero(np.any(outside, axis=0)):
         warn(
             f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
             f"know, in {names}. They got the pooled rule."

@@ -4,6 +4,7 @@ This is the linear programme of Hardt, Price and Srebro (2016) with a tolerance,
 of groups. It reads only released counts, so it costs no privacy.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -63,11 +64,13 @@ class RuleSolver:
     def solve(self, max_gap: float | None) -> Floats:
         """Return the most accurate rule whose gap the counts can show to be within `max_gap`.
 
-        Each group gives up the width of its own interval, so that the verdict can be "pass".
+        Each group gives up the width of its own interval, so that the verdict can be "pass";
+        among many groups, the distance that the farthest of their errors is likely to reach.
         With None, or if the intervals are wider than `max_gap`, aim for no gap at all.
         """
         errors = self.errors()
-        return self.within(np.maximum((max_gap or 0.0) / 2 - z_score() * errors, 0.0), errors)
+        farthest = max(z_score(), math.sqrt(2 * math.log(max(len(self._groups), 1))))
+        return self.within(np.maximum((max_gap or 0.0) / 2 - farthest * errors, 0.0), errors)
 
     def exactly(self, max_gap: float) -> Floats:
         """Return the most accurate rule whose gap on these exact counts is at most `max_gap`."""

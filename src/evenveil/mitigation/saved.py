@@ -1,6 +1,7 @@
 """The private and fair scorecard as it is stored."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.types import Json
 from evenveil.mitigation.model import FairModel
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.sidecar import any_synthetic
 from evenveil.store.archive import write_archive
 from evenveil.store.interface import Inputs, typed_labels
 from evenveil.store.records import Reader, flatten
@@ -34,6 +36,17 @@ class Saved:
         if not set(self.model.features) <= set(self.inputs.names):
             raise ValueError("the model reads a column that it was not fitted on")
         typed_labels(self.model.labels, self.label_type)
+
+    def of_files(self, paths: Iterable[PathLike]) -> "Saved":
+        """Record it if any of the files that the model learned from is synthetic."""
+        if not any_synthetic(paths):
+            return self
+        counts = self.model.counts
+        counts = replace(counts, scope=replace(counts.scope, synthetic=True))
+        return replace(self, model=replace(self.model, counts=counts))
+
+    def restated(self, guarantee: Guarantee | NoGuarantee) -> "Saved":
+        return replace(self, model=replace(self.model, guarantee=guarantee))
 
     def write(self, path: PathLike) -> None:
         arrays: list[NDArray[Any]] = []

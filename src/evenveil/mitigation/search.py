@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone, is_regressor
+from sklearn.base import is_regressor
 from sklearn.metrics import r2_score
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
@@ -26,11 +26,13 @@ from evenveil.mitigation.wrapped import (
     fit_on_some,
     indexable,
     reads_groups,
+    risks_of,
     row_by_row,
     steps_of,
     take,
 )
 from evenveil.models.estimator import Estimator, read_sample
+from evenveil.models.lineage import fresh_clone
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
@@ -166,7 +168,9 @@ class PrivateSearch(Estimator):
             grid = ParameterGrid(self.param_grid or {})
             if len(grid) > MAX_CANDIDATES:
                 raise ValueError(f"It has {len(grid):,} candidates; the limit is {MAX_CANDIDATES}.")
-            candidates = [clone(clone(self._base()).set_params(**chosen)) for chosen in grid]
+            candidates = [
+                fresh_clone(fresh_clone(self._base()).set_params(**chosen)) for chosen in grid
+            ]
         except (TypeError, ValueError) as error:
             raise InputError(f"param_grid cannot be used. {error}") from None
         if any(key.split("__")[-1] in ("epsilon", "delta") for chosen in grid for key in chosen):
@@ -185,7 +189,7 @@ class PrivateSearch(Estimator):
 
     def _given(self, model: Any, terms: Terms, share: float, turn: int) -> Any:
         """Return a clone whose private parts cost `share` of the terms together."""
-        model = clone(model)
+        model = fresh_clone(model)
         held, prefixes = model.get_params(), _private_parts(model)
         whole = math.fsum(held[f"{prefix}epsilon"] for prefix in prefixes)
         for place, prefix in enumerate(prefixes):
@@ -229,6 +233,9 @@ class PrivateSearch(Estimator):
     @_offers("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Any:
         return self._ask("predict_proba", X, sensitive_features)
+
+    def _predict_risk(self, X: Any, *, sensitive_features: Any = None) -> Any:
+        return risks_of(self._state.model, X, sensitive_features)
 
     def score(self, X: Any, y: Any, *, sensitive_features: Any = None) -> float:
         """Return the exact accuracy, or for a regressor R². Not private."""

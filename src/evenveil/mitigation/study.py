@@ -15,17 +15,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.metrics.counts import known_slots
+from evenveil.metrics.scope import Scope
 from evenveil.mitigation.features import Features, exact_features
 from evenveil.mitigation.guarantees import Part, combined, parts_of, stated_as
 from evenveil.mitigation.naming import Named, exact_groups, usable_labels
 from evenveil.mitigation.outline import indicators
 from evenveil.mitigation.parity import Parity
+from evenveil.mitigation.population import group_notes, scope_of
 from evenveil.mitigation.wrapped import (
     chances_of,
     fit_model,
@@ -46,17 +47,27 @@ from evenveil.models.estimator import (
     sized,
     warn,
 )
+from evenveil.models.label_types import typed_like
+from evenveil.models.lineage import fresh_clone
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.census import share_beside_a_model, take_census
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.outline import check_declared_groups, count_rows, discover_outline
+from evenveil.privacy.outline import (
+    check_declared_groups,
+    check_labels_cover,
+    count_rows,
+    discover_outline,
+)
 from evenveil.privacy.terms import Terms
-from evenveil.store.interface import Inputs, label_array, label_type_of
+from evenveil.store.interface import Inputs, label_array
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
-from evenveil.tables.frames import as_column, check_aligned, column_names, holds_text, spell_label
+from evenveil.tables.frames import as_column, check_aligned, column_names, spell_label
 from evenveil.tables.groups import (
+    Attribute,
     in_order,
     slots_of,
 )
+from evenveil.tables.headcount import Headcount
 from evenveil.tables.labels import check_positive, is_zero_one, negative_among, positive_among
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.schema import Schema
@@ -73,7 +84,8 @@ class Plan:
     which label is positive. Where rows are `passed_on` to the user's model, a column of `X` is
     withheld only if `sensitive_features` or `person` names it. `groups` is "needed", "unused", or
     "raw" for columns that need not be groups. With an `own_share` under 1, the rest of ε and half
-    of δ are kept for a default model.
+    of δ are kept for a default model. A fit whose counts will be `judged` also counts the rows that
+    they miss.
     """
 
     owner: str
@@ -86,6 +98,7 @@ class Plan:
     groups: str = "needed"
     lottery: int = 0
     own_share: float = 1.0
+    judged: bool = False
 
     def sided(self, one_sided: bool) -> "Plan":
         return replace(self, one_sided=one_sided)
@@ -109,6 +122,7 @@ class Study:
         self.remarks: list[str] = []  # kept with the notes, but not warned of
         self.parts: list[Part] = []
         self.features: Features | None = None
+        self.scope = Scope()
         self.names: tuple[str, ...] = ()
         self.label_type, self.iterations = "str", 1
         self._read(indexable(X, plan.terms is not None), sized(y), sensitive_features, person)
@@ -185,6 +199,7 @@ class Study:
             raise InputError("y holds no usable label.")
         elif not usable.all():
             self.notes.append(f"{np.sum(~usable):,} rows have no usable label and were left out.")
+        self._admitted, self._usable = table, usable
         self._special = table if usable.all() else table.rows(usable)
         if len(self._special) < len(self.X):
             self.X = take(self.X, self._special.frame[:, -1].to_numpy(writable=True))
@@ -198,12 +213,13 @@ class Study:
             found, attributes = discover_outline(
                 self.budget, table, labelled, sensitive, plan.schema, self.rows, 0.3
             )
-            self.slots = slots_of(attributes, columns, len(table))
+            self.attributes = self._counted(self.budget, attributes)
+            self.slots = slots_of(self.attributes, columns, len(table))
         else:
             found = [usable_labels(self._target.values, name) for name in labelled]
             attributes, self.slots = exact_groups(columns, len(table))
-        self.attributes = tuple(attributes)
-        self.shape = tuple(attribute.slots for attribute in attributes)
+            self.attributes, self.scope = tuple(attributes), self._exact_scope(attributes)
+        self.shape = tuple(attribute.slots for attribute in self.attributes)
         self.known = known_slots(self.shape)
         if sensitive and len(self.known) < 2:
             self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
@@ -212,12 +228,35 @@ class Study:
             if self.budget is None:
                 places = self._target.positions(names)
             else:
+                if plan.pos_label is None:
+                    check_labels_cover(self.budget, table[labelled[0]], found[0], names, self.rows)
                 places = keys(table[labelled[0]]).positions(keys_of(names))
             self.labels: Ints = (places == 1).astype(np.intp) if len(names) == 2 else places
             cells = () if self.budget else np.ravel(indexable(y)[:1])  # a private fit reads none
             exactly_text = any(isinstance(cell, str) for cell in cells)
-            text = isinstance(plan.pos_label, str) or holds_text(y) or exactly_text
-            self.label_type = "str" if text else label_type_of(names)
+            self.names, self.label_type = typed_like(names, y, plan.pos_label, exactly_text)
+
+    def _counted(self, budget: Budget, named: Sequence[Attribute]) -> tuple[Attribute, ...]:
+        if not self.plan.judged:
+            return tuple(named)
+        columns = [self._admitted[attribute.column] for attribute in named]
+        share = share_beside_a_model(self.rows)
+        census = take_census(budget, named, columns, self.rows, share, self._usable)
+        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+        self.notes += group_notes([each for each in census.attributes if len(each.named) > 1])
+        return census.attributes
+
+    def _exact_scope(self, attributes: Sequence[Attribute]) -> Scope:
+        if self._usable.all():
+            return Scope()
+        scope = Scope.of(1, Headcount(float(np.sum(~self._usable))), "label")
+        everyone, _ = exact_groups(
+            [self._admitted[a.column] for a in attributes], len(self._usable)
+        )
+        lost = any(a.slots > kept.slots for a, kept in zip(everyone, attributes, strict=True))
+        return scope.doubting(
+            "Some groups have no labelled row, and are in no figure." if lost else None
+        )
 
     def _label_names(self, values: Sequence[str]) -> tuple[str, ...]:
         plan, target = self.plan, str(self.inputs.target)
@@ -329,7 +368,7 @@ class Study:
         feed: Floats | None = None,
     ) -> Any:
         """Fit a clone of `template` on these `rows`, with other `labels` or features if given."""
-        model, special = clone(template), self._special
+        model, special = fresh_clone(template), self._special
         typed = label_array(self.names, self.label_type)
         places = self.labels if labels is None else labels
         X = self.feed if feed is None else feed

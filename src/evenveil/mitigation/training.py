@@ -13,23 +13,35 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints, Progress, silent
-from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations, known_slots
+from evenveil._base.types import Floats, Ints, Mask, Progress, silent
+from evenveil.metrics.counts import (
+    NEGATIVE,
+    POSITIVE,
+    Counts,
+    Observations,
+    known_slots,
+    noisy_together,
+)
+from evenveil.mitigation import drift
 from evenveil.mitigation.blind import PricedLoss
 from evenveil.mitigation.model import FairModel, Goal
+from evenveil.mitigation.population import group_notes, scope_of
 from evenveil.mitigation.rule import RuleSolver
 from evenveil.models.calibration import profile_scores
 from evenveil.models.descent import LogisticLoss, Loss
 from evenveil.models.learner import bin_rows, learn_scorecard
 from evenveil.privacy.budget import Budget
+from evenveil.privacy.census import share_beside_a_model, take_census
 from evenveil.privacy.outline import (
     OUTLINE,
     check_declared_groups,
+    check_labels_cover,
     count_rows,
     discover_notation,
-    discover_outline,
+    discover_values,
+    in_full,
+    outline_of,
 )
-from evenveil.privacy.spending import Noisy
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute, in_order, slots_of
 from evenveil.tables.labels import (
@@ -45,6 +57,7 @@ from evenveil.tables.table import Table
 
 RULE = "Count by group, label and score"
 CALIBRATION_SHARE = 0.02
+_ALONE, _ALONE_SHARE = "Count the decisions by each column alone", 0.05
 Note = Callable[[str], None]
 
 
@@ -88,20 +101,25 @@ def train_model(
     notes: list[str] = []
     progress("Look at the columns", 0.0)
     protected = table.header.names
-    table = budget.admit(table)
-    labelled = keys(table[roles.target]).codes != BLANK
+    admitted = budget.admit(table)
+    labelled = keys(admitted[roles.target]).codes != BLANK
     rows = count_rows(budget, labelled, notes.append, "they have no label, or too many cells")
-    table = table.rows(labelled)
+    table = admitted.rows(labelled)
 
-    (values,), attributes = discover_outline(
-        budget, table, [roles.target], roles.sensitive, schema, rows, 0.08
-    )
+    outlined = [roles.target, *roles.sensitive]
+    found = discover_values(budget, admitted, outlined, schema, rows, 0.08)
+    (values,), named = outline_of([roles.target], roles.sensitive, schema, found)
     names = label_names(values, roles, goal, notes.append)
+    if roles.positive is None:
+        check_labels_cover(budget, table[roles.target], values, names, rows)
     labels = positives(table[roles.target], names[1], NEGATIVE)
+    groups = [admitted[name] for name in roles.sensitive]
+    census = take_census(budget, named, groups, rows, share_beside_a_model(rows), labelled)
+    attributes, alone = census.attributes, in_full(named, found)
+    notes += group_notes(attributes)
     slots = slots_of(attributes, [table[name] for name in roles.sensitive], len(table))
     cells = [(slots * 2 + labels, 2 * math.prod(attribute.slots for attribute in attributes))]
-    sizes = group_sizes(budget.histograms(OUTLINE, 0.008, cells), attributes, notes.append)
-    rule_share, bins = plan_rule(budget, goal, attributes, sizes)
+    sizes = budget.histograms(OUTLINE, 0.008, cells).arrays[0].reshape(-1, 2)
 
     notation = discover_notation(budget, table, roles.features, schema.notation, rows, notes.append)
     positive_share = float(np.clip(sizes[:, POSITIVE].sum() / max(sizes.sum(), 1.0), 0.01, 0.99))
@@ -109,8 +127,10 @@ def train_model(
         budget, table, roles.features, schema, notation, rows, positive_share, notes.append
     )
 
+    rule_share, bins = plan_rule(budget, goal, attributes, sizes)
+    checks = drift.SHARE * (goal.fairness is not None) + _ALONE_SHARE * bool(alone)
     loss = loss_for(budget, goal, attributes, slots, labels)
-    share = budget.left - rule_share - CALIBRATION_SHARE
+    share = budget.left - rule_share - CALIBRATION_SHARE - checks
     card = learn_scorecard(budget, share, data, loss, progress)
 
     progress("Solve the decision rule", 0.0)
@@ -120,10 +140,10 @@ def train_model(
         profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
     card, edges = card.rescaled(profile.slope, profile.shift), profile.edges(bins)
     placed = np.searchsorted(edges, card.points(data.bins, data.count), side="right")
-    counts = Observations(tuple(attributes), slots, labels, placed, len(edges) + 1).noisy(
-        budget, RULE, budget.left, [NEGATIVE, POSITIVE]
-    )
-    return FairModel(
+    scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+    seen = Observations(attributes, slots, labels, placed, len(edges) + 1, scope=scope)
+    counts = seen.noisy(budget, RULE, budget.left - checks, [NEGATIVE, POSITIVE])
+    model = FairModel(
         features=roles.features,
         target=roles.target,
         labels=names,
@@ -137,6 +157,41 @@ def train_model(
         guarantee=budget.guarantee(protected),
         notes=tuple(notes),
     )
+    model = _with_columns_alone(
+        _with_draws_checked(model, budget, table, seen), budget, table, seen, alone
+    )
+    return replace(model, guarantee=budget.guarantee(protected))
+
+
+def _decisions(model: FairModel, table: Table) -> Mask:
+    groups = [table[name] for name in model.sensitive]
+    return model.decide(table, groups, model.layout.notation, None, lambda _: None).approved
+
+
+def _with_draws_checked(
+    model: FairModel, budget: Budget, table: Table, seen: Observations
+) -> FairModel:
+    draws = drift.Draws(model.approval)
+    if not draws.could_drift(model.counts):
+        return model
+    rows = draws.drawn[seen.slots, seen.bins]
+    codes = draws.codes(seen.slots[rows], seen.bins[rows], _decisions(model, table.rows(rows)))
+    found = budget.histograms(drift.STEP, drift.SHARE, [codes])
+    return replace(model, counts=draws.checked(model.counts, found))
+
+
+def _with_columns_alone(
+    model: FairModel, budget: Budget, table: Table, seen: Observations, alone: Sequence[Attribute]
+) -> FairModel:
+    """Count the decisions by each column that has too many groups to be intersected in full."""
+    if not alone:
+        return model
+    decided = replace(seen, bins=_decisions(model, table).astype(np.intp), bin_count=2)
+    tables = [
+        replace(decided, attributes=(each,), slots=each.place(table[each.column])) for each in alone
+    ]
+    counts = noisy_together(tables, budget, _ALONE, _ALONE_SHARE, [NEGATIVE, POSITIVE])
+    return replace(model, alone=tuple(counts))
 
 
 def solve_rule(counts: Counts, edges: Floats, goal: Goal) -> Floats:
@@ -168,27 +223,8 @@ def label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> 
     if positive not in values:
         note(f"Too few rows have the label {positive!r} to see them through the noise.")
     if negative not in values:
-        note(f"Every label but {positive!r} counts as negative, and is written {negative!r}.")
+        note(f"Every label but {positive!r} counts as negative.")
     return negative, positive
-
-
-def group_sizes(noisy: Noisy, attributes: Sequence[Attribute], note: Note) -> Floats:
-    """Return the rows of each slot and label, roughly, to plan the rest by."""
-    shape = [attribute.slots for attribute in attributes]
-    sizes = noisy.arrays[0].reshape(*shape, 2)
-    for axis, attribute in enumerate(attributes):
-        unknown = sizes.take(-1, axis)
-        if len(attribute.groups) < 2:
-            note(
-                f"Fewer than two groups of {attribute.column!r} are large enough to be named, so "
-                "fairness between them was not enforced. List the groups in a public schema."
-            )
-        elif unknown.sum() > 3 * noisy.sigma * math.sqrt(unknown.size):
-            note(
-                f"About {unknown.sum():,.0f} rows have a blank {attribute.column!r}, or a group "
-                "too small to be named. They count as unknown and get the pooled rule."
-            )
-    return sizes.reshape(-1, 2)
 
 
 def plan_rule(

@@ -137,6 +137,14 @@ def ask(model: Any, method: str, X: Any, groups: Any = None) -> Any:
     return function(X)
 
 
+def risks_of(model: Any, X: Any, groups: Any = None) -> Any:
+    """Estimate each class's probability. A fair classifier's `predict_proba` follows its rule."""
+    last = steps_of(model)[-1][1] if isinstance(model, Pipeline) else model
+    return ask(
+        model, "_predict_risk" if hasattr(last, "_predict_risk") else "predict_proba", X, groups
+    )
+
+
 def chances_of(model: Any, X: Any, labels: Sequence[str], groups: Any = None) -> Floats:
     """Return the model's probability of each of `labels`, or of the second if there are two.
 
@@ -147,7 +155,7 @@ def chances_of(model: Any, X: Any, labels: Sequence[str], groups: Any = None) ->
     if classes is None:  # a regressor of the positive label
         return np.asarray(np.nan_to_num(ask(model, "predict", X, groups)).clip(0, 1).ravel())
     if hasattr(model, "predict_proba"):
-        chances = np.asarray(ask(model, "predict_proba", X, groups), dtype=np.float64)
+        chances = np.asarray(risks_of(model, X, groups), dtype=np.float64)
     elif hasattr(model, "decision_function"):
         margins = np.asarray(ask(model, "decision_function", X, groups), dtype=np.float64)
         chances = softmax(margins, 1) if margins.ndim > 1 else expit(np.outer(margins, [-1, 1]))

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.errors import EvenveilWarning, InputError
+from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
 from evenveil.store.stateful import Stateful
@@ -41,7 +42,7 @@ class Sample:
     person: str | None
 
 
-class Estimator(Stateful, BaseEstimator):  # type: ignore[misc]
+class Estimator(CountsClones, Stateful, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator whose `_state` has the fields `inputs` and `guarantee`.
 
     `fit` ends with `return self._adopt(state)`. Whichever methods take `sensitive_features` or
@@ -74,6 +75,8 @@ class Estimator(Stateful, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _adopt(self, state: Any) -> Self:
+        if (total := self._with_siblings(state.guarantee)) is not state.guarantee:
+            state = restated(state, total)
         self.n_features_in_ = len(state.inputs.names)
         self.__dict__.pop("feature_names_in_", None)
         if state.inputs.named:
@@ -95,6 +98,13 @@ class Estimator(Stateful, BaseEstimator):  # type: ignore[misc]
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+
+def restated(state: Any, guarantee: Guarantee | NoGuarantee) -> Any:
+    """Return a fitted state with another guarantee, wherever that state keeps it."""
+    if hasattr(state, "restated"):
+        return state.restated(guarantee)
+    return replace(state, guarantee=guarantee)
 
 
 def warn(message: str) -> None:

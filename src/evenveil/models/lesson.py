@@ -14,15 +14,16 @@ import numpy as np
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.models.estimator import Sample, warn
+from evenveil.models.label_types import typed_like
 from evenveil.privacy.discovery import discover_encoding
 from evenveil.privacy.encoding import Encoding, Field
 from evenveil.privacy.grid import plausible
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.outline import OUTLINE, count_rows, discover_outline
+from evenveil.privacy.outline import OUTLINE, check_labels_cover, count_rows, discover_outline
 from evenveil.privacy.spending import Spending
-from evenveil.store.interface import Inputs, label_type_of, typed_labels
+from evenveil.store.interface import Inputs, typed_labels
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
-from evenveil.tables.frames import holds_text, spell_label
+from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import in_order
 from evenveil.tables.labels import is_zero_one, negative_among, positive_among, positives
 from evenveil.tables.schema import Schema
@@ -112,8 +113,9 @@ class Lesson:
                 f"The labels were taken to be {', '.join(map(repr, names))}. If that is wrong, "
                 "list them in a public schema."
             )
-        text = isinstance(pos_label, str) or holds_text(y)
-        self.label_type = "str" if text else label_type_of(names)
+        if pos_label is None:
+            check_labels_cover(self.scout, self.table[target], found, names, self.rows)
+        names, self.label_type = typed_like(names, y, pos_label)
         typed: list[Any] = typed_labels(names, self.label_type)
         self.labels = tuple(name for _, name in sorted(zip(typed, names, strict=True)))
         self.positive = self.labels.index(names[1])

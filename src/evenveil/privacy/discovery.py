@@ -1,6 +1,6 @@
 """Find a table's `Encoding` from a public schema, by private discovery, or both.
 
-Privacy argument. The rows are read only by `columns` and `outline`.
+Privacy argument. The rows are read only by `columns`, `identifiers` and `outline`.
 """
 
 import math
@@ -14,6 +14,7 @@ from evenveil._base.errors import InputError, listing
 from evenveil.privacy import grid
 from evenveil.privacy.columns import Sketch, discover_columns, from_schema, hashed
 from evenveil.privacy.encoding import Encoding, Field
+from evenveil.privacy.identifiers import PERSON_HINT, without_identifiers
 from evenveil.privacy.outline import discover_notation
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import Cells, clean
@@ -47,7 +48,7 @@ def discover_encoding(
     """Encode these columns of the admitted `table`. `rows` is a released estimate of its size.
 
     This spends under 0.12·`effort` where the schema describes every column, and never more than
-    0.01 + 0.32·`effort`. A column on which too few rows agree is left out, with a `note`.
+    0.015 + 0.32·`effort`. A column on which too few rows agree is left out, with a `note`.
     """
     columns = [replace(schema.column(name), name=name) for name in names]
     written = [c.name for c in columns if c.type != "category" and table[c.name].dtype == pl.String]
@@ -80,14 +81,16 @@ def sketch_columns(
     """Run `discover_columns`, and tell `note` of those that it had to leave out."""
     found = discover_columns(budget, cells, columns, rows, effort, naming)
     note_unused(columns, found, note)
-    return found
+    if budget.by_person or not budget.can_name:  # then no one person's value has been named
+        return found
+    return without_identifiers(budget, found, cells, columns, note)
 
 
 def note_unused(columns: Sequence[Column], found: Sequence[Sketch | None], note: Note) -> None:
     if unused := [c.name for c, sketch in zip(columns, found, strict=True) if sketch is None]:
         note(
             f"Left out, because no value or range is shared by enough rows to be named: "
-            f"{listing(unused, 20)}. A public schema can describe such columns."
+            f"{listing(unused, 20)}. A public schema can describe such columns. {PERSON_HINT}"
         )
 
 

@@ -16,13 +16,18 @@ from evenveil._base.types import Ints, Mask
 from evenveil.privacy.names import common_values
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
-from evenveil.tables.groups import Attribute, in_order
+from evenveil.tables.groups import MAX_GROUPS, Attribute, in_order
 from evenveil.tables.notation import Notation, settle, votes
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
 MAX_SLOTS = 400
-"""The most intersections of groups in a noisy table, unknown slots included."""
+"""The most intersections of groups in a noisy table, counting unknowns but no pools."""
+_GUESS_SHARE, _MISSED = 0.01, 0.1
+_SMALLEST_NAMED = 200
+"""Naming aims at groups of one row in so many, and in a large table at groups of so many rows."""
+Found = dict[str, dict[str, float]]
+"""The named values of some columns with their noisy counts, commonest first."""
 
 OUTLINE = "Find the labels and groups"
 
@@ -79,21 +84,45 @@ def discover_outline(
     """Return the values of each column of `labels`, and the groups of each `sensitive` one.
 
     What the schema lists costs nothing. If there are too many intersections, the smallest
-    discovered groups are pooled as unknown. `naming` is the part of the δ for names to spend.
+    discovered groups lose their names. `naming` is the part of the δ for names to spend.
     """
-    unknown = [name for name in [*labels, *sensitive] if not schema.column(name).categories]
+    found = discover_values(budget, table, [*labels, *sensitive], schema, rows, most_share, naming)
+    return outline_of(labels, sensitive, schema, found)
+
+
+def discover_values(
+    budget: Spending,
+    table: Table,
+    names: Sequence[str],
+    schema: Schema,
+    rows: float,
+    most_share: float,
+    naming: float = 0.3,
+) -> Found:
+    """Name the common values of each of these columns whose values the schema does not list."""
+    unknown = [name for name in names if not schema.column(name).categories]
     seen = frequent_values(budget, [table[name] for name in unknown], rows, most_share, naming)
-    return outline_of(labels, sensitive, schema, dict(zip(unknown, seen, strict=True)))
+    return dict(zip(unknown, seen, strict=True))
+
+
+def in_full(attributes: Sequence[Attribute], found: Found) -> list[Attribute]:
+    """Return the columns that lost names to the limit on intersections, with all their groups."""
+    return [
+        Attribute(attribute.column, in_order(list(found[attribute.column])[:MAX_GROUPS]))
+        for attribute in attributes
+        if len(found.get(attribute.column, ())) > len(attribute.named)
+    ]
 
 
 def outline_of(
     labels: Sequence[str],
     sensitive: Sequence[str],
     schema: Schema,
-    found: dict[str, dict[str, float]],
+    found: Found,
 ) -> tuple[list[list[str]], list[Attribute]]:
     """Join what the schema lists to the values `found` in the other columns, with their counts."""
     listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}
+    found = {name: dict(values) for name, values in found.items()}
     pools = [found[name] for name in sensitive if name in found]
     while any(pools) and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_SLOTS:
         widest = max(pools, key=len)
@@ -101,6 +130,24 @@ def outline_of(
     return [list(listed[name] or found[name]) for name in labels], [
         Attribute(name, listed[name] or in_order(list(found[name]))) for name in sensitive
     ]
+
+
+def check_labels_cover(
+    budget: Spending, column: pl.Series, found: Sequence[str], labels: Sequence[str], rows: float
+) -> None:
+    """Stop if `labels` were guessed for want of any `found`, and clearly miss many rows.
+
+    A column of amounts has no value that can be named, and would be learned as all negative.
+    """
+    if len(found) > 1:
+        return
+    other = keys(column).positions(keys_of(labels)) == len(labels)
+    noisy = budget.histograms(OUTLINE, _GUESS_SHARE, [(np.where(other, 0, -1), 1)])
+    if noisy.arrays[0][0] > _MISSED * rows + 4 * noisy.sigma:
+        raise InputError(
+            f"{column.name!r} holds many values that are too rare to be labels. Are they amounts? "
+            "Those need a regressor. For labels, name the positive one with pos_label=."
+        )
 
 
 def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
@@ -128,7 +175,8 @@ def frequent_values(
     readings = [
         budget.alike(read(column), floor) for column in columns for read in (keys, spellings)
     ]
-    share = _share_to_see(budget, rows / 200, len(readings), 0.002, most_share)
+    smallest = min(rows / _SMALLEST_NAMED, _SMALLEST_NAMED)
+    share = _share_to_see(budget, smallest, len(readings), 0.002, most_share)
     codes = [reading.codes for reading in readings]
     named = budget.frequent(OUTLINE, share, naming, codes, floor)
     ranked = [

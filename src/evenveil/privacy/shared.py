@@ -75,10 +75,6 @@ class SiteBudget(Budget):
         admitted = self.admit(Table.of([owners, places.alias(f"{terms.person} row")]))
         return admitted.frame.to_series(1).to_numpy()
 
-    def draws(self, rows: int) -> Floats:
-        """Give each row a secret number from [0, 1), whatever the other rows get. Free."""
-        return self._noise.uniform(rows)
-
     def part_of_counts(
         self, share: float, honest: int, columns: Sequence[tuple[Ints, int]]
     ) -> Ints:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from evenveil.tables.writing import write_table
 
 FORMAT = 1
 _LARGEST = 1 << 20
+_LEARNED = "The model learned from a released table alone, and keeps the guarantee of that table."
+"""Stored models are recognised by these exact words."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,19 @@ def read_sidecar(path: PathLike) -> Guarantee | NoGuarantee:
     return promise
 
 
+def any_synthetic(paths: Iterable[PathLike]) -> bool:
+    """Say whether one of these files was released. Editing it has not made its rows real."""
+    return any(sidecar_of(path).exists() for path in paths)
+
+
 def learned_from(promise: Guarantee) -> Guarantee:
     """Restate a table's guarantee for a model that read nothing else."""
-    said = "The model learned from a released table alone, and keeps the guarantee of that table."
-    return replace(promise, assumptions=(said, *promise.assumptions))
+    return replace(promise, assumptions=(_LEARNED, *promise.assumptions))
+
+
+def is_learned(promise: Guarantee | NoGuarantee) -> bool:
+    """Say whether `learned_from` made this."""
+    return isinstance(promise, Guarantee) and _LEARNED in promise.assumptions
 
 
 def _digest(path: PathLike) -> str:

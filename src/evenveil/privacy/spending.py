@@ -64,6 +64,16 @@ class Spending(ABC):
         self._caveats: dict[str, None] = {}
         self._delta_left = 1.0
         self.left = 1.0
+        self.anonymous: int | None = None
+        """How many rows `admit` found with no id. Exact, so only a mechanism may read it."""
+
+    @property
+    def rows_per_unit(self) -> int:
+        return self._terms.rows_per_person
+
+    @property
+    def by_person(self) -> bool:
+        return self._terms.person is not None
 
     @property
     def can_name(self) -> bool:
@@ -83,6 +93,7 @@ class Spending(ABC):
         if self._terms.person is None:
             return table
         people = identities(table[self._terms.person]).codes
+        self.anonymous = int(np.count_nonzero(people == BLANK))
         order = self._noise.shuffled(len(table))
         order = order[np.argsort(people[order], kind="stable")]
         owners = people[order]
@@ -230,8 +241,8 @@ class Spending(ABC):
             said.append(
                 f"Each person has one value of {terms.person!r}, and nobody else has it, even if "
                 "letter case and shape, stray spaces and a final . or .0 are ignored. At most "
-                f"{terms.rows_per_person} of their rows, picked at random, are used; rows with no "
-                "such value are left out."
+                f"{terms.rows_per_person} of their rows, picked at random, are used. Rows with no "
+                "such value are left out, except that one count may take each for a person."
             )
         if self._schema.columns:
             said.append("The schema is public knowledge, as its owner declared.")

@@ -38,7 +38,10 @@ def advice(result: Json) -> str:
     why += f" the mean gap within {limit} and come within half a point of their best accuracy."
     if best["epsilon"] is None:
         why = f"No private setting that was tried is useful with a mean gap within {limit}."
-    doubt = "" if best["gap"]["verdict"] == "pass" else " Its gap's interval reaches past that."
+    doubt = ""
+    if best["gap"]["verdict"] != "pass":
+        doubts = best["gap"].get("objections", ["Its gap's interval reaches past that."])
+        doubt = f" This is not a pass. {' '.join(doubts)}"
     return (
         f"Recommended: {setting(best)}. Accuracy {words.rate_text(best['accuracy'])}, gap "
         f"{words.gap_text(best['gap'])}. {why}{doubt}"
@@ -47,6 +50,13 @@ def advice(result: Json) -> str:
 
 def remarks(result: Json) -> list[str]:
     failed = [f"{setting(point)} failed. {point['reason']}" for point in result["failures"]]
+    objected: dict[str, list[str]] = {}
+    for point in result["points"]:
+        for objection in point["gap"].get("objections", ()):
+            objected.setdefault(objection, []).append(setting(point))
+    for objection, settings in objected.items():
+        whose = "any setting" if len(settings) == len(result["points"]) else "; ".join(settings)
+        failed.append(f"No pass for {whose}. {objection}")
     return failed + [f"{setting(p)}: {note}" for p in result["points"] for note in p["notes"]]
 
 

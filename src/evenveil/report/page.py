@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import comparing, findings, leaks, probing, studying, words
+from evenveil.report import comparing, findings, headline, leaks, probing, studying, words
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:
@@ -38,6 +38,7 @@ def _environment() -> jinja2.Environment:
         comparing=comparing,
         w=words,
         findings=findings,
+        headline=headline,
         leaks=leaks,
         probing=probing,
         studying=studying,

@@ -118,9 +118,9 @@ def figure_text(figure: Json, style: str = ".3g") -> str:
 
 def needed_text(gap: Json) -> str:
     """Say how many rows would settle an inconclusive gap."""
-    if gap["verdict"] != "inconclusive" or "reason" in gap:
+    rows = gap.get("rows_needed")
+    if gap["verdict"] != "inconclusive" or (not rows and {"reason", "objections"} & set(gap)):
         return ""
-    rows = gap["rows_needed"]
     return f"settled by about {rows:,} rows" if rows else "too near the limit to settle"
 
 
@@ -139,7 +139,17 @@ def privacy_line(result: Json) -> str:
         )
     return (
         f"Private: ε = {promise['epsilon']:g}, δ = {promise['delta']:g} for each "
-        f"{promise['unit']}, covering every figure here."
+        f"{promise['unit']}, covering every figure here. {population_line(result)}"
+    ).strip()
+
+
+def population_line(result: Json) -> str:
+    """Say whom the figures describe, where that is not the table's rows."""
+    if not (result["guarantee"] and result["guarantee"]["unit"].startswith("person")):
+        return ""
+    return (
+        "Scores and figures describe persons, not rows: each person counts with at most "
+        "--rows-per-person of their rows, so those with many weigh less than in the table."
     )
 
 
@@ -167,21 +177,6 @@ def privacy_meaning(promise: Json) -> str:
     )
 
 
-def verdict_line(result: Json) -> str:
-    if not result["attributes"]:
-        return "No sensitive column was given, so fairness was not measured."
-    limit = f"{100 * result['max_gap']:g} points"
-    *others, last = (NOTIONS[name].lower().replace("auc", "AUC") for name in result["judged"])
-    on = f"on {', '.join(others)}{' and ' * bool(others)}{last}"
-    on += " at every threshold" * ("thresholds" in result and result["verdict"] != "fail")
-    return {
-        "pass": f"With 95% confidence, the gap between groups {on} is within {limit}.",
-        "fail": f"With 95% confidence, a gap between groups is over {limit}, judged {on}.",
-        "inconclusive": f"The data cannot show whether the gap between groups {on} is within "
-        f"{limit}. This is not a pass.",
-    }[result["verdict"]]
-
-
 def performance_line(result: Json) -> str:
     overall = result["overall"]
     if result.get("task") == "regression":
@@ -207,6 +202,16 @@ def performance_line(result: Json) -> str:
     if overall["accuracy"]["low"] <= baseline["accuracy"]:
         return f"{line}, so these decisions are not clearly better than that."
     return f"{line}."
+
+
+def outside_lines(attribute: Json, result: Json) -> list[str]:
+    """Tell of the rows that are in no named group."""
+    kinds = {"unknown": "a blank group, which no gap includes", "unnamed": "an unnamed group"}
+    return [
+        f"Rows with {kind}: {count_text(attribute[key], result)}."
+        for key, kind in kinds.items()
+        if attribute[key]
+    ]
 
 
 def kind_line(result: Json) -> str:

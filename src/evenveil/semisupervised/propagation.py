@@ -96,3 +96,7 @@ class FairLabelPropagation(SemiSupervised):
 
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
         return (scores > self._state.cuts[batch.slots]).astype(np.float64)
+
+    def _cutoffs(self, batch: Batch) -> tuple[Floats, Floats]:
+        cuts = self._state.cuts[batch.slots]
+        return cuts, cuts

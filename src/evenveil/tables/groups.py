@@ -9,25 +9,45 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
-from evenveil.tables.cells import keys, keys_of, spellings
+from evenveil.tables.cells import BLANK, keys, keys_of, spellings
+from evenveil.tables.headcount import Headcount
 
 MAX_GROUPS = 1_000
+UNNAMED = "(unnamed)"
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """A sensitive column and its groups. One more slot, the last, stands for unknown."""
+    """A sensitive column and its groups. One more slot, the last, stands for unknown.
+
+    A private run cannot name every value. It counts the rows whose value is `unnamed` apart from
+    the `blank` ones. If they are enough to matter they are `pooled` as the last of the `groups`,
+    and otherwise they are unknown too.
+    """
 
     column: str
     groups: tuple[str, ...]
+    pooled: bool = False
+    unnamed: Headcount | None = None
+    blank: Headcount | None = None
+
+    def __post_init__(self) -> None:
+        if self.pooled and self.groups[-1:] != (UNNAMED,):
+            raise ValueError("the pool is not among the groups")
 
     @property
     def slots(self) -> int:
         return len(self.groups) + 1
 
+    @property
+    def named(self) -> tuple[str, ...]:
+        return self.groups[:-1] if self.pooled else self.groups
+
     def place(self, column: pl.Series) -> Ints:
         """Return each row's slot."""
-        return keys(column).positions(keys_of(self.groups))
+        read = keys(column)
+        places = read.positions(keys_of(self.named))
+        return places + (read.codes == BLANK) if self.pooled else places
 
 
 def slots_of(attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: int) -> Ints:

@@ -13,7 +13,12 @@ from evenveil._base.errors import InputError, listing, near_match
 from evenveil._base.types import Ints, Mask
 from evenveil.tables.cells import BLANK, keys, keys_of
 
-_OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
+_OPPOSITES = {
+    spell(first): spell(second)
+    for pair in (("1", "0"), ("true", "false"))
+    for first, second in (pair, pair[::-1])
+    for spell in (str.lower, str.title, str.upper)
+}
 _HOW = "with --positive (in Python, pos_label=)"
 
 
@@ -47,9 +52,11 @@ def positive_among(values: Collection[str], positive: str | None, column: str) -
 def negative_among(values: Collection[str], positive: str) -> str:
     """Return the one other label, or else a name for everything that is not `positive`."""
     others = [value for value in values if value != positive]
-    if len(others) == 1:
-        return others[0]
-    return f"not {positive}" if others else _OPPOSITES.get(positive, f"not {positive}")
+    opposite = _OPPOSITES.get(positive)
+    if len(others) == 1:  # a private run may name a label and not learn its spelling
+        unspelled = others == ["0"] and opposite is not None and positive != "1"
+        return str(opposite) if unspelled else others[0]
+    return f"not {positive}" if others else opposite or f"not {positive}"
 
 
 def positive_decision(

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_number
@@ -25,6 +24,7 @@ from evenveil.metrics.counterfactual import changed
 from evenveil.metrics.gaps import DEFAULT_MAX_GAP, FAIL, worst
 from evenveil.mitigation.guarantees import guarantee_of
 from evenveil.mitigation.wrapped import ask, chances_of, fit_model, indexable, take
+from evenveil.models.lineage import fresh_clone
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import open_archive
 from evenveil.store.objects import Unpacker
@@ -104,7 +104,7 @@ class Victim:
 
         The copy is never released, so no ledger is charged. Each row is its own person.
         """
-        copy, rows = clone(self.model), self.rows(np.flatnonzero(chosen))
+        copy, rows = fresh_clone(self.model), self.rows(np.flatnonzero(chosen))
         unset = {"ledger": None, "rows_per_person": 1}
         names = {name: name.rpartition("__")[2] for name in copy.get_params()}
         copy.set_params(**{name: unset[own] for name, own in names.items() if own in unset})

@@ -17,12 +17,15 @@ from evenveil.cluster.base import Clusters
 from evenveil.cluster.bounded import TOLERANCES, cost_curve
 from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
 from evenveil.cluster.space import Space, exact_space
+from evenveil.metrics.gaps import INCONCLUSIVE, PASS
 from evenveil.metrics.makeup import Makeup, share_bounds
 from evenveil.metrics.membership import Membership
+from evenveil.metrics.rates import Tally, z_score
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, clean
 from evenveil.tables.files import open_table
+from evenveil.tables.headcount import Headcount
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -176,13 +179,42 @@ def _private(model: Any) -> Json:
     held, sizes = (counts @ members.incidence).clip(0), counts.sum(axis=1).clip(0)
     makeup = Makeup(members, held, np.maximum(sizes, held.max(axis=1, initial=0)))
     result = _described(state, makeup, state.space, _tolerance(model), state.curve)
-    for cluster in result["clusters"]:
-        for group, parts in zip(cluster["groups"], members.totals(), strict=True):
-            share = group["share"] or 0.0
-            spread = math.sqrt(parts * (1 - share) ** 2 + (len(slots) - parts) * share**2)
-            reach = 1.96 * state.sigma * spread / max(cluster["rows"], 1)
-            group |= {"low": max(share - reach, 0.0), "high": min(share + reach, 1.0)}
-    return {**result, "notes": list(state.notes)}
+    # The counts are those of a sample, scaled up. A person's rows join it together.
+    rate, noise = model.sampling_rate, members.totals() * state.sigma**2
+    clustering = (1 - rate) / rate * model.rows_per_person
+    for cluster, own, size in zip(result["clusters"], held, makeup.sizes, strict=True):
+        sums = np.broadcast_arrays(own, size, noise, noise, len(slots) * state.sigma**2)
+        low, high = Tally(np.array(sums), clustering).interval(z_score())
+        for group, *ends in zip(cluster["groups"], np.fmax(low, 0), np.fmin(high, 1), strict=True):
+            group |= dict(zip(("low", "high"), map(float, ends), strict=True))
+    outside = _outside(state)
+    return {**result, "verdict": _verdict(result, outside), "notes": [*state.notes, *outside]}
+
+
+def _outside(state: Any) -> list[str]:
+    """Tell of the rows whose group is blank or has no name, which no bound covers."""
+    by_group, said = state.counts.sum(axis=0).reshape([a.slots for a in state.attributes]), []
+    for axis, attribute in enumerate(state.attributes):
+        cells = state.counts.size / attribute.slots
+        count = Headcount(float(by_group.take(-1, axis).sum()), state.sigma * math.sqrt(cells))
+        if count.matters(by_group.sum()):
+            said.append(
+                f"{count} are in no named group of {attribute.column!r}, and have no bounds."
+            )
+    return said
+
+
+def _verdict(result: Json, outside: Sequence[str]) -> str | None:
+    """Say what the intervals show of the bounds, if there are any."""
+    if result["tolerance"] is None or not result["groups"]:
+        return None
+    pairs = [
+        pair
+        for cluster in result["clusters"]
+        for pair in zip(cluster["groups"], result["groups"], strict=True)
+    ]
+    inside = all(own["lower"] <= s["low"] and s["high"] <= own["upper"] for s, own in pairs)
+    return PASS if inside and not outside else INCONCLUSIVE
 
 
 def _described(

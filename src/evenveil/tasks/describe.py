@@ -1,11 +1,12 @@
 """Everything there is to say about a trained model. It reads only the model, so it is free."""
 
+import functools
 import itertools
 
 from evenveil._base.types import Json
-from evenveil.metrics.gaps import DEFAULT_MAX_GAP, NOTIONS
-from evenveil.metrics.summary import summarise
-from evenveil.mitigation.frontier import frontier, position, randomised_share
+from evenveil.metrics.gaps import NOTIONS
+from evenveil.metrics.summary import on_synthetic_rows, summarise, with_column
+from evenveil.mitigation.frontier import differs_by_group, frontier, position, randomised_share
 from evenveil.mitigation.model import FairModel
 from evenveil.mitigation.reasons import rule_steps, rule_text
 from evenveil.models.scorecard import Scorecard, Term
@@ -16,10 +17,11 @@ from evenveil.tasks.audit import FORMAT
 def describe(model: FairModel) -> Json:
     """Return the guarantee, the fairness estimated from the noisy counts, and the model itself."""
     goal, counts, card = model.goal, model.counts, model.scorecard
-    max_gap = DEFAULT_MAX_GAP if goal.max_gap is None else goal.max_gap
     notion = goal.fairness or "demographic_parity"
     judged = [goal.fairness] if goal.fairness else list(NOTIONS)
-    return {
+    max_gap = goal.max_gap
+    alone = (summarise(each, None, max_gap, judged) for each in model.alone)
+    result = {
         "format": FORMAT,
         "kind": "model",
         **guarantee_json(model.guarantee),
@@ -28,8 +30,9 @@ def describe(model: FairModel) -> Json:
         "negative": model.labels[0],
         "fairness": goal.fairness,
         "group_blind": not goal.reads_groups,
-        **summarise(counts, model.approval, max_gap, judged),
+        **functools.reduce(with_column, alone, summarise(counts, model.approval, max_gap, judged)),
         **({"sites": model.sites.summaries(counts, max_gap, judged)} if model.sites else {}),
+        "cutoffs_differ": goal.reads_groups and differs_by_group(counts, model.approval),
         "randomised_share": randomised_share(counts, model.approval),
         "frontier": {
             "notion": notion,
@@ -44,6 +47,7 @@ def describe(model: FairModel) -> Json:
         },
         "notes": list(model.notes),
     }
+    return on_synthetic_rows(result) if model.synthetic else result
 
 
 def _rules(model: FairModel) -> list[Json]:

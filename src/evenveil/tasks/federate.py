@@ -15,9 +15,8 @@ from evenveil.federated.masks import new_keys, public_text, write_key
 from evenveil.federated.quiet import SETTINGS
 from evenveil.federated.simulation import Simulation
 from evenveil.mitigation.saved import Saved
-from evenveil.tables.table import Table
 from evenveil.tasks.describe import describe
-from evenveil.tasks.train import read_held_out
+from evenveil.tasks.train import HeldOut, read_held_out
 
 _APP = '''"""The Flower app of one evenveil federation."""
 
@@ -36,7 +35,7 @@ def simulate_files(
     test: PathLike | None,
     progress: Progress,
     **settings: Any,
-) -> tuple[Saved, Json, Table | None]:
+) -> tuple[Saved, Json, HeldOut | None]:
     """Return the model, what there is to say of it, and the rows of the `test` file."""
     names = [path.name.partition(".")[0] for path in paths]
     if len(set(names)) < len(names) or not all(names):
@@ -45,7 +44,7 @@ def simulate_files(
         raise InputError("Give one --site-ledger for each file, in the same order.")
     ledgers = dict(zip(names, site_ledgers, strict=False))
     run = Simulation(dict(zip(names, paths, strict=True)), site_ledgers=ledgers, **settings)
-    held_out = read_held_out(test, run.check(), run.agreement.schema)
+    held_out = read_held_out(test, run.check(), run.agreement.schema, run.agreement.person)
     saved = run.run(progress)
     return saved, describe(saved.model) | {"traffic": vars(run.server.traffic)}, held_out
 

@@ -25,6 +25,7 @@ from evenveil.tables.frames import spell_label
 from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tasks.audit.decider import RefusedRowError
 from evenveil.tasks.catalogue import KINDS, method_of
 from evenveil.tasks.opening import Usage
 
@@ -37,6 +38,18 @@ def warnings_to(tell: Callable[[str], None]) -> Iterator[None]:
     wanted = (EvenveilWarning, ConvergenceWarning)
     for message in dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, wanted)):
         tell(message)
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Turn what scikit-learn raises over a cell into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, ArithmeticError) as error:
+        cause = str(error).partition("\n")[0][:300]
+        raise RefusedRowError(f"The model refuses some of these rows: {cause}") from error
 
 
 def all_steps(estimator: Any) -> list[Any]:
@@ -117,7 +130,7 @@ class Hosted:
         groups = None
         if self.sensitive and set(self.sensitive) <= set(given):
             groups = pl.DataFrame({name: given[name] for name in self.sensitive})
-        with warnings_to(warn), reading_as(notation):
+        with warnings_to(warn), reading_as(notation), _refusals():
             for step in before:
                 X = ask(step, "transform", X, groups)
             if hasattr(last, "decide"):

@@ -5,9 +5,10 @@ from typing import Any
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.metrics.gaps import DEFAULT_MAX_GAP, INCONCLUSIVE, NOTIONS
+from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS
 from evenveil.metrics.summary import summarise
 from evenveil.mitigation.after.thresholds import Ruled
+from evenveil.mitigation.frontier import differs_by_group
 from evenveil.mitigation.guarantees import UNFITTED, guarantee_of
 from evenveil.mitigation.saved import Saved
 from evenveil.mitigation.wrapped import reads_groups
@@ -48,9 +49,9 @@ def overview(estimator: Any, method: str | None = None) -> Json:
         "notes": list(dict.fromkeys(note for state in states for note in _notes(state))),
     }
     if isinstance(last := states[-1], Ruled) and last.counts is not None:
-        max_gap = DEFAULT_MAX_GAP if steps[-1].max_gap is None else steps[-1].max_gap
         judged = [notion] if notion else list(NOTIONS)
-        result |= summarise(last.counts, last.approval, max_gap, judged)
+        result |= summarise(last.counts, last.approval, steps[-1].max_gap, judged)
+        result["cutoffs_differ"] = differs_by_group(last.counts, last.approval)
     return result
 
 

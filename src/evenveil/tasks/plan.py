@@ -11,17 +11,20 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Json
 from evenveil.metrics.counts import LABELS, Counts
-from evenveil.metrics.gaps import FAIL, NOTIONS, PASS, growth, rounded_up
-from evenveil.metrics.views import View, gap_over, views_of
+from evenveil.metrics.gaps import FAIL, NOTIONS, PASS, growth, rounded_up, tolerance
+from evenveil.metrics.summary import all_alike
+from evenveil.metrics.verdicts import gap_over
+from evenveil.metrics.views import View, views_of
 from evenveil.privacy.condensed import CondensedBudget
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.outline import count_rows, discover_outline
 from evenveil.privacy.terms import Terms
 from evenveil.tables.groups import Attribute
+from evenveil.tables.headcount import Headcount
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
-from evenveil.tasks.audit.looks import NAMING_SHARE
+from evenveil.tasks.audit.looks import NAMING_SHARE, audit_census
 
 ENOUGH = 0.8
 _TRIALS, _MOST_GROUPS = 400, 50
@@ -37,7 +40,7 @@ class Guess:
     sizes: Sequence[int]
     notion: str
     gap: float
-    max_gap: float
+    max_gap: float | None
     rate: float
     base_rate: float
 
@@ -46,12 +49,16 @@ class Guess:
             raise InputError(f"Give the size of each group, for 2 to {_MOST_GROUPS} groups.")
         for size in self.sizes:
             check_number("A group's size", size, 1, 1e11)
-        check_number("max_gap", self.max_gap, 0.0, 1)
+        check_number("max_gap", self.limit, 0.0, 1)
         check_number("rate", self.rate, 0.0, 1)
         check_number("base_rate", self.base_rate, 0.001, 0.999)
         check_number("gap", self.gap, 0.0, self.widest)
-        if self.gap <= self.max_gap:
-            raise InputError(f"Only a gap over max_gap, {self.max_gap:g}, can be shown to fail.")
+        if self.gap <= self.limit:
+            raise InputError(f"Only a gap over max_gap, {self.limit:g}, can be shown to fail.")
+
+    @property
+    def limit(self) -> float:
+        return tolerance(self.max_gap)
 
     @property
     def widest(self) -> float:
@@ -67,7 +74,12 @@ class Guess:
         )
 
     def view(self, values: Floats, noise: float) -> View:
-        groups = Attribute("group", tuple(map(str, range(len(self.sizes)))))
+        groups = Attribute(
+            "group",
+            tuple(map(str, range(len(self.sizes)))),
+            unnamed=Headcount(0.0),
+            blank=Headcount(0.0),
+        )
         values = np.pad(values, ((0, 1), (0, 0), (0, 0))).astype(np.float64)
         counts = Counts((groups,), values, np.full(values.shape, noise**2))
         return views_of(counts, None, [*NOTIONS["demographic_parity"], *NOTIONS[self.notion]])[1]
@@ -77,10 +89,12 @@ class Guess:
         view = self.view(self.chances(gap) * np.array(self.sizes)[:, None, None], noise)
         tallies = [view.groups[rate] for rate in NOTIONS[self.notion]]
         seen = all(tally.defined.all() for tally in tallies)
-        return growth(tallies, self.max_gap) if seen else math.inf
+        return growth(tallies, self.limit) if seen else math.inf
 
     def power(self, gap: float, noise: float, verdict: str) -> float:
         """Simulate audits, and return the share that reach `verdict`."""
+        if verdict == PASS and all_alike(self.widest, self.max_gap):
+            return 0.0
         generator, reached = np.random.default_rng(0), 0
         chances = self.chances(gap).reshape(len(self.sizes), -1)
         for _ in range(_TRIALS):
@@ -113,7 +127,7 @@ def plan_audit(guess: Guess, epsilon: float | None, delta: float) -> Json:
         "sizes": list(guess.sizes),
         "fairness": guess.notion,
         "gap": guess.gap,
-        "max_gap": guess.max_gap,
+        "max_gap": guess.limit,
         "rate": guess.rate,
         "base_rate": guess.base_rate,
         "can_show": (private or exact)["shows_gap"]["chance"] >= ENOUGH,
@@ -129,7 +143,7 @@ def _outlook(guess: Guess, noise: float) -> Json:
         rows = rounded_up(guess.growth(gap, noise) * sum(guess.sizes))
         return {"chance": guess.power(gap, noise, verdict), "rows_needed": rows}
 
-    least = _least(lambda gap: guess.growth(gap, noise) <= 1, guess.max_gap, guess.widest)
+    least = _least(lambda gap: guess.growth(gap, noise) <= 1, guess.limit, guess.widest)
     return {
         "shows_gap": case(guess.gap, FAIL),
         "passes_if_fair": case(0.0, PASS),
@@ -158,5 +172,7 @@ def _rehearse(sizes: Sequence[int], epsilon: float, delta: float) -> tuple[float
     rows = count_rows(budget, np.ones(len(sizes), dtype=bool), lambda _: None, "")
     labelled = ["label", "decision"]
     (found,) = discover_outline(budget, table, labelled, ["group"], schema, rows, NAMING_SHARE)[1]
+    listed = Attribute("group", tuple(groups))
+    audit_census(budget, [listed], [table["group"]], rows)
     unnamed = [size for size, name in zip(sizes, groups, strict=True) if name not in found.groups]
     return budget.deviation(budget.left), unnamed

@@ -11,13 +11,15 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError, near_match, refuse
 from evenveil._base.types import Json, Progress
 from evenveil.metrics.gaps import check_max_gap, notion_named
+from evenveil.metrics.summary import CONCLUDED
 from evenveil.mitigation.guarantees import guarantee_of, stated_as
 from evenveil.mitigation.roles import Columns
 from evenveil.mitigation.training import Roles, layout_of
 from evenveil.mitigation.wrapped import fit_model, reads_groups, steps_of
 from evenveil.models.estimator import reading_as
+from evenveil.privacy.sidecar import any_synthetic
 from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Paths
+from evenveil.tables.batches import Paths, table_paths
 from evenveil.tables.labels import check_positive
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.schema import Schema
@@ -26,7 +28,7 @@ from evenveil.tasks.catalogue.method import Method
 from evenveil.tasks.hosted import Hosted, warnings_to
 from evenveil.tasks.opening import Usage
 from evenveil.tasks.overview import overview
-from evenveil.tasks.train import audit_held_out, open_training, read_held_out
+from evenveil.tasks.train import HeldOut, audit_held_out, open_training, read_held_out
 
 _FLAGGED = {"epsilon", "delta", "ledger", "schema", "rows_per_person", "noise", "pos_label"}
 _FLAGGED |= {"fairness", "max_gap", "estimator"}
@@ -129,14 +131,14 @@ def train_recipe(
     schema: Schema,
     test: PathLike | None,
     progress: Progress,
-) -> tuple[Hosted, Json, Table | None]:
+) -> tuple[Hosted, Json, HeldOut | None]:
     """Return the model, what there is to say of it, and the rows of the `test` file."""
     terms = recipe.terms
     model = recipe.make(columns.positive, schema)
     source, roles = open_training(path, columns, terms.person if terms else None, schema)
     if not roles.features:
         raise InputError("No column is left to learn from.")
-    held_out = read_held_out(test, roles, schema)
+    held_out = read_held_out(test, roles, schema, terms.person if terms else None)
     if (cost := recipe.cost(model, roles)) is not None:
         cost.pay("train", schema)
     progress("Read the table", 0.0)
@@ -146,6 +148,6 @@ def train_recipe(
     result = overview(hosted.estimator, recipe.method.name)
     if terms is None and "attributes" not in result:
         seen = audit_held_out(hosted, table)
-        kept = ("rows", "max_gap", "judged", "verdict", "overall", "attributes")
-        result |= {key: seen[key] for key in kept}
+        result |= {key: seen[key] for key in CONCLUDED}
+    hosted.usage = replace(hosted.usage, synthetic=any_synthetic(table_paths(path)))
     return hosted, result, held_out

@@ -27,7 +27,7 @@ def inherited(
         return None
     promise = read_sidecar(paths[0])
     if not isinstance(promise, Guarantee):
-        tell(f"warning: {promise.reason} It is treated as real data.")
+        tell(f"warning: {promise.reason} It is protected like real data, but earns no verdict.")
         return None
     if asked is not None and (asked.epsilon < promise.epsilon or asked.delta < promise.delta):
         raise InputError(
@@ -46,6 +46,4 @@ def inherited(
 
 
 def restated(saved: Saved, promise: Guarantee) -> Saved:
-    note = "The model and its fairness figures come from synthetic rows. Audit it on real ones."
-    model = replace(saved.model, guarantee=promise, notes=(*saved.model.notes, note))
-    return replace(saved, model=model, epsilon=promise.epsilon, delta=promise.delta)
+    return replace(saved.restated(promise), epsilon=promise.epsilon, delta=promise.delta)

@@ -45,10 +45,10 @@ class Job:
 
 
 def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
-    """The hash is the same on every machine, so no person is split. Rows with no id go nowhere."""
+    """The hash is the same on every machine, so no person is split. Party 0 gets no-id rows."""
     ids = identities(table[person])
     homes: Sequence[int] = [zlib.crc32(name.encode()) % parties for name in ids.names]
-    return table.rows(np.array([*homes, -1])[ids.codes] == party)
+    return table.rows(np.array([*homes, 0])[ids.codes] == party)
 
 
 def train_on_cluster(

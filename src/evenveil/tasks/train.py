@@ -1,5 +1,6 @@
 """Train on a file."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evenveil._base.atomic import PathLike
@@ -16,10 +17,23 @@ from evenveil.tables.files import TableFile, open_table
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question, audit_table
+from evenveil.tasks.audit.run import unless_synthetic
 from evenveil.tasks.spread import train_on_cluster
 
 if TYPE_CHECKING:
     from evenveil.tasks.hosted import Hosted
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows of a test file, and the column of its persons' ids if it has one."""
+
+    path: PathLike
+    table: Table
+    person: str | None
+
+    def audit(self, model: "FairModel | Hosted") -> Json:
+        return unless_synthetic(audit_held_out(model, self.table, self.person), [self.path])
 
 
 def train_file(
@@ -31,14 +45,14 @@ def train_file(
     test: PathLike | None,
     progress: Progress,
     scheduler: str | None = None,
-) -> tuple[Saved, Table | None]:
+) -> tuple[Saved, HeldOut | None]:
     """Return the model, and the rows of the `test` file.
 
     All that can be checked without the training rows is checked before the ledger is charged.
     """
     source, roles = open_training(path, columns, terms.person, schema, scheduler is not None)
     check_roles(roles, goal, schema)
-    held_out = read_held_out(test, roles, schema)
+    held_out = read_held_out(test, roles, schema, terms.person)
     if scheduler is not None:
         assert isinstance(source, Files)
         model = train_on_cluster(scheduler, source, roles, goal, schema, terms, progress)
@@ -48,7 +62,8 @@ def train_file(
         model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
     settings = (terms.epsilon, terms.delta, terms.rows_per_person)
     inputs = Inputs(model.features, True, model.features, tuple(model.sensitive), model.target)
-    return Saved(model, *settings, inputs, label_type_of(model.labels)), held_out
+    saved = Saved(model, *settings, inputs, label_type_of(model.labels))
+    return saved.of_files(table_paths(path)), held_out
 
 
 def open_training(
@@ -64,12 +79,23 @@ def open_training(
     return source, roles_in(source.header, columns, person, schema)
 
 
-def read_held_out(path: PathLike | None, roles: Roles, schema: Schema) -> Table | None:
+def read_held_out(
+    path: PathLike | None, roles: Roles, schema: Schema, person: str | None
+) -> HeldOut | None:
+    if path is None:
+        return None
     needed = [roles.target, *roles.sensitive, *roles.features]
-    return None if path is None else open_table(path, needed, schema).read(strict=True)
+    table = open_table(path, needed, schema).read(strict=True)
+    return HeldOut(path, table, person if person and table.header.copies(person) else None)
 
 
-def audit_held_out(model: "FairModel | Hosted", table: Table) -> Json:
+def audit_held_out(
+    model: "FairModel | Hosted",
+    table: Table,
+    person: str | None = None,
+    max_gap: float | None = None,
+) -> Json:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
-    question = Question(tuple(model.sensitive), model.target, model=model)
+    sensitive = tuple(model.sensitive)
+    question = Question(sensitive, model.target, model=model, max_gap=max_gap, person=person)
     return audit_table(table, question, Schema(), None)

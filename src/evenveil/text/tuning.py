@@ -16,6 +16,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
+from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import DAMAGE
 from evenveil.text.heads import fold_head, standardise_head
@@ -43,7 +44,7 @@ class OnTokens(torch.nn.Module):  # type: ignore[misc]
 
 
 @dataclass(eq=False, repr=False)
-class Tuned(BaseEstimator):  # type: ignore[misc]
+class Tuned(CountsClones, BaseEstimator):  # type: ignore[misc]
     """`model` is a name on the Hugging Face hub or a folder. Texts are cut to `max_length` tokens,
     and the attention layers get adapters of this `rank`. The rest is as for `PrivateTrainer`."""
 
@@ -143,6 +144,8 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
     def _keep(self, adapted: Any, tokenizer: Any) -> Self:
         fold_head(adapted)
         self.model_, self.tokenizer_ = adapted.merge_and_unload().eval(), tokenizer
+        if (total := self._with_siblings(own := covering(self.model_))) is not own:
+            self._cover(total)
         return self
 
 

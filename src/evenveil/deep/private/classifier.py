@@ -32,6 +32,7 @@ from evenveil.deep.private.trainer import PrivateTrainer, codes
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.wrapped import in_secret
 from evenveil.models.estimator import warn
+from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 
 
@@ -44,7 +45,7 @@ def applied(network: Any, forward: Any, X: Any, size: int = 256) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PrivateNetworkClassifier(CountsClones, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Trains a copy of `module`, which maps a batch of `X` to a logit for each class.
 
     Privacy argument. That of `PrivateTrainer`. The classes and groups are declared, never read
@@ -126,6 +127,8 @@ class PrivateNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             )
         self.plan_ = trainer.train().plan
         self.module_, self.classes_ = network, np.array(classes)
+        if (total := self._with_siblings(own := self.guarantee_)) is not own:
+            self._cover(total)
         return self
 
     @property

@@ -7,7 +7,7 @@ bins, and to one cell of a histogram over those bins. All else is post-processin
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -19,16 +19,26 @@ from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
+from evenveil.mitigation import drift
 from evenveil.mitigation.base import Wrapper
+from evenveil.mitigation.lottery import keyed_draws
 from evenveil.mitigation.smoothing import smoothed
 from evenveil.mitigation.study import Study
 from evenveil.models.calibration import ScoreProfile
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.grid import plausible
+from evenveil.privacy.spending import Noisy
+from evenveil.tables.cells import clean
+from evenveil.tables.notation import Notation
 
 COUNTING = "Count by group, label and score"
 _SLICES = 4_096
 _ENOUGH = 40_000  # rows to place the bins by
+_HOLDOUT, _TOO_RIGHT, _ENOUGH_TO_TELL = 0.3, 0.995, 1_000
+_PREFIT_BY_HEART = (
+    "The model makes almost no mistake on these rows. If it has learned them by heart, new rows "
+    "will be treated differently: fit the rule on other rows."
+)
 _GRID = np.sinh(np.linspace(-3, 3, 49))  # log-odds, finest where decisions are close
 
 
@@ -66,11 +76,27 @@ class PostProcessor(Wrapper):
             ) from None
 
     def _score(self, study: Study) -> Scored:
+        """A model that has learned its rows by heart treats new ones differently, so the rule is
+        then learned on rows that were kept from it."""
+        scored = self._score_rows(study, self.holdout)
+        if study.budget is not None or self.holdout or not _by_heart(scored):
+            return scored
+        if not self.prefit:
+            study.remarks.append(
+                f"The model made almost no mistake on its own rows, so {_HOLDOUT:.0%} of them were "
+                "kept from it to learn the rule on."
+            )
+            return self._score_rows(study, _HOLDOUT)
+        study.notes.append(_PREFIT_BY_HEART)
+        study.scope = study.scope.doubting(_PREFIT_BY_HEART)
+        return scored
+
+    def _score_rows(self, study: Study, holdout: float) -> Scored:
         rows: Ints | slice = slice(None)
         if self.prefit:
             model = copy.deepcopy(self.estimator)  # so that a later refit cannot change this one
-        elif self.holdout:
-            held = study.held_out(self.holdout)
+        elif holdout:
+            held = study.held_out(holdout)
             rows = np.flatnonzero(held)
             if study.budget is None and not 0 < len(rows) < study.size:
                 raise InputError("There are too few rows to hold some out.")
@@ -78,15 +104,16 @@ class PostProcessor(Wrapper):
         else:
             model = study.fit(self._template(study))
         scores, labels = study.scores(model)[rows], study.labels[rows]
-        if study.budget is None and not self.holdout and len(labels) >= 1_000:
-            decided = scores > 0.5 if scores.ndim == 1 else scores.argmax(axis=1)
-            if np.mean(decided == labels) > 0.995 > np.bincount(labels).max() / len(labels):
-                study.notes.append(
-                    "The model makes almost no mistake on these rows. If it has learned them by "
-                    "heart, new rows will be treated differently: set holdout=0.3, or prefit it "
-                    "on other rows."
-                )
         return Scored(model, rows, scores, study.slots[rows], labels)
+
+
+def _by_heart(scored: Scored) -> bool:
+    """Say whether a model is right too often to be believed. Not private."""
+    scores, labels = scored.scores, scored.labels
+    if len(labels) < _ENOUGH_TO_TELL:
+        return False
+    decided = scores > 0.5 if scores.ndim == 1 else scores.argmax(axis=1)
+    return bool(np.mean(decided == labels) > _TOO_RIGHT > np.bincount(labels).max() / len(labels))
 
 
 @dataclass(frozen=True)
@@ -107,11 +134,13 @@ class Tabulated:
         return np.asarray((bounds[:-1] + bounds[1:]) / 2)
 
 
-def tabulate(study: Study, scored: Scored, bins: int, cut: float | None = None) -> Tabulated:
+def tabulate(
+    study: Study, scored: Scored, bins: int, cut: float | None = None, kept: float = 0.0
+) -> Tabulated:
     """Count in about `bins` bins, or in as many as noise allows.
 
     Bins for thresholds have an edge just above the plain `cut`. All that is left of the study's
-    budget is spent.
+    budget is spent, but for the share `kept`.
     """
     budget = study.budget
     if budget is None:
@@ -124,9 +153,30 @@ def tabulate(study: Study, scored: Scored, bins: int, cut: float | None = None) 
         edges = np.unique(np.append(edges[np.abs(edges - cut) > 1e-9], np.nextafter(cut, 2)))
     placed = bins_of(scored.scores, edges)
     seen = Observations(study.attributes, scored.slots, scored.labels, placed, len(edges) + 1)
+    seen = replace(seen, scope=study.scope)
     if budget is None:
         return Tabulated(edges, seen.exact())
-    return Tabulated(edges, seen.noisy(budget, COUNTING, budget.left, [NEGATIVE, POSITIVE]))
+    return Tabulated(edges, seen.noisy(budget, COUNTING, budget.left - kept, [NEGATIVE, POSITIVE]))
+
+
+def with_draws_checked(
+    study: Study, scored: Scored, edges: Floats, counts: Counts, approval: Floats
+) -> Counts:
+    """Check that the rule's draws come out as `counts` say. A private study spends what is left."""
+    draws, budget = drift.Draws(approval), study.budget
+    if not draws.could_drift(counts):
+        return counts
+    bins = bins_of(scored.scores, edges)
+    drawn = np.flatnonzero(draws.drawn[scored.slots, bins])
+    slots, bins, table = scored.slots[drawn], bins[drawn], study.table
+    table = table.rows(np.arange(study.size)[scored.rows][drawn])
+    notation = study.features.notation if study.features else Notation()
+    cells = [clean(table[name], notation) for name in study.inputs.features]
+    lots = keyed_draws(study.plan.lottery, cells, None, np.arange(len(drawn)), lambda _: None)
+    codes, size = draws.codes(slots, bins, lots < approval[slots, bins])
+    if budget is None:
+        return draws.checked(counts, Noisy([np.bincount(codes, minlength=size).astype(float)], 0.0))
+    return draws.checked(counts, budget.histograms(drift.STEP, budget.left, [(codes, size)]))
 
 
 def bins_of(scores: Floats, edges: Floats) -> Ints:

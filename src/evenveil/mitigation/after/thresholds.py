@@ -1,6 +1,6 @@
 """Decision rules that give each group its own threshold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,15 +12,17 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS
+from evenveil.mitigation import drift
 from evenveil.mitigation.after import multiclass
-from evenveil.mitigation.after.scored import PostProcessor, tabulate
+from evenveil.mitigation.after.scored import PostProcessor, tabulate, with_draws_checked
 from evenveil.mitigation.base import GIVE_EPSILON, Constrained, MayBePrivate
 from evenveil.mitigation.batch import Batch
+from evenveil.mitigation.cutoffs import cutoffs_of
 from evenveil.mitigation.frontier import position
 from evenveil.mitigation.outline import Wrapped, are_chances, group_names
 from evenveil.mitigation.parity import check_outcome
 from evenveil.mitigation.rule import RuleSolver, Wishes
-from evenveil.mitigation.study import Study
+from evenveil.mitigation.study import Plan, Study
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,9 @@ class Rule(PostProcessor, Constrained):
             return self._state.approval[batch.slots, multiclass.cells_of(scores, edges)]
         return self._state.approval[batch.slots, np.searchsorted(edges, scores, side="right")]
 
+    def _cutoffs(self, batch: Batch) -> tuple[Floats, Floats]:
+        return cutoffs_of(self._state.approval, self._state.edges, batch.slots)
+
     def _review(self, study: Study, counts: Counts, approval: Floats) -> None:
         """Note what the counts show the rule to have missed. Post-processing."""
         found = position(counts, approval, self._notion) if self._notion else None
@@ -90,6 +95,9 @@ class Thresholds(Rule):
         elif self.min_rate is not None:
             check_number("min_rate", self.min_rate, 0.0, 1.0)
 
+    def _plan(self, person: Any) -> Plan:
+        return replace(super()._plan(person), judged=True)
+
     def _learn(self, study: Study) -> Ruled:
         wishes = Wishes(self.cost, self.max_selected, self.min_rate)
         if len(study.names) > 2 and wishes != Wishes():
@@ -99,7 +107,9 @@ class Thresholds(Rule):
             edges, approval = multiclass.solve(study, scored, self._notion, self.max_gap)
             fields = study.wrapping(scored.model, self._fix)
             return Ruled(edges=edges, approval=approval, counts=None, **fields)
-        table = tabulate(study, scored, 200 if len(study.known) <= 20 else 40, self.cost)
+        table = tabulate(
+            study, scored, 200 if len(study.known) <= 20 else 40, self.cost, drift.SHARE
+        )
         counts = table.counts
         solver = RuleSolver(counts, self._notion or "demographic_parity", False, wishes)
         if not study.attributes and wishes == Wishes(self.cost):
@@ -109,6 +119,7 @@ class Thresholds(Rule):
             approval = solver.exactly(self.max_gap or 0.0) if exact else solver.solve(self.max_gap)
             self._review(study, counts, approval)
             self._tell_of_losses(study, solver, approval)
+            counts = with_draws_checked(study, scored, table.edges, counts, approval)
         fields = study.wrapping(scored.model, self._fix)
         return Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from evenveil.mitigation.classifier import PrivateFairClassifier
 from evenveil.mitigation.during.logistic import FairLogisticRegression
+from evenveil.models.lineage import fresh_clone
 
 _SHARE = 0.3
 
@@ -16,7 +16,9 @@ def with_classifier(transformer: Any) -> Pipeline:
     epsilon = getattr(transformer, "epsilon", None)
     if epsilon is None:
         return Pipeline([("repair", transformer), ("model", FairLogisticRegression(fairness=None))])
-    first = clone(transformer).set_params(epsilon=epsilon * _SHARE, delta=transformer.delta / 2)
+    first = fresh_clone(transformer).set_params(
+        epsilon=epsilon * _SHARE, delta=transformer.delta / 2
+    )
     shared = {key: getattr(first, key) for key in ("delta", "schema", "ledger", "rows_per_person")}
     model = PrivateFairClassifier(epsilon - first.epsilon, fairness=None, **shared)
     return Pipeline([("repair", first), ("model", model)])

@@ -112,3 +112,6 @@ class FairReduction(Wrapper, Constrained):
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
         votes = (weight * (own > 0.5) for weight, own in self._state.votes(batch))
         return np.asarray(np.clip(sum(votes, np.full(len(batch), self._state.base)), 0, 1).round(8))
+
+    def _cutoffs(self, batch: Batch) -> tuple[float, float]:
+        return 0.0, 1.0  # the votes can approve or reject any score

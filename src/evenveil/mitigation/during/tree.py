@@ -90,6 +90,9 @@ class FairTree(Constrained):
         tree = self._state.tree
         return self._state.approval[tree.leaves(batch.matrix, tree.roots[0])]
 
+    def _cutoffs(self, batch: Batch) -> tuple[float, float]:
+        return 0.0, 1.0  # a leaf of any score may have been relabelled
+
 
 def _gain(left: Floats, whole: Floats) -> Floats:
     """Return the information that each split gives about the classes counted, times the rows."""

@@ -15,7 +15,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.after.scored import tabulate
+from evenveil.mitigation.after.scored import tabulate, with_draws_checked
 from evenveil.mitigation.after.thresholds import Rule, Ruled
 from evenveil.mitigation.base import Classifier
 from evenveil.mitigation.batch import Batch
@@ -138,6 +138,7 @@ class ResponseThresholds(Rule, _Local):
             counts = responses.corrected(counts)
             approval = RuleSolver(counts, self._notion, False).solve(self.max_gap)
             self._review(study, counts, approval)
+            counts = with_draws_checked(study, scored, table.edges, counts, approval)
         fields = study.wrapping(scored.model, _GIVE_GROUPS)
         state = Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
         return self._finish(state, responses)

@@ -50,7 +50,7 @@ class Responses:
         members, kept = np.clip(values[:-1], 0, totals), self.truth + stray
         spread = members * kept * (1 - kept) + (totals - members) * stray * (1 - stray)
         variance[:-1] = 2 * spread / self.truth**2
-        return Counts(seen.attributes, values, variance)
+        return replace(seen, values=values, variance=variance)
 
 
 def listed_groups(name: str, categories: Sequence[Any] | None, schema: Schema) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenveil._base.types import Json
-from evenveil.report import findings, words
+from evenveil.report import findings, headline, words
 from evenveil.report.terminal import grid, plain, verdict
 
 
@@ -34,7 +34,9 @@ def fairness(result: Json, further: bool = False) -> Iterator[RenderableType]:
     if further:
         yield from tables(findings.of_table(result))
     yield ""
-    yield Text.assemble(verdict(result["verdict"].upper()), ". ", words.verdict_line(result))
+    first, *rest = headline.lines(result)
+    yield Text.assemble(verdict(result["verdict"].upper()), ". ", plain(first))
+    yield from map(plain, rest)
 
 
 def notes(result: Json) -> Iterator[RenderableType]:
@@ -64,10 +66,7 @@ def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
             for group in attribute["groups"]
         ),
     )
-    if attribute["unknown"]:
-        yield plain(
-            f"Rows with an unknown group: {words.count_text(attribute['unknown'], result)}."
-        )
+    yield from map(plain, words.outside_lines(attribute, result))
     gaps = {name: attribute["gaps"][name] for name in words.shown_notions(result)}
     yield ""
     yield grid(
@@ -76,13 +75,16 @@ def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
             [
                 words.NOTIONS[name],
                 words.gap_text(gap),
-                verdict(gap["verdict"]),
+                verdict(gap["verdict"])
+                if name in result["judged"]
+                else headline.status(name, gap, result),
                 _remark(name, gap, result),
             ]
             for name, gap in gaps.items()
         ),
     )
-    yield from map(plain, dict.fromkeys(gap["reason"] for gap in gaps.values() if "reason" in gap))
+    reasons = dict.fromkeys(gap["reason"] for gap in gaps.values() if "reason" in gap)
+    yield from (plain(reason) for reason in reasons if reason not in result["reasons"])
 
 
 def _remark(name: str, gap: Json, result: Json) -> str:

@@ -40,7 +40,7 @@ def code(look: Look, question: Question) -> Coded:
     columns = [frame[f"group {place}"] for place in range(count)]
     slots = slots_of(attributes[:count], columns, frame.height)
     labels: Ints = np.full(frame.height, UNLABELLED)
-    seen = Observations(tuple(attributes[:count]), slots, labels, labels)
+    seen = Observations(tuple(attributes[:count]), slots, labels, labels, scope=look.scope)
     coded = Coded(seen, tuple(attributes[count:]))
 
     positive, known = question.positive_label, values.get("label")
@@ -64,6 +64,13 @@ def code(look: Look, question: Question) -> Coded:
         bins = frame["passed"].to_numpy().astype(np.intp)
     seen = replace(seen, labels=labels, bins=bins, bin_count=max(len(question.thresholds), 1) + 1)
     return replace(coded, seen=seen, positive=positive)
+
+
+def by_column(look: Look, question: Question, coded: Coded, attribute: Attribute) -> Coded:
+    """Group the same lines by one sensitive column alone."""
+    column = look.rows.frame[f"group {question.sensitive.index(attribute.column)}"]
+    seen = replace(coded.seen, attributes=(attribute,), slots=attribute.place(column).astype(int))
+    return replace(coded, seen=seen, controls=())
 
 
 def _decisions(

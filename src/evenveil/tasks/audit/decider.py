@@ -15,6 +15,10 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
 
+class RefusedRowError(InputError):
+    """A step of the model cannot handle one of the rows. The message may quote a cell."""
+
+
 class Decider(Protocol):
     """`labels` are the negative and the positive one, and `needs` the columns that are read."""
 
@@ -39,7 +43,10 @@ class Decider(Protocol):
     def outcomes(
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
     ) -> tuple[Mask, Floats]:
-        """Return who is approved, and the scores, each from its own row alone."""
+        """Return who is approved, and the scores, each from its own row alone.
+
+        Raises `RefusedRowError` if there is a row that it cannot decide.
+        """
 
 
 def possible_outcomes(
@@ -48,13 +55,11 @@ def possible_outcomes(
     """Return the `outcomes`, with a score of NaN for each row that the model refuses.
 
     A scikit-learn step can refuse a whole batch over one cell, and quote it. So a batch that fails
-    is halved until the rows at fault stand alone. No cell causes an `InputError`.
+    is halved until the rows at fault stand alone. No cell causes any other error.
     """
     try:
         return model.outcomes(table, notation, ids, lambda _: None)
-    except InputError:
-        raise
-    except (ValueError, TypeError, ArithmeticError):
+    except RefusedRowError:
         pass
     if len(table) < 2:
         return np.zeros(len(table), dtype=bool), np.full(len(table), np.nan)

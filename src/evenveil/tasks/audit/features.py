@@ -13,7 +13,7 @@ from evenveil.metrics.counts import Counts, Observations
 from evenveil.metrics.levels import Levels, exact_bins
 from evenveil.metrics.rates import BASE
 from evenveil.metrics.subgroups import combinations, search
-from evenveil.metrics.views import gap_over
+from evenveil.metrics.verdicts import gap_over
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation, exact_notation
 from evenveil.tables.table import Table
@@ -77,7 +77,11 @@ def diagnose(question: Question, found: Findings, crossed: Sequence[Counts]) -> 
 
 
 def _unjudged(gap: Json) -> Json:
-    return {key: value for key, value in gap.items() if key not in ("verdict", "rows_needed")}
+    return {
+        key: value
+        for key, value in gap.items()
+        if key not in ("verdict", "rows_needed", "objections")
+    }
 
 
 def worst_subgroups(question: Question, counts: Counts, crossed: Sequence[Counts]) -> Json:

@@ -1,5 +1,6 @@
 """Group fairness of two-way decisions, of classes and of amounts."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +10,12 @@ import numpy as np
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.metrics.classes import summarise_classes
-from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
 from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
 from evenveil.metrics.figures import undefined
-from evenveil.metrics.gaps import worst
+from evenveil.metrics.gaps import tolerance
 from evenveil.metrics.rates import AUDITED_RATES, SELECTION
-from evenveil.metrics.regression import measure_entries, measured, regression_entry
+from evenveil.metrics.regression import commonest_share, measure_entries, measured, regression_entry
 from evenveil.metrics.scores import (
     BANDS,
     NOISY_BINS,
@@ -24,10 +25,11 @@ from evenveil.metrics.scores import (
     ranked_rows,
 )
 from evenveil.metrics.strata import MAX_STRATA, conditional_parity
-from evenveil.metrics.summary import conclude, overall
+from evenveil.metrics.summary import at_thresholds, conclude, overall, with_column
+from evenveil.metrics.undecided import decided, with_undecided
 from evenveil.metrics.views import View, views_of
 from evenveil.tables.groups import MAX_GROUPS, slots_of
-from evenveil.tasks.audit.coding import Coded, references
+from evenveil.tasks.audit.coding import Coded, by_column, references
 from evenveil.tasks.audit.looks import Look, unlabelled
 from evenveil.tasks.audit.question import CONDITIONAL, Question
 
@@ -48,7 +50,22 @@ class Findings:
 
 def findings(look: Look, question: Question, coded: Coded) -> Findings:
     """Spend all that is left of a private look."""
-    rows = look.review(coded.seen)
+    rows, alone = look.review(coded.seen), []
+    for done, attribute in enumerate(look.alone):
+        with look.keeping(1 - 1 / (len(look.alone) + 1 - done)):
+            own = by_column(look, question, coded, attribute)
+            alone.append(_findings(look, question, own, rows).result)
+    found = _findings(look, question, coded, rows)
+    return replace(found, result=functools.reduce(with_column, alone, found.result))
+
+
+def _count(look: Look, seen: Observations) -> tuple[Counts, Counts | None]:
+    """Make the main count, which shows the rows with no decision too."""
+    counts, squares = look.count(_MAIN, 1.0, with_undecided(seen))
+    return decided(counts), squares and squares.merged(lambda part: part[..., :-1])
+
+
+def _findings(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
     if question.regression:
         return _amounts(look, question, coded, rows)
     return (_classes if coded.classes else _decisions)(look, question, coded, rows)
@@ -62,8 +79,7 @@ def groups_in(view: View, coded: Coded) -> Ints:
 
 def cut_at(counts: Counts, passed: int) -> Counts:
     """Approve those who passed at least so many thresholds."""
-    parts = (np.add.reduceat(a, [0, passed], axis=2) for a in (counts.values, counts.variance))
-    return Counts(counts.attributes, *parts)
+    return counts.merged(lambda part: np.add.reduceat(part, [0, passed], axis=2))
 
 
 def first_cut(question: Question) -> int:
@@ -80,12 +96,12 @@ def _decisions(look: Look, question: Question, coded: Coded, rows: float | None)
         by_band = replace(seen, bins=bands, bin_count=NOISY_BINS)
         by_band = replace(by_band, possible_labels=(NEGATIVE, POSITIVE))
         banded = look.count("Count by group, label and score", 0.2, by_band)[0]
-    counts, squares = look.count(_MAIN, 1.0, seen)
+    counts, squares = _count(look, seen)
     named = references(look, question, seen)
 
     def at(passed: int, scores: bool) -> Findings:
-        decided, weights = cut_at(counts, passed), squares and cut_at(squares, passed)
-        whole, *views = views_of(decided, None, AUDITED_RATES, weights, rows)
+        cut, weights = cut_at(counts, passed), squares and cut_at(squares, passed)
+        whole, *views = views_of(cut, None, AUDITED_RATES, weights, rows)
         entries = [audited_entry(view, max_gap, named) for view in views]
         if strata is not None:
             tables = cut_at(strata[0], passed), strata[1] and cut_at(strata[1], passed)
@@ -96,21 +112,21 @@ def _decisions(look: Look, question: Question, coded: Coded, rows: float | None)
             for entry, view in zip(entries, views, strict=True):
                 _add_scores(entry, view, look, coded, banded, max_gap)
         judged = [name for name in question.judged if name in entries[0]["gaps"]]
-        return Findings(conclude(whole, overall(whole), entries, max_gap, judged), views, decided)
+        return Findings(conclude(whole, overall(whole), entries, max_gap, judged), views, cut)
 
     first = at(first_cut(question), scores=True)
     result = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
     if len(cuts) > 1:
         each = [at(sorted(cuts).index(cut) + 1, scores=False).result for cut in cuts]
-        result["thresholds"] = [{"threshold": t, **r} for t, r in zip(cuts, each, strict=True)]
-        result["verdict"] = worst([result["verdict"], *(r["verdict"] for r in each if r["judged"])])
+        pairs = zip(cuts, each, strict=True)
+        result = at_thresholds(result, [{"threshold": cut, **part} for cut, part in pairs])
     return replace(first, result=result)
 
 
 def _count_strata(look: Look, coded: Coded) -> tuple[Counts, Counts | None]:
     seen, frame = coded.seen, look.rows.frame
-    strata = math.prod(len(control.groups) for control in coded.controls)
-    groups = math.prod(len(attribute.groups) for attribute in seen.attributes)
+    strata = math.prod(len(control.named) for control in coded.controls)
+    groups = math.prod(len(attribute.named) for attribute in seen.attributes)
     if strata > MAX_STRATA or strata * groups > 10 * MAX_GROUPS:
         raise InputError(
             f"The controls make {strata:,} strata of {groups:,} groups; the limit is {MAX_STRATA} "
@@ -126,7 +142,7 @@ def _count_strata(look: Look, coded: Coded) -> tuple[Counts, Counts | None]:
 
 
 def _add_scores(
-    entry: Json, view: View, look: Look, coded: Coded, banded: Counts | None, max_gap: float
+    entry: Json, view: View, look: Look, coded: Coded, banded: Counts | None, max_gap: float | None
 ) -> None:
     if banded is not None and look.edges is not None:
         edges = look.edges[:: NOISY_BINS // BANDS]
@@ -135,7 +151,7 @@ def _add_scores(
         scores, groups = look.rows["score"], groups_in(view, coded)
         edges = _score_bands(scores)
         ranked = ranked_rows(
-            groups, len(view.grouping), coded.seen.labels, scores, *look.rows.weights
+            groups, len(view.grouping) + 1, coded.seen.labels, scores, *look.rows.weights
         )
     add_scores(entry, view, list(ranked), edges, max_gap)
 
@@ -153,10 +169,10 @@ def _classes(look: Look, question: Question, coded: Coded, rows: float | None) -
             f"There are {len(coded.classes)} classes, and this audit needs two. Name one with "
             "--positive (in Python, pos_label=)."
         )
-    counts, squares = look.count(_MAIN, 1.0, coded.seen)
+    counts, squares = _count(look, coded.seen)
     named = references(look, question, coded.seen)
     result = summarise_classes(
-        coded.classes, counts, squares, rows, question.tolerance, question.judged, named
+        coded.classes, counts, squares, rows, tolerance(question.tolerance), question.judged, named
     )
     weights = squares and cut_at(squares, 1)
     views = views_of(cut_at(counts, 1), None, [SELECTION], weights, rows)[1:]
@@ -164,7 +180,7 @@ def _classes(look: Look, question: Question, coded: Coded, rows: float | None) -
 
 
 def _amounts(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
-    counts, squares = look.count(_MAIN, 1.0, coded.seen)
+    counts, squares = _count(look, coded.seen)
     whole, *views = views_of(counts, None, [SELECTION], squares, rows)
     scores, weights, terms = look.rows["score"], look.rows.weights[0], look.rows.moments
     entries = [
@@ -173,5 +189,6 @@ def _amounts(look: Look, question: Question, coded: Coded, rows: float | None) -
     ]
     totals = measure_entries(measured(groups_in(whole, coded), 1, terms))[0]
     totals["accuracy"] = undefined("Amounts are not right or wrong.")
-    result = conclude(whole, totals, entries, question.tolerance, question.judged)
+    commonest = commonest_share(scores, weights)
+    result = conclude(whole, totals, entries, question.tolerance, question.judged, commonest)
     return Findings({"task": "regression", **result}, views, counts)

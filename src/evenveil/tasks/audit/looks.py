@@ -2,24 +2,31 @@
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from evenveil._base.errors import InputError, refuse
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations, noisy_together
 from evenveil.metrics.levels import Levels, exact_bins, sketched_bins
+from evenveil.metrics.scope import Scope
 from evenveil.metrics.scores import NOISY_BINS, even_edges
+from evenveil.privacy.budget import Budget
+from evenveil.privacy.census import Census, take_census
 from evenveil.privacy.condensed import CondensedBudget
 from evenveil.privacy.discovery import sketch_columns
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.privacy.outline import (
     check_declared_groups,
     count_rows,
-    discover_outline,
+    discover_values,
     elect_notation,
+    in_full,
+    outline_of,
 )
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Batches, InMemory
@@ -30,7 +37,7 @@ from evenveil.tables.notation import Notation, count_votes, elected
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.question import Question
-from evenveil.tasks.audit.rows import FIRST_SHAPE, Reader, Rows, first_codes, first_counts
+from evenveil.tasks.audit.rows import FIRST_SHAPE, Reader, Rows, first_codes, first_counts, owners
 
 EXACT = NoGuarantee(
     "audit", "These figures are exact, so they can reveal people's rows.", "Audit with an epsilon."
@@ -39,11 +46,19 @@ Outline = tuple[dict[str, list[str]], list[Attribute]]
 """The values of the "label" and the "decision", and the groups of each grouped column."""
 NAMING_SHARE = 0.4
 """The most that a private audit spends on finding its labels and groups."""
+_CENSUS_PART = 0.4
+"""The most, of what is then left, that it spends on counting the rows outside those groups."""
 _LABELLED = ("label", "decision")
 _GIVEN = (
     "The model behind the decisions is taken as public. If it was trained on these rows, add its "
     "own ε and δ to those of the audit; if it has none, neither has the audit."
 )
+
+
+def audit_census(
+    budget: Budget, attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: float
+) -> Census:
+    return take_census(budget, attributes, columns, rows, _CENSUS_PART * budget.left, thrifty=False)
 
 
 def _fallback(question: Question) -> Notation:
@@ -53,25 +68,34 @@ def _fallback(question: Question) -> Notation:
 class Exact:
     """Looks with no noise, so it can also check the rows and say what is wrong.
 
-    If the question has extras, `table` holds all the rows, and `rows` a line for each.
+    If the question has extras or persons, `table` holds all the rows, and `rows` a line for each.
     """
 
     edges = None
+    scope = Scope()
+    alone: Sequence[Attribute] = ()
 
     def __init__(self, source: Batches, question: Question, schema: Schema) -> None:
         self._question, self.notation = question, schema.notation
-        if question.extras:
+        held = bool(question.extras or question.person)
+        if held:
             self.table = source.whole()
             source = InMemory(self.table)
         if question.measured:
             cast = source.total(functools.partial(count_votes, question.measured), operator.add)
             self.notation = elected(cast, schema.notation, refuse, _fallback(question))
         reader = Reader(question, self.notation, exact=True)
-        if question.extras:
+        if held:
             self.rows = reader.checked(reader.rows(self.table))
         else:
             self.rows = source.total(reader.condensed, reader.added)
         self.notes = list(self.rows.notes)
+
+    @property
+    def people(self) -> Ints:
+        """Number the person of each row that is held."""
+        person = self._question.person
+        return np.arange(len(self.table)) if person is None else owners(self.table[person])
 
     def outline(self) -> Outline:
         question, frame, repeats = self._question, self.rows.frame, self.rows.repeats
@@ -104,7 +128,14 @@ class Exact:
         return seen.exact(weights), seen.exact(squares) if "weight" in self.rows else None
 
     def count_each(self, name: str, part: float, tables: Iterable[Observations]) -> list[Counts]:
-        return [table.exact() for table in tables]
+        """Count each row once, whatever it weighs."""
+        scope = self.scope
+        if self._question.person is not None:
+            scope = Scope(float(np.square(np.bincount(self.people)).sum() / len(self.table)))
+        return [replace(table, scope=scope).exact() for table in tables]
+
+    def keeping(self, part: float) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def levels(self) -> list[Levels]:
         cells = {n: clean(self.table[n], self.notation) for n in self._question.extras.features}
@@ -118,8 +149,12 @@ class Private:
     """Pays first, then looks only through the budget. No cell can make it fail.
 
     Rows are held in memory if they are already, or if people or features are named. Otherwise
-    they are streamed and merged, which changes no count.
+    they are streamed and merged, which changes no count. The sensitive columns that have too many
+    groups to be intersected in full are listed in `alone`.
     """
+
+    _kept = 0.0
+    alone: Sequence[Attribute] = ()
 
     def __init__(self, source: Batches, question: Question, schema: Schema, terms: Terms) -> None:
         question.check_private()
@@ -181,19 +216,19 @@ class Private:
         grouped = {f"group {place}": name for place, name in enumerate(question.grouped)}
         roles = {key: str(named[key]) for key in labelled} | grouped
         declared = (replace(self._schema.column(name), name=key) for key, name in roles.items())
-        values, attributes = discover_outline(
-            self._budget,
-            Table.of(frame[list(roles)].get_columns()),
-            labelled,
-            list(grouped),
-            Schema(tuple(declared)),
-            self._size,
-            NAMING_SHARE,
-        )
-        self.notes.append("Groups too small to be named privately count as unknown.")
-        return dict(zip(labelled, values, strict=True)), [
-            replace(attribute, column=grouped[attribute.column]) for attribute in attributes
-        ]
+        budget, schema = self._budget, Schema(tuple(declared))
+        table = Table.of(frame[list(roles)].get_columns())
+        found = discover_values(budget, table, list(roles), schema, self._size, NAMING_SHARE)
+        values, attributes = outline_of(labelled, list(grouped), schema, found)
+        columns = [table[key] for key in grouped]
+        census = audit_census(budget, attributes, columns, self._size)
+        self.scope = Scope.of(budget.rows_per_unit, census.left_out, "id")
+
+        def as_asked(keyed: Sequence[Attribute]) -> list[Attribute]:
+            return [replace(each, column=grouped[each.column]) for each in keyed]
+
+        self.alone = as_asked(in_full(attributes[: len(question.sensitive)], found))
+        return dict(zip(labelled, values, strict=True)), as_asked(census.attributes)
 
     def review(self, seen: Observations) -> float | None:
         """Say nothing: the rows may not be counted exactly."""
@@ -206,7 +241,15 @@ class Private:
     def count_each(self, name: str, part: float, tables: Iterable[Observations]) -> list[Counts]:
         tables = list(tables)
         labels = tables[0].possible_labels or (LABELS if self._question.target else [UNLABELLED])
-        return noisy_together(tables, self._budget, name, part * self._budget.left, list(labels))
+        share = part * (self._budget.left - self._kept)
+        return noisy_together(tables, self._budget, name, share, list(labels))
+
+    @contextmanager
+    def keeping(self, part: float) -> Iterator[None]:
+        """Have counts leave this `part` of what is left for later."""
+        self._kept = part * self._budget.left
+        yield
+        self._kept = 0.0
 
     def levels(self) -> list[Levels]:
         names = self._question.extras.features

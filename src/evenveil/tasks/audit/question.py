@@ -11,7 +11,7 @@ import numpy as np
 from evenveil._base.errors import InputError, listing
 from evenveil.metrics.custom import Metric
 from evenveil.metrics.disparities import COUNTED_NOTIONS
-from evenveil.metrics.gaps import DEFAULT_MAX_GAP, NOTIONS, check_max_gap, notion_named
+from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
 from evenveil.metrics.individual import check_constant
 from evenveil.metrics.scores import SCORE_NOTIONS
 from evenveil.mitigation.model import FairModel
@@ -85,7 +85,8 @@ class Question:
 
     `fairness` names the notion that the overall verdict is about. Without it, that is the notion
     that the model enforces, or else the three main ones. `references` names a group of some
-    columns, and `shares` gives their groups' expected shares.
+    columns, and `shares` gives their groups' expected shares. In an exact audit, `person` says
+    whose row each is; a private one has that in its terms.
     """
 
     sensitive: tuple[str, ...]
@@ -104,6 +105,7 @@ class Question:
     references: Mapping[str, str] = field(default_factory=dict)
     shares: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     extras: Extras = field(default_factory=Extras)
+    person: str | None = None
 
     def __post_init__(self) -> None:
         check_max_gap(self.max_gap)
@@ -217,9 +219,10 @@ class Question:
         return [notion] if notion else list(NOTIONS)[: None if every else 1]
 
     @property
-    def tolerance(self) -> float:
+    def tolerance(self) -> float | None:
+        """The largest gap to accept, if the user set one here or for the model."""
         gaps = [self.max_gap, self.decider.max_gap if self.decider else None]
-        return next((float(gap) for gap in gaps if gap is not None), DEFAULT_MAX_GAP)
+        return next((float(gap) for gap in gaps if gap is not None), None)
 
     @property
     def measured(self) -> list[str]:
@@ -232,7 +235,7 @@ class Question:
     @property
     def columns(self) -> list[str]:
         """Every column that the audit reads."""
-        names = [*self.grouped, self.target, self.column, self.ids, self.weight]
+        names = [*self.grouped, self.target, self.column, self.ids, self.weight, self.person]
         names += self.decider.needs if self.decider else ()
         return _distinct([*names, *self.extras.columns])
 

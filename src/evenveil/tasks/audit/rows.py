@@ -12,7 +12,7 @@ from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.regression import MEASURES, MOMENTS, moments
 from evenveil.metrics.scores import bin_of
 from evenveil.tables.batches import joined
-from evenveil.tables.cells import BLANK, clean
+from evenveil.tables.cells import BLANK, clean, identities
 from evenveil.tables.groups import MAX_GROUPS, check_groups
 from evenveil.tables.labels import could_be_decisions, positive_among
 from evenveil.tables.notation import Notation, votes
@@ -124,7 +124,7 @@ class Reader:
             columns["decision"] = table[question.decision_column]
         numbers = self._outputs(table, notes) | self._amounts(table)
         if question.regression:
-            numbers |= self._moments(table, numbers["score"], numbers.get("weight"))
+            numbers |= self._moments(table, numbers)
         frame = pl.DataFrame({**columns, **numbers}).with_columns(rows=pl.lit(1, pl.Int64))
         return Rows(frame, tuple(notes))
 
@@ -191,20 +191,31 @@ class Reader:
         return outputs
 
     def _amounts(self, table: Table) -> dict[str, Floats]:
-        if (name := self.question.weight) is None:
+        """A person's rows may all be alike, so they add up to one weight before it is squared."""
+        name, person = self.question.weight, self.question.person
+        if name is None and person is None:
             return {}
-        what = "weight: a number that is 0 or more"
-        weights = only_numbers(
-            table[name], self.notation, what, table.start, blanks=False, span=(0, 1e30)
-        )
-        return {"weight": weights, "square": weights**2}
+        what, weights = "weight: a number that is 0 or more", np.ones(len(table))
+        if name is not None:
+            weights = only_numbers(
+                table[name], self.notation, what, table.start, blanks=False, span=(0, 1e30)
+            )
+        people = np.arange(len(table)) if person is None else owners(table[person])
+        return {"weight": weights, "square": weights * np.bincount(people, weights)[people]}
 
-    def _moments(self, table: Table, scores: Floats, weights: Floats | None) -> dict[str, Floats]:
+    def _moments(self, table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
         truths = np.full(len(table), np.nan)
         if self.question.target is not None:
             truths = self._numbers(table, self.question.target, "amount", 1e60)
-        terms = moments(scores, truths, np.ones(len(table)) if weights is None else weights)
+        weights, squares = (numbers.get(key, np.ones(len(table))) for key in ("weight", "square"))
+        terms = moments(numbers["score"], truths, weights, squares)
         return dict(zip(_MOMENTS, (part for each in terms.values() for part in each), strict=True))
+
+
+def owners(people: pl.Series) -> Ints:
+    """Number each row's person. A row with no id stands alone."""
+    codes = identities(people).codes
+    return np.where(codes == BLANK, len(codes) + np.arange(len(codes)), codes)
 
 
 def decided(question: Question, table: Table) -> Mask:

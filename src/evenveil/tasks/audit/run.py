@@ -1,6 +1,6 @@
 """From rows and a question to the whole result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evenveil._base.atomic import PathLike
@@ -8,7 +8,9 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.metrics.custom import add_metrics
 from evenveil.metrics.law import DISCLAIMER, protected_columns
+from evenveil.metrics.summary import on_synthetic_rows
 from evenveil.privacy.parties import TRUSTED
+from evenveil.privacy.sidecar import any_synthetic
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Batches, Files, InMemory
 from evenveil.tables.files import open_table
@@ -42,7 +44,7 @@ def audit_files(
     model = question.decider
     layout = model.layout if model and not schema.columns else schema
     roles = [*question.grouped, question.target, question.column, question.ids, question.weight]
-    taken = [*filter(None, roles), *person, *(diagnose_but or ())]
+    taken = [*filter(None, [*roles, question.person]), *person, *(diagnose_but or ())]
 
     def others(header: Header) -> list[str]:
         left = [] if diagnose_but is None else header.without(taken)
@@ -55,12 +57,18 @@ def audit_files(
         extras = replace(extras, training=rows)
     question = replace(question, extras=extras)
     if scheduler is None:
-        return audit_batches(files, question, schema, terms)
-    with connected(scheduler, files.paths) as client:
-        result = audit_batches(files.on(spread_over(client)), question, schema, terms)
-    if result["guarantee"]:
-        result["guarantee"]["trusted"] = TRUSTED
-    return result
+        result = audit_batches(files, question, schema, terms)
+    else:
+        with connected(scheduler, files.paths) as client:
+            result = audit_batches(files.on(spread_over(client)), question, schema, terms)
+        if result["guarantee"]:
+            result["guarantee"]["trusted"] = TRUSTED
+    return unless_synthetic(result, files.paths)
+
+
+def unless_synthetic(result: Json, paths: Iterable[PathLike]) -> Json:
+    """Keep the verdicts on the rows in these files only if they are real."""
+    return on_synthetic_rows(result) if any_synthetic(paths) else result
 
 
 def audit_table(table: Table, question: Question, schema: Schema, terms: Terms | None) -> Json:
@@ -112,7 +120,7 @@ def audit_through(look: Look, question: Question, header: Header) -> Json:
             more["law"]["local_law_144"] = people.new_york_tables(look, coded, found)
         for entry, view in zip(found.result["attributes"], found.views, strict=True):
             if extras.metrics:
-                add_metrics(entry, groups_in(view, coded), extras.metrics)
+                add_metrics(entry, groups_in(view, coded), extras.metrics, look.people)
     return {
         "format": FORMAT,
         "kind": "audit",

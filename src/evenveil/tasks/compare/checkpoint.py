@@ -13,6 +13,7 @@ from evenveil.metrics.gaps import NOTIONS
 FORMAT = 1
 MAX_BYTES = 64 << 20
 FIGURES = ("accuracy", "selection_rate", "majority", "seconds", *NOTIONS)
+_EVIDENCE = ("judged_at", "least_gap", "ratio", "most_ratio")
 _KIND = "compare checkpoint"
 
 
@@ -60,4 +61,8 @@ def _is_trial(trial: Json) -> bool:
     if "error" in trial:
         return isinstance(trial["error"], str)
     figures = all(trial[name] is None or math.isfinite(trial[name]) for name in FIGURES)
-    return figures and all(isinstance(note, str) for note in trial["notes"])
+    texts = trial["notes"]
+    if "evidence" in trial:
+        figures &= all(0 <= trial["evidence"][name] <= 1 for name in _EVIDENCE)
+        texts = [*texts, *trial["evidence"]["objections"]]
+    return figures and all(isinstance(text, str) for text in texts)

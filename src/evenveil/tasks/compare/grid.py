@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
-from evenveil.metrics.gaps import check_max_gap, notion_named
+from evenveil.metrics.gaps import FOUR_FIFTHS, check_max_gap, notion_named, tolerance
 from evenveil.privacy.terms import Terms
 from evenveil.tasks.catalogue import check_trainable
 from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
@@ -36,7 +36,7 @@ class Grid:
     epsilons: Sequence[float]
     tolerances: Sequence[float]
     fairness: str
-    accepted: float
+    accept_gap: float | None
     repeats: int
     delta: float
     person: str | None = None
@@ -46,10 +46,20 @@ class Grid:
     def __post_init__(self) -> None:
         check_number("--repeats", self.repeats, 2, 100)
         check_number("--accept-gap", self.accepted, 0.0, 1.0)
-        for tolerance in self.tolerances:
-            check_max_gap(tolerance)
+        for max_gap in self.tolerances:
+            check_max_gap(max_gap)
         if notion_named(self.fairness) is None:
             raise InputError("compare needs a notion of fairness to measure.")
+
+    @property
+    def accepted(self) -> float:
+        return tolerance(self.accept_gap)
+
+    @property
+    def min_ratio(self) -> float | None:
+        """Unless a gap is set, parity must also meet the four-fifths rule."""
+        plain = self.accept_gap is None and self.notion == "demographic_parity"
+        return FOUR_FIFTHS if plain else None
 
     @property
     def notion(self) -> str:

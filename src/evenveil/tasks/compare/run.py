@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -11,11 +12,13 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Mask, Progress
+from evenveil.metrics.counts import known_slots
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.mitigation.roles import Columns
 from evenveil.mitigation.training import Roles
+from evenveil.privacy.sidecar import any_synthetic
 from evenveil.tables.cells import identities
-from evenveil.tables.groups import exact_values
+from evenveil.tables.groups import exact_attribute, exact_values, slots_of
 from evenveil.tables.labels import positive_among
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -59,7 +62,7 @@ def compare_file(
     todo = [key for key in wanted if key not in done.trials]
     tested = [held_out(table, grid.person, repeat) for repeat in range(grid.repeats)]
     work = (
-        delayed(_trial)(key, wanted[key][0], table, tested[wanted[key][1]], roles, schema)
+        delayed(_trial)(key, wanted[key][0], table, tested[wanted[key][1]], roles, schema, grid)
         for key in todo
     )
     workers = max(min(jobs or cpu_count(), len(todo)), 1)
@@ -68,7 +71,9 @@ def compare_file(
         progress(f"Fit {count + 1:,} of {len(todo):,}", (count + 1) / len(todo))
     trials = [[done.trials[_key(r, repeat)] for repeat in range(grid.repeats)] for r in recipes]
     return {
-        **conclude(recipes, trials, grid),
+        **conclude(
+            recipes, trials, grid, _unseen_groups(table, roles, tested), any_synthetic([path])
+        ),
         "target": roles.target,
         "positive": roles.positive,
         "sensitive": list(roles.sensitive),
@@ -84,20 +89,45 @@ def held_out(table: Table, person: str | None, repeat: int) -> Mask:
     return np.random.default_rng(repeat).permutation(count)[units] < TEST_SHARE * count
 
 
+def _unseen_groups(table: Table, roles: Roles, tested: Sequence[Mask]) -> list[str]:
+    columns = [table[name] for name in roles.sensitive]
+    attributes = list(map(exact_attribute, columns))
+    slots = slots_of(attributes, columns, len(table))
+    known = np.intersect1d(slots, known_slots([attribute.slots for attribute in attributes]))
+    if all(np.isin(known, slots[rows]).all() for rows in tested):
+        return []
+    return ["Some groups are so small that a split has none of their rows to test on."]
+
+
+def _evidence(audit: Json, grid: Grid) -> Json:
+    """Keep what a verdict needs beside the gap itself."""
+    gaps = [attribute["gaps"][grid.notion] for attribute in audit["attributes"]]
+    ratios = [attribute["ratios"]["demographic_parity"] for attribute in audit["attributes"]]
+    objections = [gap["reason"] for gap in gaps if "reason" in gap]
+    objections += [objection for gap in gaps for objection in gap.get("objections", ())]
+    return {
+        "judged_at": grid.accepted,
+        "least_gap": max(gap["low"] or 0.0 for gap in gaps),
+        "ratio": min(1.0 if ratio["value"] is None else ratio["value"] for ratio in ratios),
+        "most_ratio": min(1.0 if ratio["high"] is None else ratio["high"] for ratio in ratios),
+        "objections": objections[:1],
+    }
+
+
 def _key(recipe: Recipe, repeat: int) -> str:
     epsilon = recipe.terms.epsilon if recipe.terms else None
     return f"{recipe.method.name} epsilon={epsilon} max_gap={recipe.max_gap} split={repeat}"
 
 
 def _trial(
-    key: str, recipe: Recipe, table: Table, tested: Mask, roles: Roles, schema: Schema
+    key: str, recipe: Recipe, table: Table, tested: Mask, roles: Roles, schema: Schema, grid: Grid
 ) -> tuple[str, Json]:
     start = time.process_time()
     try:
         model = recipe.make(str(roles.positive), schema)
         hosted = recipe.fit(model, table.rows(~tested), roles, schema)
         seconds = time.process_time() - start
-        audit = audit_held_out(hosted, table.rows(tested))
+        audit = audit_held_out(hosted, table.rows(tested), grid.person, grid.accepted)
     except InputError as error:
         return key, {"error": str(error)}
     overall = audit["overall"]
@@ -108,5 +138,6 @@ def _trial(
         "majority": overall["majority_baseline"]["accuracy"],
         "seconds": seconds,
         **{n: max((g for g in found if g is not None), default=None) for n, found in gaps.items()},
+        "evidence": _evidence(audit, grid),
         "notes": [n for n in overview(hosted.estimator)["notes"] if _SHORTFALL.search(n)],
     }

@@ -8,7 +8,9 @@ from scipy.special import stdtrit
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.metrics.gaps import FAIL, INCONCLUSIVE, NOTIONS, PASS
+from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS, Gap, Ratio
+from evenveil.metrics.summary import SYNTHETIC, all_alike
+from evenveil.metrics.verdicts import object_to
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.compare.grid import UNMITIGATED, Grid
@@ -28,7 +30,17 @@ EXACT = NoGuarantee(
 )
 
 
-def conclude(recipes: Sequence[Recipe], trials: Sequence[Sequence[Json]], grid: Grid) -> Json:
+_UNCHECKED = "The checkpoint holds too little for a pass at this gap. Delete it to fit again."
+
+
+def conclude(
+    recipes: Sequence[Recipe],
+    trials: Sequence[Sequence[Json]],
+    grid: Grid,
+    objections: Sequence[str] = (),
+    synthetic: bool = False,
+) -> Json:
+    """Sum up the trials of each recipe. The `objections` to a pass hold for all of them."""
     points, failures = [], []
     for recipe, own in zip(recipes, trials, strict=True):
         epsilon = recipe.terms.epsilon if recipe.terms else None
@@ -39,7 +51,9 @@ def conclude(recipes: Sequence[Recipe], trials: Sequence[Sequence[Json]], grid: 
         if errors:
             failures.append({**setting, "reason": errors[0]})
         else:
-            points.append({**setting, **_figures(own, grid)})
+            points.append({**setting, **_figures(own, grid, objections)})
+            if synthetic:
+                points[-1]["gap"] |= {"verdict": INCONCLUSIVE, "objections": [SYNTHETIC]}
             if "sensitive column only" in recipe.method.guarantee:
                 points[-1] |= {"sensitive_only": True, "notes": [_PARTLY, *points[-1]["notes"]]}
     if not points:
@@ -53,12 +67,13 @@ def conclude(recipes: Sequence[Recipe], trials: Sequence[Sequence[Json]], grid: 
         **guarantee_json(EXACT),
         "fairness": grid.notion,
         "accepted_gap": grid.accepted,
+        "min_ratio": grid.min_ratio,
         "repeats": grid.repeats,
         "test_share": TEST_SHARE,
         "majority_accuracy": majority,
         "points": points,
         "failures": failures,
-        "recommendation": recommend(points, grid.accepted, majority),
+        "recommendation": recommend(points, grid.accepted, majority, grid.min_ratio),
     }
 
 
@@ -75,12 +90,35 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _figures(trials: Sequence[Json], grid: Grid) -> Json:
-    gap = interval([trial[grid.notion] for trial in trials])
-    inside, outside = gap["high"] <= grid.accepted, gap["low"] > grid.accepted
+def _judged(trials: Sequence[Json], grid: Grid, objections: Sequence[str]) -> Json:
+    """Chance widens the largest gap of every split, so each one's own lower end counts too."""
+    gap, kept = interval([trial[grid.notion] for trial in trials]), _evidence(trials)
+    if kept:
+        gap["low"] = min(gap["low"], float(np.mean([each["least_gap"] for each in kept])))
+    gap["verdict"] = Gap(**gap).verdict(grid.accepted)
+    if kept and grid.min_ratio is not None:
+        value, most = (float(np.mean([e[key] for e in kept])) for key in ("ratio", "most_ratio"))
+        verdict = Ratio(value, 0.0, most).verdict(grid.min_ratio)
+        said = f"One group is selected {value:.2f} times as often as another, under four fifths."
+        object_to(gap, verdict, said)
+    selected = _mean([trial["selection_rate"] for trial in trials]) or 0.0
+    found = [all_alike(max(selected, 1 - selected), grid.accepted), *objections]
+    found += [objection for each in kept for objection in each["objections"]]
+    checked = len(kept) == len(trials) and all(e["judged_at"] <= grid.accepted for e in kept)
+    object_to(gap, INCONCLUSIVE, next(filter(None, found), None if checked else _UNCHECKED))
+    gap.pop("rows_needed", None)
+    return gap
+
+
+def _evidence(trials: Sequence[Json]) -> list[Json]:
+    return [trial["evidence"] for trial in trials if "evidence" in trial]
+
+
+def _figures(trials: Sequence[Json], grid: Grid, objections: Sequence[str]) -> Json:
     return {
         "accuracy": interval([trial["accuracy"] for trial in trials]),
-        "gap": {**gap, "verdict": PASS if inside else FAIL if outside else INCONCLUSIVE},
+        "gap": _judged(trials, grid, objections),
+        "ratio": _mean([each["ratio"] for each in _evidence(trials)]),
         "gaps": {name: _mean([trial[name] for trial in trials]) for name in NOTIONS},
         "selection_rate": _mean([trial["selection_rate"] for trial in trials]),
         "seconds": _mean([trial["seconds"] for trial in trials]),
@@ -99,7 +137,9 @@ def _beats(first: Json, second: Json) -> bool:
     return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))
 
 
-def recommend(points: Sequence[Json], accepted: float, majority: float) -> Json | None:
+def recommend(
+    points: Sequence[Json], accepted: float, majority: float, min_ratio: float | None = None
+) -> Json | None:
     """Return the most private setting that is fair, useful, and nearly as accurate as any.
 
     Useful means clearly better than giving everyone the same decision. A setting with no privacy
@@ -107,6 +147,8 @@ def recommend(points: Sequence[Json], accepted: float, majority: float) -> Json 
     """
     tried = [point for point in points if point["method"] != UNMITIGATED.name]
     fit = [p for p in tried if p["gap"]["value"] <= accepted and p["accuracy"]["low"] > majority]
+    if min_ratio is not None:
+        fit = [point for point in fit if point["ratio"] is None or point["ratio"] >= min_ratio]
     fit = [point for point in fit if point["epsilon"] is not None] or fit
     fit = [point for point in fit if not point.get("sensitive_only")] or fit
     if not fit:

@@ -16,13 +16,14 @@ from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh
 from evenveil.encrypted.audit.messages import Order, Tally
 from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Files
+from evenveil.tables.batches import Files, table_paths
 from evenveil.tables.groups import exact_values
 from evenveil.tables.labels import positive_among
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.question import DECISIONS, Question
+from evenveil.tasks.audit.run import unless_synthetic
 from evenveil.tasks.secure_audit.looks import Unseen, audit_unseen, occupied_cells
 from evenveil.tasks.secure_audit.matching import matched
 
@@ -78,7 +79,7 @@ def audit_with(
         result = audit_unseen(table, question, brief.schema, terms, counter, threats.MPC)
     if terms is None:  # these notes are exact
         result["notes"] += notes
-    return result
+    return unless_synthetic(result, table_paths(brief.data))
 
 
 def request(brief: Brief, match: str | None, key: PathLike, out: PathLike) -> Order:
@@ -129,7 +130,7 @@ def report(brief: Brief, match: str | None, key: PathLike, reply_file: PathLike)
     undecided = len(table) - tally.counts.sum()
     if undecided and not (brief.terms or tally.answer.sigma):
         result["notes"].append(f"{undecided:,.0f} rows have no decision and were left out.")
-    return result
+    return unless_synthetic(result, table_paths(brief.data))
 
 
 def _counted(brief: Brief, match: str | None) -> tuple[Question, Table, list[str] | None, Ints]:

@@ -8,7 +8,7 @@ other parties to follow the protocol: one that does not could make a row count m
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -22,18 +22,21 @@ from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import InMemory
 from evenveil.tables.groups import slots_of
+from evenveil.tables.headcount import Headcount
 from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.coding import code
-from evenveil.tasks.audit.looks import Exact, Private
+from evenveil.tasks.audit.looks import Exact, Outline, Private
 from evenveil.tasks.audit.question import Question
 from evenveil.tasks.audit.rows import Rows
 from evenveil.tasks.audit.run import audit_through
 
 Counter = Callable[[Table, Notation, Ints, int], Tally]
 """Counts the decisions on the rows of a table, given each row's cell and the number of cells."""
+_NOISES = np.array([1, 1, 2])
+"""How many of the company's noises are on a cell's rejected, approved and undecided rows."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,12 @@ def _size(seen: Observations) -> int:
     return math.prod(attribute.slots for attribute in seen.attributes) * len(LABELS)
 
 
+def _with_undecided(tally: Tally, cells: Ints) -> Floats:
+    """Return each cell's rejected and approved rows, and those that the company did not decide."""
+    rows = np.bincount(cells, minlength=len(tally.counts))
+    return np.column_stack([tally.counts, rows - tally.counts.sum(axis=1)])
+
+
 def occupied_cells(table: Table, question: Question, schema: Schema) -> Ints:
     """Check the rows as an exact audit would, and number the cells that hold any."""
     question = question.within(table.header)
@@ -91,9 +100,12 @@ class _Exact(Exact):
     def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
         used, cells = np.unique(_cells(self.table, self._question, seen), return_inverse=True)
         self.tally = self._counter(self.table, self.notation, cells, len(used))
-        parts = np.zeros((2, _size(seen), 2))
-        parts[0, used], parts[1, used] = self.tally.counts, self.tally.answer.sigma**2
-        return Counts(seen.attributes, *parts.reshape(2, -1, len(LABELS), 2)), None
+        parts = np.zeros((2, _size(seen), len(_NOISES)))
+        parts[0, used] = _with_undecided(self.tally, cells)
+        parts[1, used] = self.tally.answer.sigma**2 * _NOISES
+        values, variance = parts.reshape(2, -1, len(LABELS), len(_NOISES))
+        known = tuple(replace(each, unnamed=Headcount(0.0)) for each in seen.attributes)
+        return Counts(known, values, variance), None
 
 
 class _Private(Private):
@@ -106,12 +118,17 @@ class _Private(Private):
     def _score_edges(self) -> None:
         return None
 
+    def outline(self) -> Outline:
+        found = super().outline()
+        self.alone = ()  # the protocol counts once, so groups that are too many stay pooled
+        return found
+
     def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
         cells = _cells(self.table, self._question, seen)
         self.tally = self._counter(self.table, self.notation, cells, _size(seen))
-        slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), 2))
-        self._budget.repeats = self.tally.counts.ravel().astype(np.int64)
-        each = Observations(seen.attributes, slots.ravel(), labels.ravel(), bins.ravel())
+        slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), len(_NOISES)))
+        self._budget.repeats = _with_undecided(self.tally, cells).ravel().astype(np.int64)
+        each = replace(seen, slots=slots.ravel(), labels=labels.ravel(), bins=bins.ravel())
         return super().count(name, part, each)
 
 

@@ -29,7 +29,8 @@ def split(model: "FairModel | Hosted") -> tuple[Form, Circuit]:
         decider, reads = ScorecardDecider(model), model.goal.reads_groups
         approval = model.approval if reads else model.approval[-1:]
         coding, circuit = of_scorecard(model.scorecard, model.edges, approval)
-        attributes = model.counts.attributes if reads else ()
+        told = (replace(each, unnamed=None, blank=None) for each in model.counts.attributes)
+        attributes = tuple(told) if reads else ()
         lottery = model.lottery if circuit.shape.steps else 0
     else:
         decider, lottery = model, 0

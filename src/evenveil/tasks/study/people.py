@@ -13,7 +13,7 @@ from evenveil.attacks import attribute_inference, membership_inference
 from evenveil.metrics import count, measure
 from evenveil.mitigation.features import exact_features
 from evenveil.mitigation.training import Roles
-from evenveil.mitigation.wrapped import ask, fit_model
+from evenveil.mitigation.wrapped import ask, fit_model, risks_of
 from evenveil.tables.draft import _describe
 from evenveil.tables.groups import check_intersections, exact_attribute, exact_values
 from evenveil.tables.labels import positive_among, positives
@@ -105,7 +105,7 @@ class People:
         return np.asarray(ask(model, "predict", self.X, self.groups), dtype=np.int64)
 
     def scores(self, model: Any) -> Floats:
-        return np.asarray(ask(model, "predict_proba", self.X, self.groups))[:, 1]
+        return np.asarray(risks_of(model, self.X, self.groups))[:, 1]
 
     def judge(self, decisions: Ints, gap: str = PARITY) -> Figures:
         """Return the accuracy of these decisions, and their largest `gap` between groups."""
