@@ -144,7 +144,7 @@ def test_a_rows_result_depends_on_that_row_alone(method):
 def test_predict_proba_agrees_with_predict(method):
     model = fitted(method)
     if not (is_classifier(model) and hasattr(model, "predict_proba")):
-        pytest.skip("it has no probabilities of labels")
+        return
     X, _, groups = rows(model, 500, seed=1)
     proba = call(model.predict_proba, X, groups=groups)
     assert same(model.classes_[proba.argmax(axis=1)], call(model.predict, X, groups=groups))

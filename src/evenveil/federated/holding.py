@@ -25,6 +25,7 @@ from evenveil.mitigation.drift import Draws
 from evenveil.mitigation.roles import roles_in
 from evenveil.mitigation.training import Roles, check_roles, loss_for
 from evenveil.models.descent import CLIP, LogisticLoss
+from evenveil.models.leverage import left_out
 from evenveil.privacy.census import census_codes
 from evenveil.privacy.findings import Findings, Search
 from evenveil.privacy.ledger import Ledger
@@ -193,7 +194,11 @@ class Holding:
         )
 
     def _score_bins(self, asked: q.CountScores) -> Ints:
-        return np.searchsorted(asked.edges, self._rows.points(asked.points), side="right")
+        rows = self._rows
+        points = rows.points(asked.points)
+        if asked.leverage is not None:
+            points = left_out(points, rows.points(asked.leverage), rows.labels)
+        return np.searchsorted(asked.edges, points, side="right")
 
     def _outside(self) -> list[tuple[Ints, int]]:
         columns = [self._admitted[name] for name in self.roles.sensitive]

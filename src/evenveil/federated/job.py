@@ -30,6 +30,7 @@ from evenveil.mitigation.saved import Saved
 from evenveil.models import calibration
 from evenveil.models.bands import in_bands
 from evenveil.models.learner import add_points, blank_card, intervals_affordable, weigh_blocks
+from evenveil.models.leverage import leverage
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy import columns
 from evenveil.privacy.census import CENSUS, CODES, Census, census_from, share_beside_a_model
@@ -90,16 +91,16 @@ class Job:
         attributes, later = census.attributes, _BY_SITE + drift.SHARE * agreed.has_rule
         reserved = rule_share + training.CALIBRATION_SHARE + later
         sketches = self._sketch(findings, rows)
-        card, keep_zero = self._learn(attributes, sketches, rows, positive_share, reserved)
+        card, levers, keep_zero = self._learn(attributes, sketches, rows, positive_share, reserved)
         self._progress("Solve the decision rule", 0.0)
-        card, edges = self._calibrate(card, keep_zero, bins)
-        scores = q.CountScores(_points(card), edges, True)
+        card, levers, edges = self._calibrate(card, levers, keep_zero, bins)
+        scores = q.CountScores(_points(card), edges, True, _points(levers))
         share = max(budget.left - later, budget.left / 2)
         noisy = self._count(training.RULE, share, scores, [_cells(attributes) * (len(edges) + 1)])
         counts = labelled(attributes, noisy.arrays[0], noisy.sigma)
         aim = goal if agreed.has_rule else replace(goal, fairness=None)
         approval = training.solve_rule(counts, edges, aim)
-        rule = q.CountDecisions(scores, approval)
+        rule = q.CountDecisions(replace(scores, leverage=None), approval)
         counts = self._check_draws(replace(counts, scope=self._scope(census)), rule)
         sites = self._by_site(rule)
         if not agreed.has_rule:
@@ -195,8 +196,8 @@ class Job:
         rows: float,
         positive_share: float,
         reserved: float,
-    ) -> tuple[Scorecard, bool]:
-        """Return the scorecard, and whether its zero was placed with fairness in mind."""
+    ) -> tuple[Scorecard, Scorecard, bool]:
+        """Return the scorecard, its leverage, and whether fairness had a say in its zero."""
         agreed, budget = self._agreement, self._budget
         card, blocks = blank_card(sketches, positive_share, rows / budget.sigma(budget.left))
         blocks = weigh_blocks(blocks, [1.0] * len(blocks))
@@ -208,17 +209,22 @@ class Job:
         course = Course(self._server, budget, agreed, *known, reserved, self._progress)
         weights = LEARNERS[agreed.method](course)
         keep_zero = agreed.method != SCORECARD or isinstance(loss, PricedLoss)
-        return in_bands(add_points(card, blocks, design.tables(weights))), keep_zero
+        card = add_points(card, blocks, design.tables(weights))
+        levers = leverage(card, blocks, [sum(course.path)] * len(blocks), rows)
+        return in_bands(card), Scorecard(card.columns, 0.0, levers), keep_zero
 
-    def _calibrate(self, card: Scorecard, keep_zero: bool, bins: int) -> tuple[Scorecard, Floats]:
+    def _calibrate(
+        self, card: Scorecard, levers: Scorecard, keep_zero: bool, bins: int
+    ) -> tuple[Scorecard, Scorecard, Floats]:
         bounds = calibration.score_bounds(card.base, card.spread)
-        query = q.CountScores(_points(card), bounds[1:-1], False)
+        query = q.CountScores(_points(card), bounds[1:-1], False, _points(levers))
         share = min(training.CALIBRATION_SHARE, self._budget.left / 4)
         noisy = self._count(calibration.STEP, share, query, [2 * (len(bounds) - 1)])
         profile = calibration.fit_profile(bounds, noisy)
         if keep_zero:
             profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
-        return card.rescaled(profile.slope, profile.shift), profile.edges(bins)
+        card = card.rescaled(profile.slope, profile.shift)
+        return card, levers.rescaled(profile.slope, 0.0), profile.edges(bins)
 
     def _by_site(self, query: q.CountDecisions) -> SiteCounts | None:
         budget, shape = self._budget, (len(query.approval), 2, 2)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Course:
     curvature: float
     reserved: float
     progress: Progress
+    path: list[float] = field(default_factory=list)
+    """For each round, the time for which gradient flow would have to run to get as far."""
 
     def share(self, number: int) -> float:
         """Return what the round with this `number` may spend, after any that had to be repeated."""
@@ -70,6 +72,7 @@ def descend_together(course: Course) -> Floats:
     highest = min(2 * distance / rounds, safe * (1 if priced else 8))
     rate = min(1.6 * safe, highest)
     weights, velocity, last, total = np.zeros((4, width))
+    speed = 0.0
     averaged = max(rounds // 3 if priced else rounds // 8, 1)
     for number in range(rounds):
         ahead = q.Weights(course.base, weights + MOMENTUM * velocity)
@@ -87,6 +90,8 @@ def descend_together(course: Course) -> Floats:
             rate = min(1.2 * rate, highest)
         last, velocity = gradient, MOMENTUM * velocity - rate * gradient
         weights = weights + velocity
+        speed = MOMENTUM * speed + rate  # the velocity under a constant gradient
+        course.path.append(speed * min((rounds - number) / averaged, 1.0))
         total += weights * (number >= rounds - averaged)
     return np.asarray(total / averaged)
 
@@ -112,6 +117,7 @@ class Averaging:
         rate = min(safe, distance / (1 - MOMENTUM) / steps)  # as far as momentum would go
         for number in range(agreed.learning_rounds):
             self.round(number, course.share(number), rate)
+            course.path.append(rate * agreed.local_steps)
         return self.weights
 
     def prepare(self) -> None:

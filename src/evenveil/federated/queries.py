@@ -103,11 +103,15 @@ class Gradient:
 
 @dataclass(frozen=True)
 class CountScores:
-    """Count the rows by label and by the `edges` that their score lies between."""
+    """Count the rows by label and by the `edges` that their score lies between.
+
+    With the scorecard's `leverage`, each row is scored as if it had been left out.
+    """
 
     points: Points
     edges: Floats
     by_group: bool
+    leverage: Points | None = None
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or len(self.edges) > 255 or np.any(np.diff(self.edges) < 0):

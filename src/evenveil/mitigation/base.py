@@ -192,6 +192,8 @@ class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
         return tags
 
     def _adopt(self, state: Any) -> Self:
+        if len(state.labels) < 2:
+            raise ValueError("a classifier has fewer than two labels")
         self._labels = label_array(state.labels, state.label_type)
         self.classes_ = np.sort(self._labels)
         return super()._adopt(state)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.types import Floats, Json
+from evenveil._base.types import Floats, Ints, Json
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.base import accuracy
 from evenveil.mitigation.cutoffs import agreeing, by_label, cutoffs_of
@@ -161,9 +161,13 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _predict_risk(self, X: Any) -> Floats:
         """Estimate each label's probability, before the fair rule."""
+        return by_label(self._left_out_scores(X, None), self._labels)
+
+    def _left_out_scores(self, X: Any, positive: Ints | None) -> Floats:
+        """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._state.model
         notation = notation_for(table, model.features, model.layout.notation)
-        return by_label(logistic(model.points(table, notation)), self._labels)
+        return logistic(model.points(table, notation, positive))
 
     def decide(
         self, X: Any, *, sensitive_features: Any = None, ids: Any = None, explain: bool = False

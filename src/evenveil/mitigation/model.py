@@ -14,7 +14,8 @@ from evenveil.metrics.gaps import NOTIONS, check_max_gap
 from evenveil.metrics.sites import SiteCounts
 from evenveil.mitigation import lottery
 from evenveil.models.descent import logistic
-from evenveil.models.scorecard import Scorecard
+from evenveil.models.leverage import left_out_points
+from evenveil.models.scorecard import Scorecard, Term
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import is_learned
 from evenveil.tables.cells import clean
@@ -64,7 +65,8 @@ class FairModel:
     `labels` are the negative and the positive one. `layout` says how the training file was
     written. `counts` is the noisy table from which the rule was solved. `sites` are
     those of a federation, where each has counted its own decisions. `alone` counts the decisions
-    by each column that has more groups than the rule could tell apart.
+    by each column that has more groups than the rule could tell apart. `leverage` is how far a
+    training row pulled its own score.
     """
 
     features: tuple[str, ...]
@@ -81,6 +83,7 @@ class FairModel:
     notes: tuple[str, ...]
     sites: SiteCounts | None = None
     alone: tuple[Counts, ...] = ()
+    leverage: tuple[Term, ...] = ()
 
     def __post_init__(self) -> None:
         slots, bins = math.prod(self.counts.shape), len(self.edges) + 1
@@ -99,6 +102,8 @@ class FairModel:
         )
         if not sound:
             raise ValueError("the parts of the model do not fit together")
+        if self.leverage:
+            Scorecard(self.scorecard.columns, 0.0, self.leverage)
 
     @property
     def sensitive(self) -> list[str]:
@@ -137,10 +142,13 @@ class FairModel:
         approved[drawn] = draws < probability[drawn]
         return Decisions(bins, slots, points, probability, approved)
 
-    def points(self, table: Table, notation: Notation) -> Floats:
-        """Score each row, which needs no group."""
+    def points(self, table: Table, notation: Notation, labels: Ints | None = None) -> Floats:
+        """Score each row, which needs no group. Training rows come with their `labels`, and are
+        scored as if they had been left out."""
         bins = [c.place(clean(table[c.name], notation)) for c in self.scorecard.columns]
-        return self.scorecard.points(bins, len(table))
+        if labels is None or not self.leverage:
+            return self.scorecard.points(bins, len(table))
+        return left_out_points(self.scorecard, self.leverage, bins, labels)
 
     def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
         for column, placed, term in zip(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.counts import known_slots
@@ -69,9 +71,21 @@ class Wrapped(Outline):
     encoded: bool
 
     def __post_init__(self) -> None:
-        if not hasattr(self.model, "predict") or (self.encoded and self.features is None):
+        if not is_model(self.model) or (self.encoded and self.features is None):
             raise ValueError("there is no wrapped model")
         super().__post_init__()
+
+
+def is_model(model: Any) -> bool:
+    """Say whether a stored value can predict, which one of scikit-learn's must be fitted for."""
+    if not hasattr(model, "predict"):
+        return False
+    try:
+        if type(model).__module__.startswith("sklearn."):
+            check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
 
 
 def indicators(attributes: Sequence[Attribute], slots: Ints) -> Floats:

@@ -409,6 +409,15 @@ class Study:
         with row_by_row() if self.budget else nullcontext():
             return chances_of(model, self.feed, self.names, groups)
 
+    def left_out_scores(self, scorecard: Any) -> Floats:
+        """Score the rows that the default private model learned from, as if each were new."""
+        with row_by_row():
+            return (
+                np.asarray(scorecard._left_out_scores(self.X, self.labels))
+                if self.size
+                else np.empty(0)
+            )
+
     def uses(self, model: Any) -> Any:
         """Count `model` towards the guarantee, and return it."""
         self.parts += parts_of(model)

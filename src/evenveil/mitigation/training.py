@@ -30,6 +30,7 @@ from evenveil.mitigation.rule import RuleSolver
 from evenveil.models.calibration import profile_scores
 from evenveil.models.descent import LogisticLoss, Loss
 from evenveil.models.learner import bin_rows, learn_scorecard
+from evenveil.models.leverage import left_out_points, rescaled
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.census import share_beside_a_model, take_census
 from evenveil.privacy.outline import (
@@ -131,15 +132,15 @@ def train_model(
     checks = drift.SHARE * (goal.fairness is not None) + _ALONE_SHARE * bool(alone)
     loss = loss_for(budget, goal, attributes, slots, labels)
     share = budget.left - rule_share - CALIBRATION_SHARE - checks
-    card = learn_scorecard(budget, share, data, loss, progress)
+    card, levers = learn_scorecard(budget, share, data, loss, progress)
 
     progress("Solve the decision rule", 0.0)
-    points = card.points(data.bins, data.count)
+    points = left_out_points(card, levers, data.bins, labels)
     profile = profile_scores(budget, CALIBRATION_SHARE, points, labels, card.base, card.spread)
     if isinstance(loss, PricedLoss):  # its zero is where the groups' rates meet: keep it there
         profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)
     card, edges = card.rescaled(profile.slope, profile.shift), profile.edges(bins)
-    placed = np.searchsorted(edges, card.points(data.bins, data.count), side="right")
+    placed = np.searchsorted(edges, profile.slope * points + profile.shift, side="right")
     scope = scope_of(budget.rows_per_unit, budget.by_person, census)
     seen = Observations(attributes, slots, labels, placed, len(edges) + 1, scope=scope)
     counts = seen.noisy(budget, RULE, budget.left - checks, [NEGATIVE, POSITIVE])
@@ -156,10 +157,11 @@ def train_model(
         counts=counts,
         guarantee=budget.guarantee(protected),
         notes=tuple(notes),
+        leverage=rescaled(levers, profile.slope),
     )
-    model = _with_columns_alone(
-        _with_draws_checked(model, budget, table, seen), budget, table, seen, alone
-    )
+    actual = np.searchsorted(edges, card.points(data.bins, data.count), side="right")
+    model = _with_draws_checked(model, budget, table, replace(seen, bins=actual))
+    model = _with_columns_alone(model, budget, table, seen, alone)
     return replace(model, guarantee=budget.guarantee(protected))
 
 

@@ -13,6 +13,7 @@ from evenveil.models.calibration import profile_scores
 from evenveil.models.descent import LogisticLoss
 from evenveil.models.learner import Binned, bin_rows, learn_scorecard
 from evenveil.models.lesson import Learned, Lesson
+from evenveil.models.leverage import left_out_points
 from evenveil.models.scorecard import Scorecard
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.moments import unit_moments
@@ -95,8 +96,8 @@ class PrivateScorecardClassifier(_Additive, Classifier):
         for target, usual in zip(targets.T, shares[-targets.shape[1] :], strict=True):
             own = replace(data, positive_share=float(np.clip(usual, 0.01, 0.99)))
             loss = LogisticLoss(target)
-            card = learn_scorecard(budget, share * (1 - _CALIBRATION), own, loss, silent)
-            points = card.points(data.bins, data.count)
+            card, levers = learn_scorecard(budget, share * (1 - _CALIBRATION), own, loss, silent)
+            points = left_out_points(card, levers, data.bins, target)
             fit = profile_scores(
                 budget, share * _CALIBRATION, points, target, card.base, card.spread
             )
@@ -131,7 +132,7 @@ class PrivateScorecardRegressor(_Additive, Regressor):
         span, cards = target.high - target.low, []
         for part in (0.25, 1.0) if lesson.signal() > _SIGNAL_FOR_TWO else (1.0,):
             loss = SquaredLoss(errors * _SPREAD / spread)
-            card = learn_scorecard(budget, budget.left * part * 0.97, data, loss, silent)
+            card, _ = learn_scorecard(budget, budget.left * part * 0.97, data, loss, silent)
             card = card.rescaled(spread / _SPREAD, 0.0)
             errors = errors - card.points(data.bins, data.count)
             scaled = np.clip(errors / (3 * spread), -1, 1)[:, None]

@@ -13,6 +13,7 @@ STEP = "Learn the scorecard"
 CLIP = 0.45
 MOMENTUM = 0.8
 _CHANCE = 0.008
+_FEWEST_STEPS = 32
 
 
 class Rows(RowVectors, Protocol):
@@ -65,6 +66,15 @@ def stride(signal: float, rows: float, terms: int, curvature: float) -> tuple[fl
     return distance, 25 * 0.18 / max(curvature, 0.1)
 
 
+def schedule(
+    signal: float, rows: float, terms: int, curvature: float, fewest: int = _FEWEST_STEPS
+) -> tuple[int, float]:
+    """Return the number of steps and their rate."""
+    distance, largest = stride(signal, rows, terms, curvature)
+    steps = 2 * int(np.clip(distance / largest / 2, fewest // 2, 50))
+    return steps, min(distance / steps, largest)
+
+
 def descend(
     budget: Budget,
     share: float,
@@ -77,7 +87,7 @@ def descend(
     *,
     name: str = STEP,
     clip: float = CLIP,
-    fewest: int = 32,
+    fewest: int = _FEWEST_STEPS,
     exposed: Callable[[Floats], Floats] | None = None,
 ) -> Floats:
     """Return the weights of `design` to add to the scores `start`.
@@ -91,9 +101,7 @@ def descend(
     signal to noise, up to where it would fit chance in the labels. The result is the average of
     the second half of the path.
     """
-    distance, largest = stride(rows / budget.sigma(share), rows, design.terms, curvature)
-    steps = 2 * int(np.clip(distance / largest / 2, fewest // 2, 50))
-    rate = min(distance / steps, largest)
+    steps, rate = schedule(rows / budget.sigma(share), rows, design.terms, curvature, fewest)
     for_gradient = share * (1 - loss.steering) / steps
 
     weights, velocity, total, last = np.zeros((4, design.width))

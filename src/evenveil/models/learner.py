@@ -19,8 +19,9 @@ import numpy as np
 from evenveil._base.types import Floats, Ints, Progress
 from evenveil.models.bands import in_bands
 from evenveil.models.basis import Block, coarse_block, column_block, pair_block
-from evenveil.models.descent import CLIP, STEP, Loss, descend
+from evenveil.models.descent import CLIP, STEP, Loss, descend, schedule
 from evenveil.models.design import Design
+from evenveil.models.leverage import leverage, travelled
 from evenveil.models.scorecard import Scorecard, Term, cells_of
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.columns import Sketch
@@ -83,8 +84,8 @@ def bin_rows(
 
 def learn_scorecard(
     budget: Budget, share: float, data: Binned, loss: Loss, progress: Progress
-) -> Scorecard:
-    """Spend `share` of the budget on a scorecard that lowers `loss`."""
+) -> tuple[Scorecard, tuple[Term, ...]]:
+    """Spend `share` of the budget on a scorecard that lowers `loss`. Also return its `leverage`."""
     signal, reserved = data.rows / budget.sigma(share), budget.left - share
     card, blocks = blank_card(data.sketches, data.positive_share, signal)
     rounds = [0.25, 0.45, 1.0] if signal > _SIGNAL_FOR_THREE_ROUNDS else [0.35, 1.0]
@@ -92,11 +93,15 @@ def learn_scorecard(
     def tick(number: int, done: float) -> None:
         progress(STEP, (number + done) / len(rounds))
 
-    scores = card.points(data.bins, data.count)
+    scores, times = card.points(data.bins, data.count), np.zeros(0)
     for number, part in enumerate(rounds):  # each round takes its part of what is left
-        weighted = weigh_blocks(blocks, _emphasis(card, len(blocks)))
+        emphasis = _emphasis(card, len(blocks))
+        weighted = weigh_blocks(blocks, emphasis)
         design = Design(weighted, 0.2, data.bins, data.count)
         spend, ticker = (budget.left - reserved) * part, functools.partial(tick, number)
+        pace = schedule(data.rows / budget.sigma(spend), data.rows, design.terms, data.variance)
+        times = np.pad(times, (0, len(blocks) - len(times)))
+        times += travelled(*pace) * np.array(_scales(blocks, emphasis))
         weights = descend(budget, spend, design, loss, scores, data.rows, data.variance, ticker)
         card = add_points(card, weighted, design.tables(weights))
         scores = scores + design.scores(weights)
@@ -104,7 +109,7 @@ def learn_scorecard(
             # Clipped as in the descent, the errors cancel out within each single column.
             missed = np.clip(loss.slopes(scores), -CLIP / design.norms, CLIP / design.norms)
             blocks += _choose_pairs(budget, share * _CHOOSING, data, card, missed)
-    return in_bands(card)
+    return in_bands(card), leverage(card, blocks, times.tolist(), data.rows)
 
 
 def blank_card(
@@ -129,12 +134,14 @@ def _emphasis(card: Scorecard, blocks: int) -> list[float]:
 
 def weigh_blocks(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
     """Scale the blocks in proportion to `weights`, so that their energies add up to 1."""
+    pairs = zip(blocks, _scales(blocks, weights), strict=True)
+    return [replace(block, basis=block.basis * math.sqrt(scale)) for block, scale in pairs]
+
+
+def _scales(blocks: list[Block], weights: Sequence[float]) -> list[float]:
     total = sum(w * block.energy for block, w in zip(blocks, weights, strict=True))
     floor = 0.5 * max(weights, default=0.0)  # do not blow up columns that hardly vary
-    return [
-        replace(block, basis=block.basis * math.sqrt(w / max(total, floor)))
-        for block, w in zip(blocks, weights, strict=True)
-    ]
+    return [w / max(total, floor) for w in weights]
 
 
 def add_points(card: Scorecard, blocks: Sequence[Block], tables: Sequence[Floats]) -> Scorecard:

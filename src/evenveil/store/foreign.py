@@ -104,6 +104,9 @@ def put_together(name: str, settings: Json, content: Json | None, reader: "Unpac
         key: reader.rebuild(Trees, value) if key == _TREES else reader.unpack(value)
         for key, value in content.items()
     }
+    names = state.get("feature_names_in_", np.empty(0))
+    if np.ndim(names) != 1 or not all(isinstance(name, str) for name in names):
+        raise ValueError("an estimator's columns are not names")
     if standin := _standin(attributes):
         thing = standin(thing)
     elif "categories_" in state or "statistics_" in state:

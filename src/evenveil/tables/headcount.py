@@ -33,7 +33,7 @@ class Headcount:
         return math.ceil(max(self.rows, 0.0) + _UPPER * self.sigma - 1e-9)
 
     def matters(self, whole: float) -> bool:
-        """Whether there clearly are such rows, and they may be enough of the `whole` for a group."""
+        """Whether there clearly are such rows, and perhaps enough of the `whole` for a group."""
         return self.shown and self.most >= min(SMALL_GROUP, NEGLIGIBLE_SHARE * whole)
 
     def could_matter(self, whole: float) -> bool:

@@ -24,6 +24,7 @@ from evenveil.mitigation.base import Wrapper
 from evenveil.mitigation.lottery import keyed_draws
 from evenveil.mitigation.smoothing import smoothed
 from evenveil.mitigation.study import Study
+from evenveil.mitigation.wrapped import steps_of
 from evenveil.models.calibration import ScoreProfile
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.grid import plausible
@@ -35,6 +36,10 @@ COUNTING = "Count by group, label and score"
 _SLICES = 4_096
 _ENOUGH = 40_000  # rows to place the bins by
 _HOLDOUT, _TOO_RIGHT, _ENOUGH_TO_TELL = 0.3, 0.995, 1_000
+_OWN_ROWS = (
+    "These are the rows that the wrapped model learned from, and it may treat new ones "
+    "differently. Set holdout=0.3, or audit it on new rows."
+)
 _PREFIT_BY_HEART = (
     "The model makes almost no mistake on these rows. If it has learned them by heart, new rows "
     "will be treated differently: fit the rule on other rows."
@@ -80,6 +85,8 @@ class PostProcessor(Wrapper):
         then learned on rows that were kept from it."""
         scored = self._score_rows(study, self.holdout)
         if study.budget is not None or self.holdout or not _by_heart(scored):
+            if not (self.holdout or self.prefit or self.estimator is None or _linear(scored.model)):
+                study.scope = study.scope.doubting(_OWN_ROWS)
             return scored
         if not self.prefit:
             study.remarks.append(
@@ -103,8 +110,14 @@ class PostProcessor(Wrapper):
             model = study.fit(self._template(study), rows=np.flatnonzero(~held))
         else:
             model = study.fit(self._template(study))
-        scores, labels = study.scores(model)[rows], study.labels[rows]
-        return Scored(model, rows, scores, study.slots[rows], labels)
+        own_scorecard = self.estimator is None and study.budget is not None and not holdout
+        scores = study.left_out_scores(model) if own_scorecard else study.scores(model)[rows]
+        return Scored(model, rows, scores, study.slots[rows], study.labels[rows])
+
+
+def _linear(model: object) -> bool:
+    """A linear model scores its own rows much as it does new ones."""
+    return hasattr(steps_of(model)[-1][1], "coef_")
 
 
 def _by_heart(scored: Scored) -> bool:
@@ -166,7 +179,7 @@ def with_draws_checked(
     draws, budget = drift.Draws(approval), study.budget
     if not draws.could_drift(counts):
         return counts
-    bins = bins_of(scored.scores, edges)
+    bins = bins_of(study.scores(scored.model)[scored.rows] if budget else scored.scores, edges)
     drawn = np.flatnonzero(draws.drawn[scored.slots, bins])
     slots, bins, table = scored.slots[drawn], bins[drawn], study.table
     table = table.rows(np.arange(study.size)[scored.rows][drawn])

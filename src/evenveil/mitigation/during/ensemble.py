@@ -6,7 +6,7 @@ from typing import Any
 
 from evenveil._base.types import Floats
 from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.outline import Outline, is_model
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Ensemble(Outline):
     encoded: bool
 
     def sound(self) -> bool:
-        usable = all(hasattr(member, "predict") for member in self.members)
+        usable = all(map(is_model, self.members))
         shaped = self.weights.shape == (len(self.members),) and bool((self.weights >= 0).all())
         return usable and shaped and not (self.encoded and self.features is None)
 
