@@ -109,7 +109,7 @@ def test_a_private_rule_is_nearly_as_good_as_an_exact_one(sample, make):
     assert test.accuracy(test.chances(private)) > test.accuracy(exact) - 0.01
 
 
-def test_a_memorising_model_is_kept_from_some_rows_and_a_prefit_one_is_warned_of(sample):
+def test_a_memorising_model_is_scored_out_of_fold_and_a_prefit_one_is_warned_of(sample):
     train, test = sample(3000), sample(8000, seed=1)
     forest = RandomForestClassifier(30, random_state=0)
     fitted = forest.fit(train.X, train.y)

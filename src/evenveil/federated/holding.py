@@ -197,7 +197,8 @@ class Holding:
         rows = self._rows
         points = rows.points(asked.points)
         if asked.leverage is not None:
-            points = left_out(points, rows.points(asked.leverage), rows.labels)
+            people = self._budget.people(self._table) if self._agreement.person else None
+            points = left_out(points, rows.looked_up(asked.leverage), rows.labels, people)
         return np.searchsorted(asked.edges, points, side="right")
 
     def _outside(self) -> list[tuple[Ints, int]]:

@@ -89,9 +89,13 @@ class Rows:
         return weights.base + self.design.scores(weights.values)
 
     def points(self, points: Points) -> Floats:
-        if [table.shape for table in points.tables] != [(len(b),) for b in self.setting.bins]:
-            raise ValueError("the points do not fit the setting")
         total = np.full(self.count, points.base)
-        for table, placed in zip(points.tables, self._placed, strict=True):
+        for table, placed in self.looked_up(points):
             total += table[placed]
         return total
+
+    def looked_up(self, points: Points) -> list[tuple[Floats, Ints]]:
+        """Return each column's table, and each row's bin in it."""
+        if [table.shape for table in points.tables] != [(len(b),) for b in self.setting.bins]:
+            raise ValueError("the points do not fit the setting")
+        return list(zip(points.tables, self._placed, strict=True))

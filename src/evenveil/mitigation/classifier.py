@@ -161,13 +161,13 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _predict_risk(self, X: Any) -> Floats:
         """Estimate each label's probability, before the fair rule."""
-        return by_label(self._left_out_scores(X, None), self._labels)
+        return by_label(self._left_out_scores(X, None, None), self._labels)
 
-    def _left_out_scores(self, X: Any, positive: Ints | None) -> Floats:
+    def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._state.model
         notation = notation_for(table, model.features, model.layout.notation)
-        return logistic(model.points(table, notation, positive))
+        return logistic(model.points(table, notation, positive, people))
 
     def decide(
         self, X: Any, *, sensitive_features: Any = None, ids: Any = None, explain: bool = False

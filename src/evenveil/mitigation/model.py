@@ -142,13 +142,19 @@ class FairModel:
         approved[drawn] = draws < probability[drawn]
         return Decisions(bins, slots, points, probability, approved)
 
-    def points(self, table: Table, notation: Notation, labels: Ints | None = None) -> Floats:
+    def points(
+        self,
+        table: Table,
+        notation: Notation,
+        labels: Ints | None = None,
+        people: Ints | None = None,
+    ) -> Floats:
         """Score each row, which needs no group. Training rows come with their `labels`, and are
         scored as if they had been left out."""
         bins = [c.place(clean(table[c.name], notation)) for c in self.scorecard.columns]
         if labels is None or not self.leverage:
             return self.scorecard.points(bins, len(table))
-        return left_out_points(self.scorecard, self.leverage, bins, labels)
+        return left_out_points(self.scorecard, self.leverage, bins, labels, people)
 
     def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
         for column, placed, term in zip(

@@ -411,12 +411,12 @@ class Study:
 
     def left_out_scores(self, scorecard: Any) -> Floats:
         """Score the rows that the default private model learned from, as if each were new."""
+        assert self.budget is not None
+        if not self.size:
+            return np.empty(0)
         with row_by_row():
-            return (
-                np.asarray(scorecard._left_out_scores(self.X, self.labels))
-                if self.size
-                else np.empty(0)
-            )
+            people = self.budget.people(self._special)
+            return np.asarray(scorecard._left_out_scores(self.X, self.labels, people))
 
     def uses(self, model: Any) -> Any:
         """Count `model` towards the guarantee, and return it."""

@@ -135,7 +135,7 @@ def train_model(
     card, levers = learn_scorecard(budget, share, data, loss, progress)
 
     progress("Solve the decision rule", 0.0)
-    points = left_out_points(card, levers, data.bins, labels)
+    points = left_out_points(card, levers, data.bins, labels, budget.people(table))
     profile = profile_scores(budget, CALIBRATION_SHARE, points, labels, card.base, card.spread)
     if isinstance(loss, PricedLoss):  # its zero is where the groups' rates meet: keep it there
         profile = replace(profile, shift=0.0, bounds=profile.bounds - profile.shift)

@@ -97,7 +97,7 @@ class PrivateScorecardClassifier(_Additive, Classifier):
             own = replace(data, positive_share=float(np.clip(usual, 0.01, 0.99)))
             loss = LogisticLoss(target)
             card, levers = learn_scorecard(budget, share * (1 - _CALIBRATION), own, loss, silent)
-            points = left_out_points(card, levers, data.bins, target)
+            points = left_out_points(card, levers, data.bins, target, budget.people(lesson.table))
             fit = profile_scores(
                 budget, share * _CALIBRATION, points, target, card.base, card.spread
             )

@@ -5,10 +5,10 @@ will on new ones. Taking that pull off gives each row nearly the score that it w
 had been left out (Rad and Maleki 2020), which is the one to count.
 
 Privacy argument. The leverage of a cell is worked out from released values alone. A row's score is
-then moved by an amount that depends on those, and on the row's own cells and label.
+then moved by an amount that depends on those, and on the cells and labels of its own unit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.models.basis import Block
 from evenveil.models.descent import CLIP, MOMENTUM, logistic
-from evenveil.models.scorecard import Scorecard, Term
+from evenveil.models.scorecard import Scorecard, Term, cells_of
 
 _AVERAGED = 0.75  # descent returns the mean of the second half of its path
 _SURVIVING = 0.85
@@ -45,17 +45,29 @@ def leverage(
     return tuple(terms)
 
 
-def left_out(points: Floats, levers: Floats, labels: Ints) -> Floats:
-    """Take each row's own pull off its `points`. `levers` add up its cells' leverage."""
-    return np.asarray(points - levers * np.clip(labels - logistic(points), -CLIP, CLIP))
+def left_out(
+    points: Floats, levers: Iterable[tuple[Floats, Ints]], labels: Ints, people: Ints | None
+) -> Floats:
+    """Take each row's own pull off its `points`, and that of its person's rows in the same cell.
+
+    `levers` holds each term's leverage by cell, and each row's cell.
+    """
+    slopes, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
+    for table, cells in levers:
+        own = slopes
+        if people is not None:
+            shared = np.unique(people.astype(np.int64) * len(table) + cells, return_inverse=True)[1]
+            own = np.bincount(shared, slopes).astype(np.float64)[shared]
+        pull += table[cells] * own
+    return points - pull
 
 
 def left_out_points(
-    card: Scorecard, terms: tuple[Term, ...], bins: Sequence[Ints], labels: Ints
+    card: Scorecard, terms: Sequence[Term], bins: Sequence[Ints], labels: Ints, people: Ints | None
 ) -> Floats:
     """Do so for the training rows of `card`, whose `leverage` is `terms`."""
-    points = card.points(bins, len(labels))
-    return left_out(points, Scorecard(card.columns, 0.0, terms).points(bins, len(labels)), labels)
+    levers = ((term.points, cells_of(term.axes, bins)) for term in terms)
+    return left_out(card.points(bins, len(labels)), levers, labels, people)
 
 
 def rescaled(terms: tuple[Term, ...], slope: float) -> tuple[Term, ...]:

@@ -100,6 +100,13 @@ class Spending(ABC):
         rank = np.arange(len(order)) - np.searchsorted(owners, owners)
         return table.rows(np.sort(order[(rank < self._terms.rows_per_person) & (owners != BLANK)]))
 
+    def people(self, table: Table) -> Ints | None:
+        """Number each admitted row's person; None unless one can have several rows."""
+        person = self._terms.person
+        if person is None or self.rows_per_unit == 1 or not table.header.copies(person):
+            return None
+        return identities(table[person]).codes
+
     def deal(self, rows: int, parts: int) -> Ints:
         """Give each row one of `parts`, secretly and whatever the other rows get. Free."""
         return (self._noise.uniform(rows) * parts).astype(np.intp)

@@ -35,7 +35,7 @@ from evenveil.tables.notation import Notation
 COUNTING = "Count by group, label and score"
 _SLICES = 4_096
 _ENOUGH = 40_000  # rows to place the bins by
-_HOLDOUT, _TOO_RIGHT, _ENOUGH_TO_TELL = 0.3, 0.995, 1_000
+_FOLDS, _TOO_RIGHT, _ENOUGH_TO_TELL = 4, 0.995, 1_000
 _OWN_ROWS = (
     "These are the rows that the wrapped model learned from, and it may treat new ones "
     "differently. Set holdout=0.3, or audit it on new rows."
@@ -81,38 +81,41 @@ class PostProcessor(Wrapper):
             ) from None
 
     def _score(self, study: Study) -> Scored:
-        """A model that has learned its rows by heart treats new ones differently, so the rule is
-        then learned on rows that were kept from it."""
-        scored = self._score_rows(study, self.holdout)
-        if study.budget is not None or self.holdout or not _by_heart(scored):
-            if not (self.holdout or self.prefit or self.estimator is None or _linear(scored.model)):
-                study.scope = study.scope.doubting(_OWN_ROWS)
+        """A model may treat its own rows unlike new ones, which are what the rule is for."""
+        scored = self._fit_and_score(study)
+        by_heart = study.budget is None and not self.holdout and _by_heart(scored)
+        if self.prefit and by_heart:
+            study.notes.append(_PREFIT_BY_HEART)
+            study.scope = study.scope.doubting(_PREFIT_BY_HEART)
+        if self.prefit or self.holdout or self.estimator is None or _linear(scored.model):
             return scored
-        if not self.prefit:
-            study.remarks.append(
-                f"The model made almost no mistake on its own rows, so {_HOLDOUT:.0%} of them were "
-                "kept from it to learn the rule on."
-            )
-            return self._score_rows(study, _HOLDOUT)
-        study.notes.append(_PREFIT_BY_HEART)
-        study.scope = study.scope.doubting(_PREFIT_BY_HEART)
-        return scored
+        study.scope = study.scope.doubting(_OWN_ROWS)
+        return replace(scored, scores=self._out_of_fold(study, scored)) if by_heart else scored
 
-    def _score_rows(self, study: Study, holdout: float) -> Scored:
+    def _fit_and_score(self, study: Study) -> Scored:
         rows: Ints | slice = slice(None)
         if self.prefit:
             model = copy.deepcopy(self.estimator)  # so that a later refit cannot change this one
-        elif holdout:
-            held = study.held_out(holdout)
+        elif self.holdout:
+            held = study.held_out(self.holdout)
             rows = np.flatnonzero(held)
             if study.budget is None and not 0 < len(rows) < study.size:
                 raise InputError("There are too few rows to hold some out.")
             model = study.fit(self._template(study), rows=np.flatnonzero(~held))
         else:
             model = study.fit(self._template(study))
-        own_scorecard = self.estimator is None and study.budget is not None and not holdout
+        own_scorecard = self.estimator is None and study.budget is not None and not self.holdout
         scores = study.left_out_scores(model) if own_scorecard else study.scores(model)[rows]
         return Scored(model, rows, scores, study.slots[rows], study.labels[rows])
+
+    def _out_of_fold(self, study: Study, scored: Scored) -> Floats:
+        """Score each row by a model that learned from the other folds."""
+        folds, scores = np.empty(study.size, dtype=np.intp), scored.scores.copy()
+        folds[np.lexsort((study.coins(), study.labels))] = np.arange(study.size) % _FOLDS
+        for fold in range(_FOLDS):
+            model = study.fit(self._template(study), rows=np.flatnonzero(folds != fold))
+            scores[folds == fold] = study.scores(model)[folds == fold]
+        return scores
 
 
 def _linear(model: object) -> bool:
