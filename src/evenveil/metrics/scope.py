@@ -27,7 +27,7 @@ class Scope:
     synthetic: bool = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.design_effect < 1e12:
+        if not 1 <= self.design_effect < 1e15:
             raise ValueError("the design effect is out of range")
 
     @classmethod

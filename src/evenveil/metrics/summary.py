@@ -1,5 +1,6 @@
 """Everything that one table of counts says about fairness, as the JSON of a result."""
 
+from dataclasses import replace
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,9 @@ from evenveil.metrics.views import Tallies, View, views_of
 NEARLY_NOBODY = 0.02
 """If a smaller share than this gets another decision than the rest, small gaps mean nothing."""
 _HARDLY_ANYONE = 0.005  # what that share falls to, at most, for a tolerance that is smaller still
+_FITTING = 1.25
+"""Cut-offs are placed where their own counts happen to look best. In simulations, that adds less
+than this factor to the variance of the rates."""
 SYNTHETIC = (
     "These rows are synthetic, and only real rows can earn a verdict. Audit the model on real ones."
 )
@@ -34,6 +38,9 @@ def summarise(
     `approval[slot, bin]` is the chance of a positive decision; None if the two bins are the
     decisions themselves. The overall verdict is the worst among the `judged` notions.
     """
+    if approval is not None:
+        scope = replace(counts.scope, design_effect=_FITTING * counts.scope.design_effect)
+        counts = replace(counts, variance=_FITTING * counts.variance, scope=scope)
     whole, *views = views_of(counts, approval)
     attributes = [attribute_entry(view, max_gap) for view in views]
     return conclude(whole, overall(whole), attributes, max_gap, judged)
