@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 import evenveil as ev
+from evenveil import InputError
 from evenveil.privacy import grid
 from evenveil.privacy.columns import discover_columns
 from evenveil.privacy.outline import MAX_SLOTS, count_rows, discover_notation, discover_outline
@@ -99,18 +100,17 @@ def test_too_many_intersections_are_pooled():
     assert 0.9 * MAX_SLOTS <= groups[0].slots * groups[1].slots <= MAX_SLOTS
 
 
-@pytest.mark.parametrize(
-    ("clear", "found"), [(5000, Notation(",", "day-first")), (1, Notation(None, None))]
-)
-def test_many_rows_settle_the_notation_and_one_does_not(clear, found):
-    table = table_of(
-        a=np.repeat(["1,5", "1,234"], [clear, ROWS - clear]),
-        b=np.repeat(["13/02/2024", "01/02/2024"], [clear, ROWS - clear]),
-    )
-    doubts = []
-    spender = budget(noise=SEED)
-    assert discover_notation(spender, table, ["a", "b"], Notation(), ROWS, doubts.append) == found
-    assert len(doubts) == (2 if clear == 1 else 0)
+def test_many_rows_settle_the_notation_and_one_does_not():
+    def discovered(clear):
+        table = table_of(
+            a=np.repeat(["1,5", "1,234"], [clear, ROWS - clear]),
+            b=np.repeat(["13/02/2024", "01/02/2024"], [clear, ROWS - clear]),
+        )
+        return discover_notation(budget(noise=SEED), table, ["a", "b"], Notation(), ROWS)
+
+    assert discovered(5000) == Notation(",", "day-first")
+    with pytest.raises(InputError, match="--decimal"):
+        discovered(1)
 
 
 @pytest.mark.parametrize(("unusable", "said"), [(1, 0), (5000, 1)])

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from evenveil.tables.cells import BLANK, clean, identities, keys, spellings
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column
-from evenveil.tables.notation import DATE_ORDERS, DECIMAL_MARKS, Notation, votes
+from evenveil.tables.notation import DATE_ORDERS, DECIMAL_MARKS, Notation
 from evenveil.tables.table import Table
+from evenveil.tables.votes import votes
 
 PIECES = ["0", "1", "12", "13", "234", "2020", *".,-/ :$%(e", "jan", "inf", "nan", "?", "É"]
 TEXT = st.one_of(

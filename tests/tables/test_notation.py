@@ -3,8 +3,9 @@ import pytest
 
 from evenveil import InputError
 from evenveil._base.errors import refuse
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.table import Header, Table
+from evenveil.tables.votes import exact_notation
 
 
 def settled(cells, separator="\t", known=Notation(), fallback=Notation()):

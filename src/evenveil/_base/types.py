@@ -17,3 +17,7 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, done: float) -> None:
     """Show no progress."""
+
+
+ABSENT = "absent"
+"""The key, in a stored field's metadata, of what a file without that field stands for."""

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags, check_random_state
 
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, refuse
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.cluster.assignment import Assigner, priced
 from evenveil.cluster.geometry import OBJECTIVES, Random, costs_of, plain_centres, total_cost
@@ -21,8 +21,9 @@ from evenveil.models.estimator import Estimator, groups_for, notation_for, read_
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
 from evenveil.tables.groups import Attribute, slots_of
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
+from evenveil.tables.votes import exact_notation
 
 MAX_CLUSTERS = 1_000
 EXACT = NoGuarantee(
@@ -119,7 +120,7 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
     def _fit(self, X: Any, sensitive_features: Any, members: Membership | None = None) -> Self:
         sample, notes = read_sample(X, None, sensitive_features, None, Schema(), False), list[str]()
         table, inputs = sample.table, sample.inputs
-        notation = exact_notation(table, inputs.features, Notation(), notes.append, Notation())
+        notation = exact_notation(table, inputs.features, Notation(), refuse, Notation())
         space = exact_space(table, inputs.features, notation, False, notes.append)
         groups = [table[name] for name in inputs.sensitive]
         points = self._points(space.points(table), groups, notes, members)

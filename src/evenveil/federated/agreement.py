@@ -27,7 +27,7 @@ from evenveil.store.records import Reader, flatten
 from evenveil.tables.schema import MAX_BYTES, Schema
 
 FORMAT = 1
-PROTOCOL = 1
+PROTOCOL = 2
 SCORECARD, FEDAVG, FAIRFED, STUDENT, TEAM = METHODS = (
     "federated-scorecard",
     "fedavg",

@@ -163,9 +163,6 @@ class Job:
             return []
         asking = ("Name each site's common values", self._budget.LOCAL_COUNTS, share, q.Discover())
         found = self._server.each(*asking, Findings, self._search.fits, naming)
-        for place, findings in found.items():
-            for doubt in findings.doubts[:2]:
-                self._note(f"At the site {self._server.roster.names[place]!r}: {doubt[:300]}")
         return list(found.values())
 
     def _outline(

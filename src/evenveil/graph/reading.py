@@ -7,19 +7,20 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base.errors import InputError, listing, refuse
 from evenveil._base.types import Floats
 from evenveil.cluster.graphs import read_graph
 from evenveil.metrics.membership import Membership
 from evenveil.mitigation.features import exact_features
-from evenveil.models.estimator import read_features, warn
+from evenveil.models.estimator import read_features
 from evenveil.tables.cells import identities
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column, as_columns, as_table
 from evenveil.tables.headers import NoRowsError
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 
 MAX_NODES = 50_000_000
 _ENDS = ("source", "target")
@@ -121,7 +122,7 @@ def node_features(X: Any) -> Floats:
     table = read_features(X.cpu().numpy() if hasattr(X, "cpu") else X)
     names = table.header.names
     matrix = exact_features(
-        table, names, exact_notation(table, names, Notation(), warn, Notation())
+        table, names, exact_notation(table, names, Notation(), refuse, Notation())
     )[1]
     if not matrix.shape[1]:
         raise InputError("No column of X holds numbers, or values that several nodes share.")

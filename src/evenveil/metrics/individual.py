@@ -12,9 +12,10 @@ from evenveil._base.types import Floats, Ints, Json
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys
 from evenveil.tables.frames import as_column, as_columns, check_aligned
 from evenveil.tables.groups import check_groups
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import only_numbers
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 
 Distance = str | Callable[[Floats, Floats], float]
 _MOST_ROWS, _MOST_ROWS_FOR_A_FUNCTION, _MOST_QUERIES = 5_000, 1_000, 10_000

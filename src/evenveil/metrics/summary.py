@@ -1,8 +1,8 @@
 """Everything that one table of counts says about fairness, as the JSON of a result."""
 
-from dataclasses import replace
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 

@@ -40,10 +40,13 @@ class Batch:
 
     @functools.cached_property
     def notation(self) -> Notation:
-        fitted = self._state.features.notation if self._state.features else Notation()
+        features = self._state.features
+        fitted = features.notation if features else Notation(edition=self._state.edition)
         if hasattr(self._owner, "transform"):
             return fitted
-        return notation_for(self.table, self._state.inputs.features, fitted)
+        return notation_for(
+            self.table, self._state.inputs.features, fitted, getattr(self._owner, "schema", None)
+        )
 
     @functools.cached_property
     def matrix(self) -> Floats:

@@ -166,7 +166,7 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._state.model
-        notation = notation_for(table, model.features, model.layout.notation)
+        notation = notation_for(table, model.features, model.layout.notation, self.schema)
         return logistic(model.points(table, notation, positive, people))
 
     def decide(
@@ -221,5 +221,5 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         groups = None
         if model.goal.reads_groups:
             groups = groups_for(sensitive_features, table, model.sensitive)
-        notation = notation_for(table, model.features, model.layout.notation)
+        notation = notation_for(table, model.features, model.layout.notation, self.schema)
         return model.decide(table, groups, notation, keyed_by, warn)

@@ -110,7 +110,7 @@ class Features:
         """Return the entries of each row, with numbers in their own units."""
         matrix = np.zeros((len(table), self.width))
         for column, span in zip(self.columns, self.spans.values(), strict=True):
-            cells = clean(table[column.bins.name], notation)
+            cells = column.bins.read(table[column.bins.name], notation)
             column.write(cells, matrix[:, span.start : span.stop])
         return matrix
 
@@ -153,5 +153,6 @@ def _feature(table: Table, name: str, notation: Notation, few: int) -> Feature:
     values_ = cells.values[(cells.codes == kind) & (np.abs(cells.values) < LARGEST)]
     if len(values_) <= counts.sum() / 100:
         return Feature(Bins(name, "category", none, words))
-    bins = Bins(name, "date" if kind == DATE else "number", none, words)
+    usual = tuple(np.quantile(values_, [0, 0.5, 1]).tolist())
+    bins = Bins(name, "date" if kind == DATE else "number", none, words, usual)
     return Feature(bins, float(np.median(values_)), bool(np.any(cells.codes == BLANK)))

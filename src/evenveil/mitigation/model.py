@@ -18,7 +18,8 @@ from evenveil.models.leverage import left_out_points
 from evenveil.models.scorecard import Scorecard, Term
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import is_learned
-from evenveil.tables.cells import clean
+from evenveil.tables.bins import Bins
+from evenveil.tables.cells import Cells, clean
 from evenveil.tables.groups import Attribute, slots_of
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -128,7 +129,7 @@ class FairModel:
         warn: Callable[[str], None],
     ) -> Decisions:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
-        cells = {name: clean(table[name], notation) for name in self.features}
+        cells = cells_to_decide(table, self.features, self.scorecard.columns, notation)
         bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
         self._check_familiar(bins, warn)
         points = self.scorecard.points(bins, len(table))
@@ -151,7 +152,7 @@ class FairModel:
     ) -> Floats:
         """Score each row, which needs no group. Training rows come with their `labels`, and are
         scored as if they had been left out."""
-        bins = [c.place(clean(table[c.name], notation)) for c in self.scorecard.columns]
+        bins = [c.place(c.read(table[c.name], notation)) for c in self.scorecard.columns]
         if labels is None or not self.leverage:
             return self.scorecard.points(bins, len(table))
         return left_out_points(self.scorecard, self.leverage, bins, labels, people)
@@ -166,6 +167,14 @@ class FairModel:
                     f"Most values of {column.name!r} are unlike those in training, and were scored "
                     'as "other". Is the column written differently here?'
                 )
+
+
+def cells_to_decide(
+    table: Table, features: Sequence[str], columns: Sequence[Bins], notation: Notation
+) -> dict[str, Cells]:
+    """Clean every feature, as its bins read it where it is among the `columns`."""
+    read = {column.name: column.read for column in columns}
+    return {name: read.get(name, clean)(table[name], notation) for name in features}
 
 
 def slots_for(

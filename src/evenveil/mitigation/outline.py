@@ -3,26 +3,28 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base.types import ABSENT, Floats, Ints
 from evenveil.metrics.counts import known_slots
 from evenveil.mitigation.features import Features
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs, typed_labels
 from evenveil.tables.groups import Attribute
+from evenveil.tables.notation import EDITION
 
 
 @dataclass(frozen=True)
 class Outline:
     """What every fitted mitigation knows. Binary `labels` are the negative and the positive one.
 
-    `features` is None where rows go to a wrapped model as they come.
+    `features` is None where rows go to a wrapped model as they come. Their draws then read
+    the cells by this `edition` of `Notation`.
     """
 
     inputs: Inputs
@@ -34,6 +36,7 @@ class Outline:
     lottery: int
     notes: tuple[str, ...]
     iterations: int
+    edition: int = field(default=EDITION, metadata={ABSENT: 1}, kw_only=True)
 
     def __post_init__(self) -> None:
         typed_labels(self.labels, self.label_type)

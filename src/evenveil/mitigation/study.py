@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils import check_random_state
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base.errors import InputError, listing, refuse
 from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.metrics.counts import known_slots
 from evenveil.metrics.scope import Scope
@@ -41,9 +41,8 @@ from evenveil.models.estimator import (
     check_target,
     column_of,
     columns_of,
-    notation_for,
+    notation_to_fit,
     read_features,
-    reading_as,
     sized,
     warn,
 )
@@ -69,9 +68,10 @@ from evenveil.tables.groups import (
 )
 from evenveil.tables.headcount import Headcount
 from evenveil.tables.labels import check_positive, is_zero_one, negative_among, positive_among
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 
 MAX_CLASSES = 12
 
@@ -182,7 +182,7 @@ class Study:
             table = self.budget.admit(table)
         usable = np.ones(len(table), dtype=bool)
         if target is not None and self.plan.target == "number":
-            notation = exact_notation(table, [target], Notation(), self.notes.append, Notation())
+            notation = exact_notation(table, [target], Notation(), refuse, Notation())
             cells = clean(table[target], notation)
             usable = (cells.codes == NUMBER) & (np.abs(cells.values) < 1e90)
             self.values: Floats = cells.values[usable]
@@ -320,9 +320,7 @@ class Study:
         if self.budget is not None:
             raise RuntimeError("A private fit cannot encode its rows exactly.")
         names, known = self.inputs.features, self.plan.schema.notation
-        declared = known != Notation()
-        with reading_as(known) if declared else nullcontext():
-            notation = notation_for(self.table, names, Notation())
+        notation = notation_to_fit(self.table, names, known)
         self.features, matrix = exact_features(self.table, names, notation)
         if not matrix.shape[1]:
             raise InputError("No column holds numbers, or values that several rows share.")

@@ -53,7 +53,7 @@ from evenveil.tables.labels import (
     positives,
 )
 from evenveil.tables.notation import Notation
-from evenveil.tables.schema import Column, Schema
+from evenveil.tables.schema import Column, Reading, Schema
 from evenveil.tables.table import Table
 
 RULE = "Count by group, label and score"
@@ -122,7 +122,7 @@ def train_model(
     cells = [(slots * 2 + labels, 2 * math.prod(attribute.slots for attribute in attributes))]
     sizes = budget.histograms(OUTLINE, 0.008, cells).arrays[0].reshape(-1, 2)
 
-    notation = discover_notation(budget, table, roles.features, schema.notation, rows, notes.append)
+    notation = discover_notation(budget, table, roles.features, schema.notation, rows)
     positive_share = float(np.clip(sizes[:, POSITIVE].sum() / max(sizes.sum(), 1.0), 0.01, 0.99))
     data = bin_rows(
         budget, table, roles.features, schema, notation, rows, positive_share, notes.append
@@ -204,9 +204,9 @@ def solve_rule(counts: Counts, edges: Floats, goal: Goal) -> Floats:
 
 
 def layout_of(schema: Schema, notation: Notation) -> Schema:
-    """Keep of a schema only how the file is written."""
+    """Keep of a schema only how the table is written, and nothing of the one file."""
     columns = () if schema.header else tuple(map(Column, schema.names))
-    return replace(schema, columns=columns, notation=notation)
+    return replace(schema, columns=columns, notation=notation, reading=Reading())
 
 
 def label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:

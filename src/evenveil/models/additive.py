@@ -148,6 +148,6 @@ def _binned(lesson: Lesson) -> tuple[Budget, Binned]:
     budget, table, names = lesson.budget, lesson.table, lesson.inputs.features
     assert isinstance(budget, Budget)
     schema, rows, note = lesson.schema, lesson.rows, lesson.notes.append
-    notation = discover_notation(budget, table, names, schema.notation, rows, note)
+    notation = discover_notation(budget, table, names, schema.notation, rows)
     lesson.encoding = replace(lesson.encoding, notation=notation)
     return budget, bin_rows(budget, table, names, schema, notation, rows, 0.5, note)

@@ -15,15 +15,17 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import EvenveilWarning, InputError
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import EvenveilWarning, InputError, refuse
 from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
 from evenveil.store.stateful import Stateful
 from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, column_names
-from evenveil.tables.notation import Notation, exact_notation
-from evenveil.tables.schema import Schema
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import count_spellings, exact_notation, notation_to_decide
 
 _ROUTED = ("sensitive_features", "person")
 _METHODS = ("fit", "transform", "predict", "predict_proba", "decision_function", "score")
@@ -201,16 +203,27 @@ def groups_for(
     return groups or None
 
 
-def notation_for(table: Table, features: Sequence[str], fitted: Notation) -> Notation:
+def notation_for(
+    table: Table, features: Sequence[str], fitted: Notation, schema: Schema | PathLike | None = None
+) -> Notation:
     """Say how the numbers and dates of rows to predict are written.
 
-    The rows vote, which lets one row sway how the others are read. So within `reading_as`, where
-    the results go on to a private step, they do not. `transform` must always use `fitted`.
+    The rows can stop the run. So within `reading_as`, where the results go on to a private step,
+    they are not asked. `transform` must always use `fitted`.
     """
     given = _given_notation.get()
     if given is not None:
         return given.otherwise(fitted)
-    return exact_notation(table, features, Notation(), warn, fitted)
+    known = as_schema(schema).notation
+    return notation_to_decide(count_spellings(features, table), known, fitted)
+
+
+def notation_to_fit(table: Table, features: Sequence[str], known: Notation) -> Notation:
+    """Say how the rows of an exact fit are written, or stop if they do not show it."""
+    given = _given_notation.get()
+    if given is not None:
+        return known.otherwise(given)
+    return exact_notation(table, features, known, refuse, Notation())
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from evenveil.models.leverage import leverage, travelled
 from evenveil.models.scorecard import Scorecard, Term, cells_of
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.columns import Sketch
-from evenveil.privacy.discovery import sketch_columns
+from evenveil.privacy.discovery import sketch_columns, with_extent
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -118,7 +118,7 @@ def blank_card(
     """Return a scorecard that gives everyone the base rate, and a block for each column."""
     blocks = [column_block(place, sketch, signal) for place, sketch in enumerate(sketches)]
     card = Scorecard(
-        tuple(sketch.bins for sketch in sketches),
+        tuple(map(with_extent, sketches)),
         math.log(positive_share / (1 - positive_share)),
         tuple(Term(block.axes, np.zeros(len(block.shares)), block.shares) for block in blocks),
     )

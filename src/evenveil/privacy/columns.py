@@ -168,7 +168,7 @@ def hashed(cells: Cells) -> Cells:
     """Replace each word by its bucket. Stored models rely on these exact steps."""
     digests = b"".join(hashlib.blake2b(w.encode(), digest_size=1).digest() for w in cells.words)
     buckets = np.append(np.frombuffer(digests, dtype=np.uint8).astype(np.int32), [-3, -2, -1])
-    return Cells(buckets[cells.codes], cells.values, _BUCKET_NAMES)
+    return replace(cells, codes=buckets[cells.codes], words=_BUCKET_NAMES)
 
 
 def from_schema(column: Column, rows: float) -> Sketch | None:

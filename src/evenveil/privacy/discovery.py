@@ -17,6 +17,7 @@ from evenveil.privacy.encoding import Encoding, Field
 from evenveil.privacy.identifiers import PERSON_HINT, without_identifiers
 from evenveil.privacy.outline import discover_notation
 from evenveil.privacy.spending import Spending
+from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
@@ -54,7 +55,7 @@ def discover_encoding(
     written = [c.name for c in columns if c.type != "category" and table[c.name].dtype == pl.String]
     notation = schema.notation
     if written:
-        notation = discover_notation(budget, table, written, notation, rows, note)
+        notation = discover_notation(budget, table, written, notation, rows)
     bucketed = [not (budget.can_name or c.categories or from_schema(c, 1.0)) for c in columns]
     cells = [clean(table[name], notation) for name in names]
     cells = [
@@ -115,7 +116,19 @@ def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
     missing = sketch.rows[sketch.bins.other :].sum()
     flagged = sketch.type != "category" and missing > max(4 * noise, sketch.rows.sum() / 500)
     shares = (sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum()
-    return Field(sketch.bins, float(low), float(high), shares, bool(flagged), in_buckets)
+    return Field(with_extent(sketch), float(low), float(high), shares, bool(flagged), in_buckets)
+
+
+def with_extent(sketch: Sketch) -> Bins:
+    """Return the column's bins, with the values that are usual in it."""
+    if sketch.type == "category":
+        return sketch.bins
+    low, high = _range(sketch, sketch.noise, 0.0)
+    if sketch.declared:
+        low, high = sketch.bounds[[0, -1]]
+    reached = np.append(0.0, np.cumsum(sketch.interval_rows + 1e-9))
+    middle = np.interp(reached[-1] / 2, reached, sketch.bounds)
+    return replace(sketch.bins, usual=(float(low), float(middle), float(high)))
 
 
 def _range(sketch: Sketch, noise: float, strays: float) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.privacy.columns import hashed
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import Cells, clean
+from evenveil.tables.cells import Cells
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 
@@ -159,4 +159,4 @@ class Encoding:
         return matrix
 
     def _cells(self, table: Table) -> Sequence[Cells]:
-        return [clean(table[field.bins.name], self.notation) for field in self.fields]
+        return [field.bins.read(table[field.bins.name], self.notation) for field in self.fields]

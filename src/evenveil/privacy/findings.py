@@ -56,7 +56,6 @@ class Findings:
     notation: Notation
     outline: tuple[Named, ...]
     features: tuple[Named, ...]
-    doubts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -89,9 +88,8 @@ class Search:
 
     def run(self, budget: Budget, table: Table) -> Findings:
         """Look at one site's admitted rows. The shares are fixed, so its size tells nothing."""
-        doubts: list[str] = []
         known = self.schema.notation
-        notation = discover_notation(budget, table, self.features, known, 1.0, doubts.append)
+        notation = discover_notation(budget, table, self.features, known, 1.0)
         columns = [table[name] for name in self.open_outline]
         outline = [
             Named(tuple(found), (), tuple(found.values()))
@@ -107,7 +105,7 @@ class Search:
                 codes = {code: count for code, count in found.items() if code < FIRST_WORD}
                 counts = (*words.values(), *codes.values())
                 features.append(Named(tuple(words), tuple(codes), counts))
-        return Findings(notation, tuple(outline), tuple(features), tuple(doubts))
+        return Findings(notation, tuple(outline), tuple(features))
 
     def fits(self, findings: Findings) -> bool:
         found = (len(findings.outline), len(findings.features))

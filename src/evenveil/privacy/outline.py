@@ -11,15 +11,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, refuse
 from evenveil._base.types import Ints, Mask
 from evenveil.privacy.names import common_values
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.groups import MAX_GROUPS, Attribute, in_order
-from evenveil.tables.notation import Notation, settle, votes
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import settle, votes
 
 MAX_SLOTS = 400
 """The most intersections of groups in a noisy table, counting unknowns but no pools."""
@@ -47,12 +48,11 @@ def discover_notation(
     names: Sequence[str],
     known: Notation,
     rows: float,
-    note: Callable[[str], None],
 ) -> Notation:
     """Let the rows vote on the decimal mark and the order of day and month."""
     if known.decimal and known.dates:
         return known
-    return elect_notation(budget, votes(table, names), known, rows, note)
+    return elect_notation(budget, votes(table, names), known, rows)
 
 
 def elect_notation(
@@ -60,15 +60,13 @@ def elect_notation(
     cast: Sequence[Ints],
     known: Notation,
     rows: float,
-    note: Callable[[str], None],
 ) -> Notation:
-    """Count the two `votes` that each row has `cast`."""
+    """Count the two `votes` that each row has `cast`. Stop if clearly many are ambiguous."""
     share = _share_to_see(budget, rows / 20, 2, 0.001, 0.01)
     ballots = [(ballot, 4) for ballot in cast]
     noisy = budget.histograms("Learn how numbers and dates are written", share, ballots)
     tallies = [tally.astype(np.int64) for tally in noisy.arrays]
-    guess = " Until then, the point is taken as the decimal mark and the month comes first."
-    return settle(tallies, 6 * noisy.sigma, known, lambda doubt: note(doubt + guess))
+    return settle(tallies, 6 * noisy.sigma, known, refuse)
 
 
 def discover_outline(

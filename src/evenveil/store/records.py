@@ -5,7 +5,8 @@ for, checks each value against them, and leaves shapes to each class's `__post_i
 
 A field may be a bool, int, finite float, str, `Floats`, `Ints`, `Mask`, another such dataclass, a
 `tuple[T, ...]` or a union of these, or `Any` for a wrapped model. A field with a default may be
-absent from a file, so that one can be added without a new format.
+absent from a file, so that one can be added without a new format. Where its absence means something
+other than the default, the field's metadata gives that under `ABSENT`.
 """
 
 import dataclasses
@@ -19,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base.types import ABSENT, Floats, Ints, Mask
 from evenveil.store.stateful import Stateful
 
 _hints = functools.cache(typing.get_type_hints)
@@ -77,7 +78,9 @@ class Reader:
         if typing.get_origin(kind) is tuple:
             return tuple(self.rebuild(typing.get_args(kind)[0], item) for item in data)
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            return kind(**{name: self.rebuild(_hints(kind)[name], data[name]) for name in data})
+            absent = {f.name: f.metadata[ABSENT] for f in dataclasses.fields(kind) if f.metadata}
+            held = {name: self.rebuild(_hints(kind)[name], data[name]) for name in data}
+            return kind(**absent | held)
         if kind is str:
             data.encode()  # refuses a lone surrogate, which JSON can hold
         return float(data) if kind is float else data

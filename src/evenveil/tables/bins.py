@@ -10,6 +10,7 @@ import polars as pl
 
 from evenveil._base.types import Floats, Ints
 from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, clean, keys_of, lookup
+from evenveil.tables.context import in_context
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
@@ -17,9 +18,9 @@ MAX_BINS = 4_096
 
 
 @functools.lru_cache(maxsize=256)
-def _cleaned(categories: tuple[str, ...]) -> Cells:
+def _cleaned(categories: tuple[str, ...], edition: int) -> Cells:
     """Each cleaning takes milliseconds, and every batch or site needs the same one."""
-    return clean(pl.Series(categories, dtype=pl.String), Notation())
+    return clean(pl.Series(categories, dtype=pl.String), Notation(edition=edition))
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,23 @@ class Bins:
 
     The `edges` lie between intervals and belong to the upper one. The two outer intervals are
     open, so an extreme value counts like any other in its interval. A category column has none.
+    `usual` is the lowest, the middle and the highest value that training clearly saw.
     """
 
     name: str
     type: str
     edges: Floats
     categories: tuple[str, ...] = ()
+    usual: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         rising = self.edges.ndim == 1 and bool(np.all(np.diff(self.edges) > 0))
-        if not rising or len(self) > MAX_BINS or self.type not in TYPES:
+        if (
+            not rising
+            or len(self.usual) not in (0, 3)
+            or len(self) > MAX_BINS
+            or self.type not in TYPES
+        ):
             raise ValueError("a column's bins are not in order, too many or of no known type")
 
     @property
@@ -51,6 +59,18 @@ class Bins:
     def __len__(self) -> int:
         return self.other + 2
 
+    @property
+    def extent(self) -> tuple[float, ...]:
+        """`usual`, or else what the edges suggest; nothing if there are none."""
+        if self.usual or not len(self.edges):
+            return self.usual
+        return tuple(np.quantile(self.edges, [0, 0.5, 1]).tolist())
+
+    def read(self, column: pl.Series, notation: Notation) -> Cells:
+        """Clean a column of new rows, each cell as this column's training rows suggest."""
+        cells = clean(column, notation)
+        return in_context(cells, self.type == "date", self.extent) if self.intervals else cells
+
     def place(self, cells: Cells) -> Ints:
         """Return the bin of each cell."""
         wanted = keys_of(self.categories) if self.categories else []
@@ -63,7 +83,7 @@ class Bins:
             found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
             return np.where(measured, found, bins)
         # A category may be written as a number or a date, as a code often is.
-        named = _cleaned(tuple(wanted))
+        named = _cleaned(tuple(wanted), cells.edition)
         for place in np.flatnonzero(np.isin(named.codes, (NUMBER, DATE))):
             alike = (cells.codes == named.codes[place]) & (cells.values == named.values[place])
             bins[alike] = place

@@ -6,18 +6,26 @@ column's storage type. The privacy of everything above rests on this.
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints
-from evenveil.tables.notation import LOOKS_GROUPED, Notation, as_days, parse_dates, parse_numbers
+from evenveil._base.types import Floats, Ints, Mask
+from evenveil.tables.notation import (
+    EDITION,
+    LOOKS_GROUPED,
+    Notation,
+    as_days,
+    parse_dates,
+    parse_numbers,
+)
 
 BLANK, NUMBER, DATE = -1, -2, -3
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 _BLANKS = ["", "?", "na", "n/a", "<na>", "nan", "nat", "null", *_SPREADSHEET_ERRORS]
 _FEW = 16
+_FULL_YEAR = r"^[^:]*[0-9]{4}"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -26,12 +34,15 @@ class Cells:
     """A cleaned column.
 
     `codes` holds BLANK, NUMBER, DATE or a position in `words`; `values` holds the numbers, and
-    the dates as days since 1970.
+    the dates as days since 1970. Where any cell is a percentage or has a year of two digits,
+    `abridged` marks those: a model may know better what they stand for.
     """
 
     codes: Ints
     values: Floats
     words: pl.Series
+    abridged: Mask | None = None
+    edition: int = EDITION
 
 
 @dataclass(frozen=True)
@@ -64,9 +75,9 @@ def _regroup(raw: Keys, renamed: pl.Series) -> Keys:
     return Keys(np.append(merged.codes, BLANK).astype(np.int32)[raw.codes], merged.names)
 
 
-def _fold(text: pl.Series) -> pl.Series:
-    """Drop letter case, stray spaces and a closing full stop. Blanks become null."""
-    folded = (
+def plain_words(text: pl.Series) -> pl.Series:
+    """Drop Unicode form, letter case, stray spaces and a closing full stop."""
+    plain = (
         pl.col("text")
         .str.normalize("NFKC")
         .str.to_lowercase()
@@ -75,8 +86,13 @@ def _fold(text: pl.Series) -> pl.Series:
         .str.strip_chars_start()
         .str.strip_chars_end(". ")
     )
+    return pl.DataFrame({"text": text}).select(plain).to_series()
+
+
+def _fold(text: pl.Series) -> pl.Series:
+    """Return `plain_words`, with null for blanks."""
     kept = pl.when(~pl.col("text").is_in(_BLANKS)).then(pl.col("text").replace(_TRUTHS))
-    return pl.DataFrame({"text": text}).select(folded).select(kept).to_series()
+    return plain_words(text).to_frame().select(kept).to_series()
 
 
 def _canonical(text: pl.Series) -> pl.Series:
@@ -140,6 +156,10 @@ def identities(column: pl.Series) -> Keys:
 
 def clean(column: pl.Series, notation: Notation) -> Cells:
     """Read every cell of `column` as a blank, a number, a date or a word."""
+    return replace(_cleaned(column, notation), edition=notation.edition)
+
+
+def _cleaned(column: pl.Series, notation: Notation) -> Cells:
     if column.dtype.is_temporal():
         return _only(DATE, as_days(column.dt.epoch("s")))
     if column.dtype != pl.String:
@@ -163,7 +183,12 @@ def clean(column: pl.Series, notation: Notation) -> Cells:
     rows = hard.to_numpy()
     easy.codes[rows] = kinds[raw.codes]
     easy.values[rows] = numbers.fill_null(dates).to_numpy()[raw.codes]
-    return Cells(easy.codes, easy.values, words.names)
+    short = (is_number & folded.str.contains("%")) | (is_date & ~folded.str.contains(_FULL_YEAR))
+    abridged = None
+    if short.any():
+        abridged = np.zeros(len(column), dtype=bool)
+        abridged[rows] = short.fill_null(False).to_numpy()[raw.codes]
+    return Cells(easy.codes, easy.values, words.names, abridged)
 
 
 def _only(kind: int, values: Floats) -> Cells:

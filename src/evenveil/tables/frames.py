@@ -86,6 +86,8 @@ def spell(cell: Any) -> str | None:
         if cell.is_finite() and cell.adjusted() < 38 and cell == int(cell):
             return str(int(cell))  # it may be an id, with more digits than a float holds
         cell = math.nan if cell.is_nan() else float(cell)
+    if isinstance(cell, np.float32 | np.float16):
+        cell = float(str(cell))
     if isinstance(cell, float | np.floating):
         return _spell_float(float(cell))
     if isinstance(cell, bytes):
@@ -132,6 +134,8 @@ def plain_column(column: pl.Series) -> pl.Series:
         # As `spell` would write it. Floats would merge long ids.
         text = column.cast(pl.String).str.replace(r"\.0*$", "")
         return text.str.replace(r"(\.[0-9]*[1-9])0*$", "${1}e0")
+    if kind.is_float() and kind != pl.Float64:  # 0.7 must not become 0.699999988
+        return column.cast(pl.String).cast(pl.Float64)
     if kind.is_float() or kind.is_decimal():
         return column.cast(pl.Float64)
     if kind.is_integer() or kind in (pl.String, pl.Boolean):
@@ -209,6 +213,10 @@ def _column(data: Any) -> pl.Series:
     if hasattr(data, "factorize") and not isinstance(data.dtype, np.dtype):
         if getattr(data.dtype, "storage", "") == "pyarrow" and holds_text(data):
             return plain_column(pl.Series(getattr(data, "array", data).__arrow_array__()))
+        if (
+            getattr(data.dtype, "numpy_dtype", None) == np.float32
+        ):  # its cells would come as wider floats
+            return _column(data.to_numpy(data.dtype.numpy_dtype, na_value=np.nan))
         codes, distinct = data.factorize()  # a blank gets -1, which picks the final None
         return pl.Series([*map(spell, distinct), None], dtype=pl.String).gather(codes)
     array = _array(data)
@@ -217,8 +225,9 @@ def _column(data: Any) -> pl.Series:
     if array.dtype.kind in "Mm":
         return plain_column(pl.Series(array.astype(f"{array.dtype.kind}8[ms]")))
     if array.dtype.kind in "biuf":
-        native = np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
-        return pl.Series(np.ascontiguousarray(array, dtype=native))
+        wide = array.dtype.kind == "f" and array.dtype.itemsize > 8
+        native = np.float64 if wide else array.dtype.newbyteorder("=")
+        return plain_column(pl.Series(np.ascontiguousarray(array, dtype=native)))
     return _text_column(array)
 
 

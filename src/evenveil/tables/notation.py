@@ -1,24 +1,31 @@
 """Numbers and dates as people write them.
 
 Nearly every spelling is read from the cell alone. Three are ambiguous: `1,234`, `1.234` and
-`01/02/2024`. A `Notation` settles those, and rows vote for it with their unambiguous cells.
+`01/02/2024`. A `Notation` settles those.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
-from evenveil.tables.table import Table
+from evenveil._base.types import ABSENT, Floats
 
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("day-first", "month-first")
 
-SILENT, FIRST, SECOND, UNCLEAR = range(4)
-"""A row's vote: nothing to say, the first or second of the options, or only ambiguous cells."""
+EITHER = "either"
+"""In place of a decimal mark: a lone comma and a lone point both are one."""
+EDITION = 2
+_FIRST_OLD_YEAR = {1: 69, 2: 36}  # by edition: two digits from here up are a year of the 1900s
+SIGNS = "$€£¥₹"
+_CODES = (
+    "usd eur gbp jpy chf cad aud nzd cny rmb hkd sgd inr krw sek nok dkk isk pln czk huf bgn uah "
+    "rub ils aed sar qar kwd egp zar ngn kes ghs brl mxn ars clp idr myr thb vnd twd pkr bdt lkr"
+)
+CURRENCY = rf"(?:{'|'.join(_CODES.split())}|kr|zł|(?:us|ca?|au?|nz|hk|r)\$)"
+"""ISO 4217 codes that are no common words, and the like, in lower case."""
 
 LOOKS_GROUPED = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -26,34 +33,43 @@ _MONTH = f"(?P<m>{'|'.join(_MONTHS)})[a-z]*\\.?"
 _DAY = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?P<y>[0-9]{4}|[0-9]{2})"
 _TIME = (
-    r"(?:[t ,]+(?P<h>[0-9]{1,2}):(?P<n>[0-9]{2})(?::(?P<s>[0-9]{2})(?:[.,][0-9]+)?)?"
+    r"(?:[t ,:]+(?P<h>[0-9]{1,2}):(?P<n>[0-9]{2})(?::(?P<s>[0-9]{2})(?:[.,][0-9]+)?)?"
     r" ?(?P<half>am|pm)? ?(?:z|utc|(?P<zh>[-+][0-9]{2}):?(?P<zn>[0-9]{2})?)?)?$"
 )
-_SMALL, _LARGE = r"(0?[1-9]|1[0-2])", r"(1[3-9]|2[0-9]|3[01])"
 
 
 @dataclass(frozen=True)
 class Notation:
-    """The decimal mark and the order of day and month. None means not known."""
+    """The decimal mark and the order of day and month. None means not known.
+
+    A stored model goes on reading cells by the `edition` of the rules that it learned with. In the
+    first, `45%` is 45, an amount with a currency's code is a word, and the 1900s begin with 69.
+    """
 
     decimal: str | None = None
     dates: str | None = None
+    edition: int = field(default=EDITION, metadata={ABSENT: 1})
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, *DECIMAL_MARKS):
+        if self.decimal not in (None, EITHER, *DECIMAL_MARKS):
             raise InputError(f'decimal must be "." or ",", not {self.decimal!r}.')
         if self.dates not in (None, *DATE_ORDERS):
             raise InputError(f'dates must be "day-first" or "month-first", not {self.dates!r}.')
+        if self.edition not in _FIRST_OLD_YEAR:
+            raise ValueError("the rules for reading cells are not known")
 
     def otherwise(self, other: "Notation") -> "Notation":
-        return Notation(self.decimal or other.decimal, self.dates or other.dates)
+        edition = min(self.edition, other.edition)
+        return Notation(self.decimal or other.decimal, self.dates or other.dates, edition)
 
 
 def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
     """Read lower-case, trimmed `text` as numbers; null where a cell is none."""
+    cell = pl.col("text")
+    if notation.edition > 1:
+        cell = cell.str.replace(rf"^([-+(]?){CURRENCY} ?| ?{CURRENCY}(\)?)$", "${1}${2}")
     cell = (
-        pl.col("text")
-        .str.replace_all(r"[$€£¥₹%]", "")
+        cell.str.replace_all(f"[{SIGNS}%]", "")
         .str.strip_chars()
         .str.replace("\u2212", "-")
         .str.replace(r"^\(([0-9][0-9.,]*)\)$", "-$1")
@@ -63,9 +79,9 @@ def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
     bare = pl.col("bare")
     by_commas = bare.str.contains(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{2,3})*,[0-9]{3}(\.[0-9]*)?$")
     by_points = bare.str.contains(r"^[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$")
-    if notation.decimal == ",":
+    if notation.decimal in (",", EITHER):
         by_commas &= ~bare.str.contains(r"^[^,.]*,[0-9]{3}$")
-    else:
+    if notation.decimal != ",":
         by_points &= ~bare.str.contains(LOOKS_GROUPED)
     plain = (
         pl.when(by_commas)
@@ -74,7 +90,9 @@ def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
         .then(bare.str.replace_all(".", "", literal=True).str.replace(",", "."))
         .otherwise(bare.str.replace(",", "."))
     )
-    frame = pl.DataFrame({"text": text}).select(bare=cell)
+    if notation.edition > 1:  # as an exponent, so that 7% is the very number that 0.07 is
+        plain = pl.when(pl.col("text").str.contains("%")).then(plain + "e-2").otherwise(plain)
+    frame = pl.DataFrame({"text": text}).with_columns(bare=cell)
     return frame.select(plain.cast(pl.Float64, strict=False).fill_nan(None)).to_series()
 
 
@@ -95,17 +113,23 @@ def parse_dates(text: pl.Series, notation: Notation) -> pl.Series:
     for layout in layouts:
         pattern = f"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{layout}{_TIME}"
         if text.str.contains(pattern).any():
-            days = days.fill_null(_days(text.str.extract_groups(pattern).struct.unnest()))
+            days = days.fill_null(_days(text.str.extract_groups(pattern).struct.unnest(), notation))
     return days
 
 
-def _days(parts: pl.DataFrame) -> pl.Series:
+def _days(parts: pl.DataFrame, notation: Notation) -> pl.Series:
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int32, strict=False)
 
     year = number("y")
     in_full = pl.col("y").str.len_bytes() > 2
-    century = pl.when(in_full).then(0).when(year >= 69).then(1900).otherwise(2000)
+    century = (
+        pl.when(in_full)
+        .then(0)
+        .when(year >= _FIRST_OLD_YEAR[notation.edition])
+        .then(1900)
+        .otherwise(2000)
+    )
     month = pl.col("m").replace({name: str(i + 1) for i, name in enumerate(_MONTHS)})
     date = pl.format("{}-{}-{}", year + century, month, "d").str.to_date("%Y-%m-%d", strict=False)
     hour = (
@@ -123,98 +147,3 @@ def _days(parts: pl.DataFrame) -> pl.Series:
 def as_days(seconds: pl.Series) -> Floats:
     """Divide in numpy: in polars the last bit of a quotient depends on the column's length."""
     return np.asarray(seconds.cast(pl.Float64).to_numpy() / 86_400, dtype=np.float64)
-
-
-def votes(table: Table, names: Sequence[str]) -> tuple[Ints, Ints]:
-    """Return each row's vote on the decimal mark and on the date order.
-
-    A row's vote depends on that row and the file's separator alone.
-    """
-    columns = [table[name] for name in names if table[name].dtype == pl.String]
-    # Only a shortcut: every pattern that is sought among `marked` must imply this one.
-    marked = [column for column in columns if column.str.contains(r",|[-/.][0-9]+[-/.]").any()]
-
-    def seen(pattern: str, among: list[pl.Series]) -> Mask:
-        found = np.zeros(len(table), dtype=bool)
-        for column in among:
-            found |= column.str.contains(pattern).fill_null(False).to_numpy()
-        return found
-
-    def amount(body: str) -> str:
-        return rf"^[\s$€£¥₹(+\u2212-]*({body})[\s$€£¥₹%)]*$"
-
-    def date(first: str, second: str) -> str:
-        return rf"^\s*{first}[-/]{second}[-/][0-9]{{2,4}}\b"
-
-    def decimal(mark: str, other: str) -> str:
-        return amount(
-            f"[0-9]+{mark}([0-9]{{1,2}}|[0-9]{{4,}})|(0|[0-9]{{4,}}){mark}[0-9]{{3}}"
-            f"|[0-9]{{1,3}}({other}[0-9]{{3}})+({mark}[0-9]+|{other}[0-9]{{3}})"
-        )
-
-    point, comma = seen(decimal(r"\.", ","), columns), seen(decimal(",", r"\."), marked)
-    unclear = seen(amount("[1-9][0-9]{0,2},[0-9]{3}"), marked)
-    if table.separator == ";":  # files use semicolons because the comma is their decimal mark
-        comma |= unclear & ~point
-        unclear = seen(amount(r"[1-9][0-9]{0,2}\.[0-9]{3}"), columns)
-    elif table.separator == ",":
-        point |= unclear & ~comma
-    return _ballot(point, comma, unclear), _ballot(
-        seen(date(_LARGE, _SMALL), marked),
-        seen(date(_SMALL, _LARGE), marked),
-        seen(date(_SMALL, _SMALL), marked),
-    )
-
-
-def _ballot(first: Mask, second: Mask, unclear: Mask) -> Ints:
-    return np.select([first & ~second, second & ~first, unclear], [FIRST, SECOND, UNCLEAR], SILENT)
-
-
-def settle(
-    tallies: Sequence[Ints], margin: float, known: Notation, doubt: Callable[[str], None]
-) -> Notation:
-    """Fill in what `known` leaves open from the two tallies of votes, where one side leads by
-    more than `margin`. `doubt` is told about ambiguous cells that nothing settles."""
-
-    def winner(tally: Ints, options: tuple[str, str]) -> str | None:
-        lead = float(tally[FIRST] - tally[SECOND])
-        return None if abs(lead) <= margin else options[lead < 0]
-
-    voted = Notation(winner(tallies[0], DECIMAL_MARKS), winner(tallies[1], DATE_ORDERS))
-    notation = known.otherwise(voted)
-    if notation.decimal is None and tallies[0][UNCLEAR] > margin:
-        doubt(
-            "Numbers such as 1,234 or 1.234 can be read in two ways, and nothing in the table "
-            "says which. "
-            'State decimal = "." or "," in a schema.'
-        )
-    if notation.dates is None and tallies[1][UNCLEAR] > margin:
-        doubt(
-            "Dates such as 01/02/2024 can be read in two ways, and nothing in the table says "
-            'which. State dates = "day-first" or '
-            '"month-first" in a schema.'
-        )
-    return notation
-
-
-def exact_notation(
-    table: Table,
-    names: Sequence[str],
-    known: Notation,
-    doubt: Callable[[str], None],
-    fallback: Notation,
-) -> Notation:
-    """Settle the notation from exact votes, then from `fallback`. Not private."""
-    return elected(count_votes(names, table), known, doubt, fallback)
-
-
-def count_votes(names: Sequence[str], table: Table) -> Ints:
-    return np.array([np.bincount(ballots, minlength=4) for ballots in votes(table, names)])
-
-
-def elected(
-    counted: Ints, known: Notation, doubt: Callable[[str], None], fallback: Notation
-) -> Notation:
-    tallies = list(counted)
-    voted = settle(tallies, 0, known, lambda _: None)
-    return settle(tallies, 0, voted.otherwise(fallback), doubt)

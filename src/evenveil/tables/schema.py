@@ -3,7 +3,7 @@
 import datetime
 import math
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ FORMAT = 1
 MAX_BYTES = 4 << 20
 MAX_CATEGORIES = 500
 TYPES = ("number", "whole", "date", "category", "ignore")
+_READING = ("encoding", "sheet", "multiline")
 EPOCH = datetime.date(1970, 1, 1)
 DAYS = ((datetime.date.min - EPOCH).days, (datetime.date.max - EPOCH).days)
 
@@ -62,9 +63,34 @@ class Column:
                 raise InputError(f"{where} needs dates as its bounds, such as 2024-01-31.")
         if len(self.categories) > MAX_CATEGORIES:
             raise InputError(f"{where} has more than the limit of {MAX_CATEGORIES} categories.")
-        found = keys_of(self.categories) if self.categories else []
+        # A word such as NA is a category wherever a schema says so.
+        pairs = zip(keys_of(self.categories), self.categories, strict=True)
+        found = [key or name.strip().lower() for key, name in pairs]
         if "" in found or len(set(found)) < len(found):
             raise InputError(f"{where} has a category that is blank or listed twice.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one file needs before it can be read.
+
+    With `header_first`, its first line is declared to hold the names of its columns. With
+    `multiline`, a quoted cell may run over several lines.
+    """
+
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    header_first: bool = False
+    multiline: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"The encoding {self.encoding!r} is not known. Examples are utf-8, cp1252, "
+                "cp1251, gbk and utf-16."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,7 @@ class Schema:
     header: bool = True
     separator: str = ","
     notation: Notation = Notation()
+    reading: Reading = Reading()
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -99,6 +126,10 @@ class Schema:
         """Return what is declared about `name`, which may be nothing."""
         alike = [column for column in self.columns if fold_name(column.name) == fold_name(name)]
         return min(alike, key=lambda column: column.name != name, default=Column(name))
+
+    def or_layout(self, layout: "Schema") -> "Schema":
+        """Fall back on how a model's training file was laid out, if no column is declared."""
+        return self if self.columns else replace(layout, reading=self.reading)
 
     @classmethod
     def load(cls, path: PathLike) -> "Schema":
@@ -126,8 +157,9 @@ class Schema:
     @classmethod
     def from_dict(cls, data: Json) -> "Schema":
         """Build a schema from the keys of the file format."""
-        kinds = {"format": int, "public": bool, "header": bool, "columns": list}
-        _check_keys(data, kinds | dict.fromkeys(["separator", "decimal", "dates"], str), "")
+        kinds = {"format": int, "public": bool, "header": bool, "multiline": bool, "columns": list}
+        texts = ["separator", "decimal", "dates", "encoding", "sheet"]
+        _check_keys(data, kinds | dict.fromkeys(texts, str), "")
         if data.get("format", FORMAT) != FORMAT:
             raise InputError(f"format {data['format']} is not known. Upgrade evenveil.")
         return cls(
@@ -136,6 +168,7 @@ class Schema:
             data.get("header", True),
             data.get("separator", ","),
             Notation(data.get("decimal"), data.get("dates")),
+            Reading(**{key: data[key] for key in _READING if key in data}),
         )
 
     def to_dict(self) -> Json:
@@ -146,6 +179,11 @@ class Schema:
             "separator": None if self.header else self.separator,
             "decimal": self.notation.decimal,
             "dates": self.notation.dates,
+            **{
+                key: value
+                for key in _READING
+                if (value := getattr(self.reading, key)) != getattr(Reading(), key)
+            },
             "columns": [_entry(column) for column in self.columns],
         }
         return {key: value for key, value in settings.items() if value is not None}

@@ -1,5 +1,6 @@
 """A table of raw cells, and how its columns are named and found."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ MAX_COLUMNS = 2_000
 
 def fold_name(name: str) -> str:
     """Return the form in which column names are compared."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
 class Header:
@@ -75,12 +76,14 @@ class Table:
     """Raw columns of text, numbers or dates.
 
     `separator` is that of the file they came from, and `start` counts its rows before these.
+    A private run reads a line that does not fit the header as blank, and marks it `broken`.
     """
 
     header: Header
     frame: pl.DataFrame
     separator: str = ""
     start: int = 0
+    broken: Mask | None = None
 
     @classmethod
     def of(cls, columns: Sequence[pl.Series], origin: str = "the table") -> "Table":
@@ -95,13 +98,17 @@ class Table:
 
     def rows(self, chosen: Ints | Mask) -> "Table":
         frame = self.frame.filter(chosen) if chosen.dtype == bool else self.frame[chosen]
-        return replace(self, frame=frame)
+        broken = None if self.broken is None else self.broken[chosen]
+        return replace(self, frame=frame, broken=broken)
 
-    def check_copies_agree(self, names: Iterable[str]) -> None:
-        """Refuse a name that stands for columns with different contents. Reads rows exactly."""
+    def check_copies_agree(self, names: Sequence[str]) -> None:
+        """Refuse a name that stands for columns with different contents. Reads rows exactly.
+
+        A copy that is itself among the `names` is a column of its own.
+        """
         for name in names:
             for other in self.header.repeats(name):
-                if not self[other].equals(self[name]):
+                if other not in names and not self[other].equals(self[name]):
                     raise InputError(
                         f"{self.header.origin} has two columns called {name!r}, and they differ. "
                         "Rename one of them."

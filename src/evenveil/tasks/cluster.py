@@ -26,9 +26,10 @@ from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, clean
 from evenveil.tables.files import open_table
 from evenveil.tables.headcount import Headcount
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 from evenveil.tasks.catalogue import cluster as catalogue
 
 _CURVE_ROWS = 10_000

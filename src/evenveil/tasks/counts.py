@@ -188,7 +188,7 @@ def _of_rows(
     budget = open_budget(terms, "release counts", schema)
     table, notation = budget.admit(source.read(strict=False)), schema.notation
     if measured := [axis.column for axis in axes if len(axis.edges)]:
-        notation = discover_notation(budget, table, measured, notation, 1.0, notes.append)
+        notation = discover_notation(budget, table, measured, notation, 1.0)
     exact = cross_counts([axis.place(table, notation) for axis in axes], shape, range(len(axes)))
     released = noisy_counts(budget, terms, exact.reshape(shape), mechanism, asked.whole)
     cells = pl.DataFrame(

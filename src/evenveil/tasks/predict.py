@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError, refuse
+from evenveil._base.errors import InputError
 from evenveil.mitigation.model import FairModel
 from evenveil.mitigation.reasons import decision_table
 from evenveil.tables.files import open_table
-from evenveil.tables.notation import exact_notation
 from evenveil.tables.schema import Schema
+from evenveil.tables.votes import count_spellings, notation_to_decide
 
 if TYPE_CHECKING:
     from evenveil.tasks.hosted import Hosted
@@ -29,9 +29,11 @@ def predict_file(
     if explain and not isinstance(model, FairModel):
         raise InputError("--explain needs a scorecard, which train makes if given no --method.")
     needed = model.needs + ([] if ids is None else [ids])
-    table = open_table(path, needed, schema if schema.columns else model.layout).read(strict=True)
-    table.check_copies_agree([name for name in needed if name not in model.features])
-    notation = exact_notation(table, model.features, schema.notation, refuse, model.layout.notation)
+    table = open_table(path, needed, schema.or_layout(model.layout)).read(strict=True)
+    table.check_copies_agree(needed)
+    notation = notation_to_decide(
+        count_spellings(model.features, table), schema.notation, model.layout.notation
+    )
     keyed_by = None if ids is None else table[ids]
     if isinstance(model, FairModel):
         groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None

@@ -21,9 +21,10 @@ from evenveil.privacy.sidecar import any_synthetic
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Paths, table_paths
 from evenveil.tables.labels import check_positive
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 from evenveil.tasks.catalogue.method import Method
 from evenveil.tasks.hosted import Hosted, warnings_to
 from evenveil.tasks.opening import Usage

@@ -88,7 +88,7 @@ class PrivateSubspaceClustering(PrivatePlacer):
         sampled = self._open(sample, schema, "private subspace clustering")
         budget, table = sampled.budget, sampled.admit(sample.table)
         rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
-        notation = discover_notation(budget, table, names, schema.notation, rows, notes.append)
+        notation = discover_notation(budget, table, names, schema.notation, rows)
         reach = np.full(len(names), LARGEST)
         space = Space(names, notation, -reach, reach, 0 * reach, np.ones(len(names)))
         points = space.points(table)

@@ -10,11 +10,10 @@ import polars as pl
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.features import Features
 from evenveil.mitigation.lottery import keyed_draws
-from evenveil.mitigation.model import slots_for
+from evenveil.mitigation.model import cells_to_decide, slots_for
 from evenveil.models.scorecard import Axis, cells_of
 from evenveil.privacy.encoding import Encoding
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import clean
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -48,7 +47,7 @@ class Tables:
         return sum(self.sizes)
 
     def entries(self, table: Table, notation: Notation) -> Floats:
-        bins = [column.place(clean(table[column.name], notation)) for column in self.columns]
+        bins = [column.place(column.read(table[column.name], notation)) for column in self.columns]
         places = [*bins, *(cells_of(pair, bins) for pair in self.pairs)]
         return np.hstack([np.empty((len(table), 0)), *map(one_hot, places, self.sizes)])
 
@@ -129,7 +128,8 @@ class Form:
         """Return each row's draw, as the fewest millionths of a chance at which it wins."""
         if not self.shape.steps:
             return np.zeros(len(table), dtype=np.int64)
-        cells = [clean(table[name], notation) for name in self.features]
+        columns = self.coding.columns if isinstance(self.coding, Tables) else ()
+        cells = list(cells_to_decide(table, self.features, columns, notation).values())
         draws = keyed_draws(self.lottery, cells, ids, np.arange(len(table)), warn)
         return np.searchsorted(np.arange(TICKETS + 1) / TICKETS, draws, side="right")
 

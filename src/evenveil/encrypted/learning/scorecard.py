@@ -25,7 +25,6 @@ from evenveil.models.additive import Cards
 from evenveil.models.estimator import notation_for, read_features
 from evenveil.models.scorecard import Scorecard, Term
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 
 _STEPS = 2**19  # whole numbers that stand for `bound`
@@ -63,20 +62,22 @@ class EncryptedScorecard(Scoring):
     def form(self, model: Any) -> bytes:
         """As the model's owner, return what a client needs to encrypt its rows."""
         outputs, notation = _cards(model)
-        columns = [
-            dataclasses.asdict(bins) | {"edges": bins.edges.tolist()}
-            for bins in outputs[0][0].columns
-        ]
-        return self._seal("form", columns=columns, notation=dataclasses.asdict(notation))
+        columns = list(map(_facts, outputs[0][0].columns))
+        written = dataclasses.asdict(notation)
+        if notation.edition == 1:  # queries hold a hash of the form, so a model's never changes
+            del written["edition"]
+        return self._seal("form", columns=columns, notation=written)
 
     def encrypt(self, public: PublicKey, X: Any, form: bytes) -> bytes:
         """As the client, encrypt a table whose columns have the names in the form."""
         facts, table = self._unseal("form", form)[0], read_features(X)
         with envelope.checked("The form"):
-            columns = [Bins(**c | {"edges": np.array(c["edges"], float)}) for c in facts["columns"]]
-            fitted = Notation(**facts["notation"])
+            columns = list(map(_bins, facts["columns"]))
+            fitted = Notation(**{"edition": 1} | facts["notation"])
         notation = notation_for(table, [bins.name for bins in columns], fitted)
-        placed = [(bins.place(clean(table[bins.name], notation)), len(bins)) for bins in columns]
+        placed = [
+            (bins.place(bins.read(table[bins.name], notation)), len(bins)) for bins in columns
+        ]
         encrypt = self._fitting(public).encrypt
         vectors = (encrypt(rows == b, bound=1) for rows, count in placed for b in range(count))
         return self._seal("query", vectors, form=hashlib.sha256(form).hexdigest())
@@ -100,6 +101,16 @@ class EncryptedScorecard(Scoring):
             raise InputError(f"The points could reach {reach:.4g}. Raise `bound` above that.")
         start = columns[0][0] * 0 + round(base / self.bound * _STEPS)
         return add_up([start, *(_points(term, columns, self.bound / _STEPS) for term in terms)])
+
+
+def _facts(bins: Bins) -> Json:
+    facts = dataclasses.asdict(bins) | {"edges": bins.edges.tolist()}
+    return {key: value for key, value in facts.items() if key != "usual" or value}
+
+
+def _bins(facts: Json) -> Bins:
+    edges, usual = np.array(facts["edges"], float), tuple(map(float, facts.get("usual", ())))
+    return Bins(facts["name"], facts["type"], edges, tuple(facts["categories"]), usual)
 
 
 def _points(term: Term, columns: list[list[Ciphertext]], unit: float) -> Ciphertext:

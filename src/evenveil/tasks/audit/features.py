@@ -15,8 +15,9 @@ from evenveil.metrics.rates import BASE
 from evenveil.metrics.subgroups import combinations, search
 from evenveil.metrics.verdicts import gap_over
 from evenveil.tables.cells import clean
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 from evenveil.tasks.audit.coding import Coded
 from evenveil.tasks.audit.findings import Findings, first_cut
 from evenveil.tasks.audit.looks import Exact, Look

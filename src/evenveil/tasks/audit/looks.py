@@ -33,9 +33,10 @@ from evenveil.tables.batches import Batches, InMemory
 from evenveil.tables.cells import clean
 from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, exact_values
 from evenveil.tables.labels import positive_among
-from evenveil.tables.notation import Notation, count_votes, elected
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import count_spellings, elected, notation_to_decide
 from evenveil.tasks.audit.question import Question
 from evenveil.tasks.audit.rows import FIRST_SHAPE, Reader, Rows, first_codes, first_counts, owners
 
@@ -82,8 +83,11 @@ class Exact:
             self.table = source.whole()
             source = InMemory(self.table)
         if question.measured:
-            cast = source.total(functools.partial(count_votes, question.measured), operator.add)
-            self.notation = elected(cast, schema.notation, refuse, _fallback(question))
+            cast = source.total(functools.partial(count_spellings, question.measured), operator.add)
+            if question.decider is None:
+                self.notation = elected(cast, schema.notation, refuse, Notation())
+            else:
+                self.notation = notation_to_decide(cast, schema.notation, _fallback(question))
         reader = Reader(question, self.notation, exact=True)
         if held:
             self.rows = reader.checked(reader.rows(self.table))
@@ -185,7 +189,7 @@ class Private:
         self._size = count_rows(budget, usable > 0, self.notes.append, why)
         self.notation = known = schema.notation
         if question.measured and not (known.decimal and known.dates):
-            self.notation = elect_notation(budget, cast, known, self._size, self.notes.append)
+            self.notation = elect_notation(budget, cast, known, self._size)
         self.notation = self.notation.otherwise(_fallback(question))
 
         reader = Reader(question, self.notation, exact=False, edges=self.edges)

@@ -15,9 +15,10 @@ from evenveil.tables.batches import joined
 from evenveil.tables.cells import BLANK, clean, identities
 from evenveil.tables.groups import MAX_GROUPS, check_groups
 from evenveil.tables.labels import could_be_decisions, positive_among
-from evenveil.tables.notation import Notation, votes
+from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.table import Table
+from evenveil.tables.votes import votes
 from evenveil.tasks.audit.decider import possible_outcomes
 from evenveil.tasks.audit.question import DECISIONS, Question
 

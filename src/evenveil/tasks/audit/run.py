@@ -42,7 +42,7 @@ def audit_files(
     """
     person = [terms.person] if terms and terms.person else []
     model = question.decider
-    layout = model.layout if model and not schema.columns else schema
+    layout = schema.or_layout(model.layout) if model else schema
     roles = [*question.grouped, question.target, question.column, question.ids, question.weight]
     taken = [*filter(None, [*roles, question.person]), *person, *(diagnose_but or ())]
 

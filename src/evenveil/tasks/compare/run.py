@@ -20,7 +20,7 @@ from evenveil.privacy.sidecar import any_synthetic
 from evenveil.tables.cells import identities
 from evenveil.tables.groups import exact_attribute, exact_values, slots_of
 from evenveil.tables.labels import positive_among
-from evenveil.tables.schema import Schema
+from evenveil.tables.schema import Reading, Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.compare.checkpoint import Checkpoint, fingerprint
 from evenveil.tasks.compare.grid import Grid
@@ -56,7 +56,7 @@ def compare_file(
         raise InputError(f"A comparison needs at least {_FEWEST_ROWS} rows and one feature.")
     positive_among(exact_values(table[roles.target]), roles.positive, roles.target)
     shared = [grid.notion, grid.delta, grid.person, grid.rows_per_person, grid.group_blind]
-    done = Checkpoint(checkpoint, fingerprint(path, [asdict(roles), asdict(schema), shared]))
+    done = Checkpoint(checkpoint, fingerprint(path, [asdict(roles), _declared(schema), shared]))
 
     wanted = {_key(r, repeat): (r, repeat) for repeat in range(grid.repeats) for r in recipes}
     todo = [key for key in wanted if key not in done.trials]
@@ -80,6 +80,15 @@ def compare_file(
         "rows": len(table),
         "resumed": len(wanted) - len(todo),
     }
+
+
+def _declared(schema: Schema) -> Json:
+    """Describe a schema for a fingerprint, in which what was added since must not show if unset."""
+    said = asdict(schema)
+    del said["notation"]["edition"]
+    return (
+        said if schema.reading != Reading() else {k: v for k, v in said.items() if k != "reading"}
+    )
 
 
 def held_out(table: Table, person: str | None, repeat: int) -> Mask:

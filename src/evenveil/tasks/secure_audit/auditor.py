@@ -39,7 +39,7 @@ class Brief:
 
     def read(self, question: Question, more: str | None, strict: bool) -> Table:
         model = question.decider
-        layout = model.layout if model and not self.schema.columns else self.schema
+        layout = self.schema.or_layout(model.layout) if model else self.schema
         columns = [*question.columns, *filter(None, [more])]
         return Files.open(self.data, columns, layout, strict=strict).whole()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, refuse
+from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
 from evenveil.crypto.envelope import read_file
 from evenveil.encrypted.audit import mpc
@@ -21,9 +21,9 @@ from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Files
 from evenveil.tables.groups import exact_values
 from evenveil.tables.labels import positive_among, positive_decision, positives
-from evenveil.tables.notation import exact_notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import count_spellings, notation_to_decide
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
 from evenveil.tasks.audit.question import DECISIONS
 from evenveil.tasks.opening import open_model
@@ -97,7 +97,7 @@ def respond(
     opened = None if decided.model is None else open_model(decided.model)
     model = ScorecardDecider(opened) if isinstance(opened, FairModel) else opened
     needed = [*filter(None, [decided.column, decided.ids, decided.match])]
-    layout = model.layout if model and not decided.schema.columns else decided.schema
+    layout = decided.schema.or_layout(model.layout) if model else decided.schema
     files = Files.open(
         decided.data, [*needed, *(model.needs if model else ())], layout, strict=True
     )
@@ -136,7 +136,7 @@ def _decisions(
         markers = positive, positive_decision(["1"], [], positive, name)
         return np.maximum(*(positives(table[name], marker, -1) for marker in markers))
     known, fallback = decided.schema.notation, model.layout.notation
-    notation = exact_notation(table, model.features, known, refuse, fallback)
+    notation = notation_to_decide(count_spellings(model.features, table), known, fallback)
     ids = None if decided.ids is None else table[decided.ids]
     approved = model.outcomes(table, notation, ids, warn)[0]
     upright = positive_among(model.labels, positive, DECISIONS) == model.labels[1]

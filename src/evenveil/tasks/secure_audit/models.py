@@ -83,8 +83,9 @@ def _hosted(model: "Hosted") -> _Split:
 
 
 def _uncentred(features: Features, weights: Floats, biases: Floats) -> tuple[Features, Floats]:
-    """Keep the training rows' means secret, and show their spreads only as powers of two."""
+    """Keep the training rows' means and ranges secret, and round their spreads to powers of two."""
     scale = 2.0 ** np.rint(np.log2(features.scale))
     shift = (features.centre / features.scale) @ weights
     layer = np.vstack([weights * (scale / features.scale)[:, None], biases - shift])
-    return replace(features, centre=np.zeros(features.width), scale=scale), layer
+    columns = tuple(replace(c, bins=replace(c.bins, usual=())) for c in features.columns)
+    return replace(features, columns=columns, centre=np.zeros(features.width), scale=scale), layer

@@ -17,9 +17,10 @@ from evenveil.mitigation.wrapped import ask, fit_model, risks_of
 from evenveil.tables.draft import _describe
 from evenveil.tables.groups import check_intersections, exact_attribute, exact_values
 from evenveil.tables.labels import positive_among, positives
-from evenveil.tables.notation import Notation, exact_notation
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
 from evenveil.tasks.compare.summary import TEST_SHARE
 from evenveil.tasks.study.design import ACCURACY, OPPORTUNITY, PARITY, Figures
 
