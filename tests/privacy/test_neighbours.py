@@ -121,7 +121,10 @@ def test_one_number_changes_a_typed_table_only_through_the_mechanisms(table, tmp
     [("1.234.567", "a, b"), ("4 jan,2020", "1-2"), ("1,234", "1,5"), ("01/02/2024", "13/02/2024")],
 )
 def test_one_cell_does_not_change_how_the_others_are_read(table, tmp_path, many, one):
-    check(fit(tmp_path), table.with_columns(job=pl.lit(many)), {**USUAL, "job": one})
+    few = (
+        pl.when(pl.int_range(pl.len()) < 20).then(pl.lit(many)).otherwise("job")
+    )  # more would stop it
+    check(fit(tmp_path), table.with_columns(job=few), {**USUAL, "job": one})
 
 
 @pytest.mark.parametrize("k", [None, 2])

@@ -249,3 +249,35 @@ def test_only_real_rows_earn_a_verdict(cli):
     ).json
     assert {point["gap"]["verdict"] for point in compared["points"]} == {"inconclusive"}
     assert compared["recommendation"]["method"] == "fair-thresholds"
+
+
+@pytest.mark.parametrize("epsilon", [None, 2.0])
+@pytest.mark.parametrize(("missing", "verdict"), [(0.8, "inconclusive"), (0.002, "pass")])
+def test_rows_with_no_label_block_the_notions_that_use_labels(epsilon, missing, verdict):
+    table, rng = hired(a=(30_000, 0.5), b=(30_000, 0.5)), np.random.default_rng(1)
+    y = np.where(rng.random(60_000) < 0.2, 1 - table["hired"], table["hired"]).astype(float)
+    y[(table["race"] == "b").to_numpy() & (rng.random(60_000) < missing)] = np.nan
+    privacy = {"epsilon": epsilon, "noise": ev.InsecureSeed(0)} if epsilon else {}
+    result = ev.audit(y, table["hired"], sensitive_features=table["race"], **privacy).to_dict()
+    gaps = result["attributes"][0]["gaps"]
+    assert gaps["equal_opportunity"]["verdict"] == verdict
+    assert gaps["demographic_parity"]["verdict"] == "pass"
+
+
+def test_private_clusters_do_not_pass_over_a_hidden_group_or_on_synthetic_rows(cli):
+    rng = np.random.default_rng(0)
+    race = np.repeat(["a", "b", "c"], [20_000, 20_000, 500])
+    x = np.where(race == "c", 1, rng.integers(2, size=len(race))) * 9 + rng.normal(size=len(race))
+    table = pl.DataFrame({"x": x, "race": race})
+    table.write_csv("hidden.csv")
+    table.head(40_000).write_csv("even.csv")
+
+    def cluster(path, epsilon):
+        flags = f"--sensitive race --clusters 2 --epsilon {epsilon} --json --out {epsilon}.{path}"
+        return cli("cluster", path, *flags.split())
+
+    for _ in range(5):
+        assert cluster("hidden.csv", 0.1).json["verdict"] != "pass"
+    assert cluster("even.csv", 5).json["verdict"] == "pass"
+    assert cli("synthesize", "even.csv", "--epsilon", 5, "--out", "made.csv").status == 0
+    assert cluster("made.csv", 5).json["verdict"] == "inconclusive"

@@ -11,10 +11,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import evenveil as ev
 from evenveil.cluster import FairKMeans
+from evenveil.federated import simulate
 from evenveil.models import (
     PrivateLogisticRegression,
     PrivateScaler,
@@ -169,3 +170,40 @@ def test_a_rule_around_a_model_that_memorises_is_fair_on_new_rows():
     assert report["attributes"][0]["gaps"]["equalized_odds"]["value"] < 0.07
     prefit = ev.FairThresholds(forest.fit(X[["income", "age"]], Y), prefit=True)
     assert ev.inspect(prefit.fit(X[["income", "age"]], Y, sensitive_features=SEX)).verdict != "pass"
+
+
+@pytest.mark.parametrize(
+    ("ordinary", "epsilon"),
+    [
+        ([f"C{i // 8}" for i in range(16_000)] + [f"big{i % 9}" for i in range(2_700)], 1.0),
+        ([f"C{i // 8}" for i in range(1_600)], 3.0),
+        ([f"C{i}" for i in range(3_000)] + ["guest"] * 17_000, 1.0),
+    ],
+    ids=["several rows each", "few customers", "mostly guests"],
+)
+def test_a_long_tail_of_ids_names_nobody(ordinary, epsilon):
+    ids, rng = ordinary + ["C777123"] * 500, np.random.default_rng(0)
+    table = pl.DataFrame({"customer": ids, "x": rng.normal(size=len(ids))})
+    y, groups = rng.integers(2, size=(2, len(ids)))
+    model = ev.PrivateFairClassifier(epsilon, noise=SEED).fit(table, y, sensitive_features=groups)
+    assert "c777123" not in repr(model._state).lower()
+
+
+def test_a_federation_names_no_frequent_customer():
+    def site(number):
+        ids, rng = [f"C{number}-{i}" for i in range(6_000)] + ["C777123"] * 1_300, rngs[number]
+        y, group = rng.integers(2, size=(2, len(ids)))
+        return pl.DataFrame({"customer": ids, "x": rng.normal(size=len(ids)), "y": y, "g": group})
+
+    rngs, roles = np.random.default_rng(0).spawn(3), {"target": "y", "sensitive": "g"}
+    model = simulate(list(map(site, range(3))), **roles, pos_label=1, epsilon=3, noise=SEED)
+    assert "c777123" not in repr(model._state).lower()
+
+
+@pytest.mark.parametrize("jobs", [None, 2])
+def test_the_winner_among_several_estimators_claims_no_guarantee(jobs):
+    candidates = {"m": [PrivateLogisticRegression(1.0), PrivateScorecardClassifier(0.5)]}
+    search = GridSearchCV(Pipeline([("m", candidates["m"][0])]), candidates, cv=2, n_jobs=jobs)
+    promise = search.fit(X.to_pandas(), Y).best_estimator_["m"].guarantee_
+    assert not promise
+    assert "among several" in promise.reason

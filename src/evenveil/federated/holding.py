@@ -28,6 +28,7 @@ from evenveil.models.descent import CLIP, LogisticLoss
 from evenveil.models.leverage import left_out
 from evenveil.privacy.census import census_codes
 from evenveil.privacy.findings import Findings, Search
+from evenveil.privacy.identifiers import distinct_codes
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.shared import SiteBudget
@@ -37,7 +38,15 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table, fold_name
 
 Source = PathLike | Table
-_SUMS = (q.CountGroups, q.CountOutside, q.CountBins, q.Gradient, q.CountScores, q.CountDraws)
+_SUMS = (
+    q.CountGroups,
+    q.CountOutside,
+    q.CountBins,
+    q.Gradient,
+    q.CountScores,
+    q.CountDraws,
+    q.CountValues,
+)
 _LOCAL = (q.Prepare, q.Teach, q.Evaluate, q.Compare, q.Update)
 
 
@@ -134,6 +143,9 @@ class Holding:
                 return budget.part_of_counts(
                     share, honest, [(rows.place(b), len(b)) for b in wanted]
                 )
+            case q.CountValues(names) if names and set(names) <= set(self._held.columns):
+                each = [distinct_codes(rows.cells(name)) for name in dict.fromkeys(names)]
+                return budget.part_of_counts(share, honest, each)
             case q.Gradient():
                 return self._gradient(asked, share, honest)
             case q.CountScores(_, edges, by_group):

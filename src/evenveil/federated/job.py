@@ -182,9 +182,21 @@ class Job:
         found = columns.refine(budget, self._search.merged_sketches(findings, rows), rows, 1, count)
         note_unused(self._search.columns, found, self._note)
         if self._agreement.person is None:
-            found = without_identifiers(budget, found, None, self._search.columns, self._note)
+            found = self._without_identifiers(found)
         intervals = intervals_affordable(rows / budget.sigma(budget.left))
         return [sketch.finer(min(intervals, 64)) for sketch in found if sketch is not None]
+
+    def _without_identifiers(
+        self, sketches: Sequence[columns.Sketch | None]
+    ) -> list[columns.Sketch | None]:
+        def count(share: float, places: list[int]) -> Noisy:
+            asked = q.CountValues(tuple(self._features[place] for place in places))
+            return self._count(columns.STEP, share, asked, [1] * len(places))
+
+        if self._agreement.rows_per_site is not None:  # a schema has listed every category
+            return list(sketches)
+        sites = len(self._server.present)
+        return without_identifiers(sketches, count, self._search.columns, self._note, sites)
 
     def _learn(
         self,

@@ -90,6 +90,13 @@ class CountBins:
 
 
 @dataclass(frozen=True)
+class CountValues:
+    """Count the distinct words of each of these columns."""
+
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Gradient:
     """Sum the rows' clipped gradients. With prices, also count the decisions that steer them."""
 

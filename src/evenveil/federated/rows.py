@@ -61,15 +61,15 @@ class Rows:
     def place(self, bins: Bins) -> Ints:
         if bins.name not in self._roles.features:
             raise ValueError("a column is not one of the features")
-        return bins.place(self._cleaned(bins.name))
+        return bins.place(self.cells(bins.name))
 
     @functools.cached_property
     def draws(self) -> Floats:
         """Each row's draw in the model's lottery."""
-        cells = [self._cleaned(name) for name in self._roles.features]
+        cells = [self.cells(name) for name in self._roles.features]
         return keyed_draws(LOTTERY, cells, None, np.arange(self.count), lambda _: None)
 
-    def _cleaned(self, name: str) -> Cells:
+    def cells(self, name: str) -> Cells:
         if name not in self._cells:
             self._cells[name] = clean(self._table[name], self._notation)
         return self._cells[name]

@@ -18,13 +18,14 @@ class Scope:
     """`design_effect` is how many rows say at least as much as one independent row (Kish 1965).
 
     Each of the `doubts` is a sentence on why these counts cannot earn a pass. Those of
-    `synthetic` rows earn no verdict at all.
+    `synthetic` rows earn no verdict at all. `unlabelled` is a doubt about notions that use labels.
     """
 
     design_effect: float = 1.0
     left_out: LeftOut | None = None
     doubts: tuple[str, ...] = ()
     synthetic: bool = False
+    unlabelled: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.design_effect < 1e15:

@@ -27,6 +27,7 @@ CONCLUDED = (
     *("overall", "attributes"),
 )
 """The keys that `conclude` gives."""
+UNLABELLED_NOTIONS = ("demographic_parity", "conditional_parity")
 _NESTED = ("sites", "thresholds", "classes")
 
 
@@ -77,6 +78,9 @@ def conclude(
     for gap, objection in itertools.product(_gaps_in(result), objections):
         object_to(gap, INCONCLUSIVE, objection)
         gap |= {"rows_needed": None} if "rows_needed" in gap else {}
+    for attribute in attributes:
+        for name in attribute["gaps"].keys() - set(UNLABELLED_NOTIONS):
+            object_to(attribute["gaps"][name], INCONCLUSIVE, whole.scope.unlabelled)
     return _settled(result)
 
 
@@ -134,6 +138,13 @@ def with_column(result: Json, alone: Json) -> Json:
         key: list(map(with_column, result[key], alone[key])) for key in _NESTED if key in alone
     }
     return _settled(result | nested | {"attributes": attributes})
+
+
+def doubted(result: Json, doubt: str) -> Json:
+    """Take back every pass, for this reason."""
+    for gap in _gaps_in(result):
+        object_to(gap, INCONCLUSIVE, doubt)
+    return _settled(result)
 
 
 def on_synthetic_rows(result: Json) -> Json:

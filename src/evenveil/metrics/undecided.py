@@ -1,17 +1,27 @@
-"""Rows that got no decision. No rate includes them, so only a few can go with a pass."""
+"""Rows with no decision or no label. Rates leave them out, so only a few can go with a pass."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from evenveil._base.errors import listing
-from evenveil.metrics.counts import Counts, Observations
-from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, z_score
+from evenveil._base.types import Floats
+from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
+from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, z_score
 from evenveil.metrics.views import views_of
 from evenveil.tables.headcount import NEGLIGIBLE_SHARE
 
 _RATES = (SELECTION, TRUE_POSITIVE, FALSE_POSITIVE)
 _RARITY = 20  # noise alone raises an objection this many times less often than it does at 95%
+_UNDECIDED = (
+    f"Over {NEGLIGIBLE_SHARE:.0%} of the rows that a rate is about got no decision in {{}}. Their "
+    "cell is blank or unreadable, or the model refused them."
+)
+_UNLABELLED = (
+    f"Over {NEGLIGIBLE_SHARE:.0%} of the rows have no label in {{}}, and may be treated unlike the "
+    "rest."
+)
 
 
 def with_undecided(seen: Observations) -> Observations:
@@ -21,26 +31,29 @@ def with_undecided(seen: Observations) -> Observations:
 
 
 def decided(counts: Counts) -> Counts:
-    """Take that bin off again, and note any objection that it raises."""
+    """Take that bin off again, and note any objection that it or the unlabelled rows raise."""
     kept = counts.merged(lambda part: part[..., :-1])
-    return replace(kept, scope=kept.scope.doubting(_objection(counts)))
-
-
-def _objection(counts: Counts) -> str | None:
-    """Object if their decisions could clearly move some rate by more than a negligible share."""
     split = counts.merged(lambda part: np.stack([part[..., :-1].sum(-1), part[..., -1]], axis=-1))
-    views = views_of(split, None, _RATES)
-    z = z_score(_RARITY * len(_RATES) * sum(len(view.grouping) for view in views))
+    scope = kept.scope.doubting(_objection(split, _RATES, _UNDECIDED))
+    if np.any(np.delete(kept.values, UNLABELLED, axis=1)):  # under noise, if labels were asked for
+        doubt = _objection(kept.merged(_by_having_a_label), [SELECTION], _UNLABELLED)
+        scope = replace(scope, unlabelled=doubt)
+    return replace(kept, scope=scope)
+
+
+def _by_having_a_label(part: Floats) -> Floats:
+    missing = np.equal(LABELS, UNLABELLED)
+    return np.asarray(part.sum(axis=-1, keepdims=True) * np.stack([~missing, missing], axis=-1))
+
+
+def _objection(split: Counts, rates: Sequence[Rate], sentence: str) -> str | None:
+    """Object if the second bin clearly holds more than a negligible share of some rate's rows."""
+    views = views_of(split, None, rates)
+    z = z_score(_RARITY * len(rates) * sum(len(view.grouping) for view in views))
     touched = []
     for view in views:
-        tallies = [view.groups[rate] for rate in _RATES]
+        tallies = [view.groups[rate] for rate in rates]
         least = [np.maximum(z * np.sqrt(t.sums[2]), NEGLIGIBLE_SHARE * t.total) for t in tallies]
         over = np.any([t.hits > bound for t, bound in zip(tallies, least, strict=True)], axis=0)
         touched += [" & ".join(view.grouping.names[place]) for place in np.flatnonzero(over)]
-    if not touched:
-        return None
-    groups = listing(filter(None, touched), 3) or "the table"
-    return (
-        f"Over {NEGLIGIBLE_SHARE:.0%} of the rows that a rate is about got no decision in "
-        f"{groups}. Their cell is blank or unreadable, or the model refused them."
-    )
+    return sentence.format(listing(filter(None, touched), 3) or "the table") if touched else None

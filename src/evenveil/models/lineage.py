@@ -8,12 +8,13 @@ import json
 import math
 import os
 import tempfile
+import traceback
 import weakref
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 
@@ -48,6 +49,7 @@ class Lineage:
         return [*self._costs, *map(json.loads, self._path.read_text().splitlines())]
 
 
+_CANDIDATES = ("param_grid", "param_distributions")
 _ORIGINALS: "weakref.WeakKeyDictionary[Any, Lineage]" = weakref.WeakKeyDictionary()
 
 
@@ -76,6 +78,9 @@ class CountsClones:
         self._counted = True
         if not isinstance(own, Guarantee):
             return own
+        if _chosen_among_others():
+            reason = "A search chose this model among several, each of which spent its own ε."
+            return NoGuarantee(type(self).__name__, reason, "Use PrivateSearch, or read a ledger.")
         costs = lineage.add((own.epsilon, own.delta, own.neighbours))
         if len(costs) == 1:
             return own
@@ -91,6 +96,29 @@ class CountsClones:
         )
         told = (said, *own.assumptions)
         return replace(own, epsilon=epsilon, delta=delta, steps=tuple(steps), assumptions=told)
+
+
+def _chosen_among_others() -> bool:
+    """Say whether a running search has private estimators among its candidate settings.
+
+    Their fits share no count, and scikit-learn has no hook for a refit, so the stack is asked.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_name == "fit" and "sklearn" in frame.f_code.co_filename:
+            search = frame.f_locals.get("self")
+            if any(_holds_private(getattr(search, name, None)) for name in _CANDIDATES):
+                return True
+    return False
+
+
+def _holds_private(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(map(_holds_private, value))
+    if getattr(value, "epsilon", None) is not None and isinstance(value, CountsClones):
+        return True
+    return isinstance(value, BaseEstimator) and _holds_private(value.get_params(deep=False))
 
 
 def fresh_clone(model: Any) -> Any:

@@ -12,11 +12,11 @@ import polars as pl
 
 from evenveil._base.errors import InputError, listing
 from evenveil.privacy import grid
-from evenveil.privacy.columns import Sketch, discover_columns, from_schema, hashed
+from evenveil.privacy.columns import STEP, Sketch, discover_columns, from_schema, hashed
 from evenveil.privacy.encoding import Encoding, Field
-from evenveil.privacy.identifiers import PERSON_HINT, without_identifiers
+from evenveil.privacy.identifiers import PERSON_HINT, distinct_codes, without_identifiers
 from evenveil.privacy.outline import discover_notation
-from evenveil.privacy.spending import Spending
+from evenveil.privacy.spending import Noisy, Spending
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
 from evenveil.tables.schema import Column, Schema
@@ -84,7 +84,11 @@ def sketch_columns(
     note_unused(columns, found, note)
     if budget.by_person or not budget.can_name:  # then no one person's value has been named
         return found
-    return without_identifiers(budget, found, cells, columns, note)
+
+    def count_values(share: float, places: list[int]) -> Noisy:
+        return budget.histograms(STEP, share, [distinct_codes(cells[place]) for place in places])
+
+    return without_identifiers(found, count_values, columns, note)
 
 
 def note_unused(columns: Sequence[Column], found: Sequence[Sketch | None], note: Note) -> None:

@@ -8,47 +8,60 @@ most 1. So a histogram that counts one row of each value has the sensitivity of 
 parties who each count their own rows, the sum has it too. The rest is post-processing.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from evenveil._base.errors import listing
-from evenveil.privacy.columns import STEP, Sketch
-from evenveil.privacy.spending import Spending
+from evenveil._base.types import Ints
+from evenveil.privacy.columns import Sketch
+from evenveil.privacy.spending import Noisy
 from evenveil.tables.cells import Cells
 from evenveil.tables.schema import Column
 
 _MOSTLY_UNNAMED = 0.85  # of the rows that are not blank
 _DISTINCT = 0.2  # values for each row; categories repeat far more often than five times
+_MANY_VALUES, _ROWS_EACH = 50, 15  # a tail of so many values, with so few rows each, is of ids
 _SHARE = 0.005
 PERSON_HINT = "If such a column says whose row each is, give it as --person (in Python, person=)."
+CountValues = Callable[[float, list[int]], Noisy]
+"""Spends a share on the `distinct_codes` of the columns at these places."""
+
+
+def distinct_codes(cells: Cells) -> tuple[Ints, int]:
+    """Code one row of each word, for a histogram of one entry."""
+    return np.zeros_like(np.unique(cells.codes[cells.codes >= 0])), 1
 
 
 def without_identifiers(
-    budget: Spending,
     sketches: Sequence[Sketch | None],
-    cells: Sequence[Cells] | None,
+    count: CountValues,
     columns: Sequence[Column],
     note: Callable[[str], None],
+    sites: int = 1,
 ) -> list[Sketch | None]:
     """Drop the columns that noisy counts show to hold ids, unless a schema lists their values.
 
-    With no `cells` to look at again, only what has been released is used.
+    Each of the `sites` counts its own values, so one that they all hold is counted so many times.
     """
-    unnamed = {
-        place: sketch.rows[sketch.bins.other] / max(sketch.rows[:-1].sum(), 1.0)
-        for place, sketch in enumerate(sketches)
-        if sketch is not None and sketch.type == "category" and not columns[place].categories
-    }
-    found = {place for place, share in unnamed.items() if share > _MOSTLY_UNNAMED}
-    doubtful = [p for p, share in unnamed.items() if share > _DISTINCT and p not in found]
-    if doubtful and cells is not None:
-        distinct = [np.unique(cells[p].codes[cells[p].codes >= 0]) for p in doubtful]
-        noisy = budget.histograms(STEP, _SHARE, [(np.zeros_like(each), 1) for each in distinct])
-        for place, (values,) in zip(doubtful, noisy.arrays, strict=True):
-            sketch = sketches[place]
-            assert sketch is not None
-            if values - 3 * noisy.sigma > _DISTINCT * sketch.rows[:-1].sum():
+    found, doubtful = set(), {}
+    for place, sketch in enumerate(sketches):
+        if sketch is None or sketch.type != "category" or columns[place].categories:
+            continue
+        named, unnamed = sketch.rows[: sketch.bins.other], sketch.rows[sketch.bins.other]
+        rows = max(named.sum() + unnamed, 1.0)
+        # The commonest value may stand for nobody, as "guest" does.
+        long_tail = unnamed > max(named.sum() - named.max(initial=0), _MANY_VALUES)
+        if unnamed > _MOSTLY_UNNAMED * rows:
+            found.add(place)
+        elif long_tail or unnamed > _DISTINCT * rows:
+            tail = sites * max(unnamed / _ROWS_EACH, _MANY_VALUES) if long_tail else math.inf
+            doubtful[place] = min(_DISTINCT * rows, tail)
+    if doubtful:
+        noisy = count(_SHARE, list(doubtful))
+        for (place, most), (values,) in zip(doubtful.items(), noisy.arrays, strict=True):
+            if values - 3 * noisy.sigma > most:
                 found.add(place)
     if names := [sketch.name for p, sketch in enumerate(sketches) if sketch and p in found]:
         note(

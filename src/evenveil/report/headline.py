@@ -39,7 +39,8 @@ def _verdict(result: Json) -> str:
     limit, on = f"{100 * result['max_gap']:g} points", f"on {judged_notions(result)}"
     on += " at every threshold" * ("thresholds" in result and result["verdict"] != "fail")
     if result["verdict"] == "pass":
-        return f"With 95% confidence, the gap between groups {on} is within {limit}."
+        among = f" of {_counted(result)}" * (_counted(result) == "persons")
+        return f"With 95% confidence, the gap between groups{among} {on} is within {limit}."
     gaps = [
         attribute["gaps"][name]
         for part in [result, *result.get("thresholds", ())]
@@ -67,9 +68,20 @@ def _compared(result: Json) -> str:
         listed = _joined(names) if few else f"{len(names):,} groups"
         parts.append(f"{listed} by {words.title(attribute['columns'])}")
     missed = "No group was missed."
-    if result["could_miss"]:
-        missed = f"A group of up to {result['could_miss']:,} rows could have been missed."
+    if most := result["could_miss"]:
+        missed = f"A group of up to {most:,} {_counted(result)} could have been missed."
+    if _unit(result) != "row":
+        missed += " Rows past the cap of each person or site are in no figure."
     return f"Compared: {'; '.join(parts)}. {missed}"
+
+
+def _unit(result: Json) -> str:
+    unit = str((result.get("guarantee") or {}).get("unit"))
+    return next((each for each in ("person", "site") if unit.startswith(each)), "row")
+
+
+def _counted(result: Json) -> str:
+    return "persons" if _unit(result) == "person" else "rows"
 
 
 def _far_off(result: Json) -> Iterator[str]:

@@ -178,6 +178,8 @@ def _decimal_to_decide(rows: Spellings[int], fitted: str | None) -> str | None:
         mark = EITHER if shown == "," else shown
     for lone, grouping in ((rows.lone_comma, "."), (rows.lone_point, ",")):
         shown = _winner(rows.point, rows.comma, DECIMAL_MARKS, lone)
+        if lone and shown is None and mark == EITHER and grouping == usual:
+            raise InputError(_UNSETTLED.format(_NUMBERS, _SAY_DECIMAL))
         if lone and shown is not None and (shown == grouping) != (mark == grouping):
             raise InputError(_CONTRARY.format(_NUMBERS, _SAY_DECIMAL))
     return mark

@@ -22,6 +22,7 @@ from evenveil.metrics.makeup import Makeup, share_bounds
 from evenveil.metrics.membership import Membership
 from evenveil.metrics.rates import Tally, z_score
 from evenveil.privacy.guarantee import guarantee_json
+from evenveil.privacy.sidecar import any_synthetic
 from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, clean
 from evenveil.tables.files import open_table
@@ -34,6 +35,7 @@ from evenveil.tasks.catalogue import cluster as catalogue
 
 _CURVE_ROWS = 10_000
 _MOST_GROUPS = 60
+_SYNTHETIC = "These rows are synthetic, and only real rows can earn a verdict."
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def cluster_file(
             model.fit(table.frame[names], sensitive_features=groups, person=people)
             labels = model.predict(table.frame[names], sensitive_features=groups)
             result = _private(model)
+    if result.get("verdict") and any_synthetic([path]):
+        result |= {"verdict": INCONCLUSIVE, "notes": [*result["notes"], _SYNTHETIC]}
     labelled = pl.DataFrame(
         [*([table[request.ids]] if request.ids else []), pl.Series("cluster", labels)]
     )
@@ -189,20 +193,29 @@ def _private(model: Any) -> Json:
         for group, *ends in zip(cluster["groups"], np.fmax(low, 0), np.fmin(high, 1), strict=True):
             group |= dict(zip(("low", "high"), map(float, ends), strict=True))
     outside = _outside(state)
-    return {**result, "verdict": _verdict(result, outside), "notes": [*state.notes, *outside]}
+    rows = float(state.counts.sum())
+    said = [
+        f"{count} are in no named group of {column!r}, and have no bounds."
+        if count.matters(rows)
+        else f"The noise could hide a group of {column!r} with up to {count.most:,} rows."
+        for column, count in outside.items()
+        if count.matters(rows) or count.could_matter(rows)
+    ]
+    missed = max((count.most for count in outside.values()), default=0)
+    verdict = _verdict(result, said)
+    return {**result, "verdict": verdict, "could_miss": missed, "notes": [*state.notes, *said]}
 
 
-def _outside(state: Any) -> list[str]:
-    """Tell of the rows whose group is blank or has no name, which no bound covers."""
-    by_group, said = state.counts.sum(axis=0).reshape([a.slots for a in state.attributes]), []
-    for axis, attribute in enumerate(state.attributes):
-        cells = state.counts.size / attribute.slots
-        count = Headcount(float(by_group.take(-1, axis).sum()), state.sigma * math.sqrt(cells))
-        if count.matters(by_group.sum()):
-            said.append(
-                f"{count} are in no named group of {attribute.column!r}, and have no bounds."
-            )
-    return said
+def _outside(state: Any) -> dict[str, Headcount]:
+    """Count the rows whose group is blank or has no name, which no bound covers."""
+    by_group = state.counts.sum(axis=0).reshape([a.slots for a in state.attributes])
+    return {
+        attribute.column: Headcount(
+            float(by_group.take(-1, axis).sum()),
+            state.sigma * math.sqrt(state.counts.size / attribute.slots),
+        )
+        for axis, attribute in enumerate(state.attributes)
+    }
 
 
 def _verdict(result: Json, outside: Sequence[str]) -> str | None:

@@ -11,7 +11,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError, near_match, refuse
 from evenveil._base.types import Json, Progress
 from evenveil.metrics.gaps import check_max_gap, notion_named
-from evenveil.metrics.summary import CONCLUDED
+from evenveil.metrics.summary import CONCLUDED, doubted
 from evenveil.mitigation.guarantees import guarantee_of, stated_as
 from evenveil.mitigation.roles import Columns
 from evenveil.mitigation.training import Roles, layout_of
@@ -31,6 +31,10 @@ from evenveil.tasks.opening import Usage
 from evenveil.tasks.overview import overview
 from evenveil.tasks.train import HeldOut, audit_held_out, open_training, read_held_out
 
+_OWN_ROWS = (
+    "These are the rows that the model learned from, and it may treat new ones differently. "
+    "Give --test, or audit it on new rows."
+)
 _FLAGGED = {"epsilon", "delta", "ledger", "schema", "rows_per_person", "noise", "pos_label"}
 _FLAGGED |= {"fairness", "max_gap", "estimator"}
 
@@ -148,7 +152,7 @@ def train_recipe(
     hosted = recipe.fit(model, table, roles, schema)
     result = overview(hosted.estimator, recipe.method.name)
     if terms is None and "attributes" not in result:
-        seen = audit_held_out(hosted, table)
+        seen = doubted(audit_held_out(hosted, table), _OWN_ROWS)
         result |= {key: seen[key] for key in CONCLUDED}
     hosted.usage = replace(hosted.usage, synthetic=any_synthetic(table_paths(path)))
     return hosted, result, held_out

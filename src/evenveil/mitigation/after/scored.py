@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.checks import check_number
@@ -35,10 +36,16 @@ from evenveil.tables.notation import Notation
 COUNTING = "Count by group, label and score"
 _SLICES = 4_096
 _ENOUGH = 40_000  # rows to place the bins by
-_FOLDS, _TOO_RIGHT, _ENOUGH_TO_TELL = 4, 0.995, 1_000
+_FOLDS, _ENOUGH_TO_FOLD = 4, 1_000
+_TOO_RIGHT = 0.995
+_ROWS_PER_WEIGHT, _FEW_WEIGHTS = 50, 40  # with so few, a group large enough to pass has the rows
 _OWN_ROWS = (
     "These are the rows that the wrapped model learned from, and it may treat new ones "
     "differently. Set holdout=0.3, or audit it on new rows."
+)
+_PREFIT = (
+    "The wrapped model may have learned from these rows, and may treat new ones differently. "
+    "Audit it on new rows."
 )
 _PREFIT_BY_HEART = (
     "The model makes almost no mistake on these rows. If it has learned them by heart, new rows "
@@ -83,14 +90,17 @@ class PostProcessor(Wrapper):
     def _score(self, study: Study) -> Scored:
         """A model may treat its own rows unlike new ones, which are what the rule is for."""
         scored = self._fit_and_score(study)
-        by_heart = study.budget is None and not self.holdout and _by_heart(scored)
-        if self.prefit and by_heart:
-            study.notes.append(_PREFIT_BY_HEART)
-            study.scope = study.scope.doubting(_PREFIT_BY_HEART)
-        if self.prefit or self.holdout or self.estimator is None or _linear(scored.model):
+        left_out = self.holdout or (self.estimator is None and study.budget is not None)
+        if left_out or _too_plain_to_overfit(scored.model, study):
             return scored
-        study.scope = study.scope.doubting(_OWN_ROWS)
-        return replace(scored, scores=self._out_of_fold(study, scored)) if by_heart else scored
+        study.scope = study.scope.doubting(_PREFIT if self.prefit else _OWN_ROWS)
+        if study.budget is not None or study.size < _ENOUGH_TO_FOLD:
+            return scored
+        if self.prefit and _by_heart(scored):
+            study.notes.append(_PREFIT_BY_HEART)
+        if self.prefit or np.bincount(study.labels).min() < _FOLDS:
+            return scored
+        return replace(scored, scores=self._out_of_fold(study, scored))
 
     def _fit_and_score(self, study: Study) -> Scored:
         rows: Ints | slice = slice(None)
@@ -118,16 +128,21 @@ class PostProcessor(Wrapper):
         return scores
 
 
-def _linear(model: object) -> bool:
-    """A linear model scores its own rows much as it does new ones."""
-    return hasattr(steps_of(model)[-1][1], "coef_")
+def _too_plain_to_overfit(model: object, study: Study) -> bool:
+    """A linear model scores its own rows much as new ones, if each group has many for a weight."""
+    *preparing, (_, last) = steps_of(model) or [("", model)]
+    if not hasattr(last, "coef_") or any(get_tags(s).target_tags.required for _, s in preparing):
+        return False
+    groups = max(len(study.known), 1)
+    smallest = study.rows / groups**2  # a guess, since a private fit may not count
+    if study.budget is None:
+        smallest = np.bincount(study.groups + 1, minlength=groups + 1)[1:].min() or study.rows
+    return bool(np.shape(last.coef_)[-1] <= max(smallest / _ROWS_PER_WEIGHT, _FEW_WEIGHTS))
 
 
 def _by_heart(scored: Scored) -> bool:
     """Say whether a model is right too often to be believed. Not private."""
     scores, labels = scored.scores, scored.labels
-    if len(labels) < _ENOUGH_TO_TELL:
-        return False
     decided = scores > 0.5 if scores.ndim == 1 else scores.argmax(axis=1)
     return bool(np.mean(decided == labels) > _TOO_RIGHT > np.bincount(labels).max() / len(labels))
 

@@ -35,5 +35,5 @@ def _figures(figures: Json) -> str:
     missed = figures["violation"]
     ending = f"; the worst bound is missed by {missed:,.1f} rows" if missed else "; all bounds hold"
     if not missed and figures.get("verdict") == "inconclusive":
-        ending = "; the noisy counts cannot show that all bounds hold"
+        ending = "; this cannot show that all bounds hold"
     return f"Balance {figures['balance']:.2f}{'' if missed is None else ending}."

@@ -14,6 +14,7 @@ from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
 from evenveil.metrics.individual import check_constant
 from evenveil.metrics.scores import SCORE_NOTIONS
+from evenveil.metrics.summary import UNLABELLED_NOTIONS
 from evenveil.mitigation.model import FairModel
 from evenveil.tables.bands import Bands
 from evenveil.tables.cells import keys_of
@@ -24,7 +25,6 @@ from evenveil.tasks.audit.decider import Decider, ScorecardDecider
 CONDITIONAL = "conditional_parity"
 DECISIONS = "the model's decisions"
 MAX_THRESHOLDS, MAX_FEATURES = 20, 200
-_UNLABELLED = ("demographic_parity", CONDITIONAL)
 T = TypeVar("T")
 
 
@@ -126,7 +126,10 @@ class Question:
 
     def _conflicts(self) -> Iterable[tuple[object, str]]:
         notion, extras, labelled = self.judged[0], self.extras, self.target is not None
-        yield not labelled and notion not in _UNLABELLED, f"Judging {notion} needs the true labels."
+        yield (
+            not labelled and notion not in UNLABELLED_NOTIONS,
+            f"Judging {notion} needs the true labels.",
+        )
         yield notion in SCORE_NOTIONS and not self.scored, f"Judging {notion} needs scores."
         yield notion == CONDITIONAL and not self.controls, f"{notion} needs a control column."
         others = (self.threshold, self.model, self.positive, extras.region)
