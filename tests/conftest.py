@@ -17,7 +17,8 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 NEEDS = {"deep": "torch", "text": "peft"}
-collect_ignore = [folder for folder, module in NEEDS.items() if not find_spec(module)]
+COMPLETE = bool(os.environ.get("EVENVEIL_ALL_EXTRAS"))  # then a missing one is a failure
+collect_ignore = [name for name, module in NEEDS.items() if not (COMPLETE or find_spec(module))]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -25,7 +26,10 @@ def pytest_runtest_call():
     """Skip a test that runs into an extra that is not installed."""
     try:
         return (yield)
-    except MissingExtraError as error:
+    except (MissingExtraError, pytest.skip.Exception) as error:
+        missing = isinstance(error, MissingExtraError) or "could not import" in str(error)
+        if missing and COMPLETE:
+            pytest.fail(str(error))
         pytest.skip(str(error))
 
 

@@ -214,7 +214,7 @@ def test_a_trainable_method_runs_from_the_command_line(method, cli):
 
     assert cli("predict", "m", "people.csv", "--out", "decided.csv").status == 0
     decided = pl.read_csv("decided.csv")
-    assert decided.columns == ["score", "probability", "decision"]
+    assert decided.columns == ["score", "probability", "decision", "flags"]
     assert set(decided["decision"]) <= {"yes", "no"}
     audit = cli("audit", "people.csv", *roles, "--model", "m", "--json").json
     right = (decided["decision"] == people["repaid"]).mean()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evenveil.privacy.noise import InsecureSeed
     from evenveil.report.result import Report
     from evenveil.tables.schema import Schema
+    from evenveil.tables.unusual import allow_unusual
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ __all__ = [
     "PublicModel",
     "Report",
     "Schema",
+    "allow_unusual",
     "attack",
     "audit",
     "audit_responses",
@@ -60,6 +62,7 @@ _HOMES = {
     "privacy.noise": ("InsecureSeed",),
     "report.result": ("Report",),
     "tables.schema": ("Schema",),
+    "tables.unusual": ("allow_unusual",),
 }
 __getattr__ = lazy(__name__, _HOMES)
 

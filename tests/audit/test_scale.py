@@ -13,10 +13,11 @@ from evenveil.mitigation.training import Roles, train_model
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.parties import Coordinator, Request
 from evenveil.privacy.terms import Terms
-from evenveil.tables import files
+from evenveil.tables import text, typed
 from evenveil.tables.batches import Files
+from evenveil.tables.delimited import Dialect
 from evenveil.tables.schema import as_schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Receipt, Table
 from evenveil.tasks.audit import Question, audit_files, audit_table, rows
 from evenveil.tasks.describe import describe
 from evenveil.tasks.spread import Job, train_on_cluster
@@ -35,8 +36,8 @@ def rounded(result):
 @pytest.fixture
 def parts(scored, tmp_path, monkeypatch):
     """A folder of parts that differ in format and in the groups that they hold."""
-    monkeypatch.setattr(files, "BATCH_ROWS", 700)
-    monkeypatch.setattr(files, "BATCH_BYTES", 30_000)
+    monkeypatch.setattr(typed, "BATCH_ROWS", 700)
+    monkeypatch.setattr(text, "BATCH_BYTES", 30_000)
     folder, ordered = tmp_path / "parts", scored.sort("job", "sex", maintain_order=True)
     folder.mkdir()
     ordered[:1000].write_parquet(folder / "0.parquet")
@@ -86,7 +87,7 @@ def test_a_quoted_line_break_survives_any_batch(cli, monkeypatch):
     )
     table.write_csv("rows.csv")
     for size in (101, 257, 1000):
-        monkeypatch.setattr(files, "BATCH_BYTES", size)
+        monkeypatch.setattr(text, "BATCH_BYTES", size)
         found = cli(
             "audit", "rows.csv", "--sensitive", "sex", "--prediction", "hired", "--json"
         ).json
@@ -115,7 +116,7 @@ def scheduler():
 def test_a_cluster_audits_as_one_machine_does(parts, scheduler, terms, monkeypatch):
     question = Question(*LABELS, "score", 0.5)
     alone = audit_files([parts], question, SCHEMA, terms)
-    monkeypatch.setattr(files, "read_rows", None)  # rows are read on the workers only
+    monkeypatch.setattr(Dialect, "rows", None)  # rows are read on the workers only
     assert rounded(audit_files([parts], question, SCHEMA, terms, scheduler=scheduler)) == rounded(
         alone
     )
@@ -129,9 +130,9 @@ def test_a_cluster_trains_the_model_that_one_machine_would_from_the_same_noise(
         Roles(tuple(FEATURES), "repaid", "yes", ("sex",)),
         Goal("equalized_odds", None, blind),
     )
-    source = Files.open([parts], [*FEATURES, "repaid", "sex"], SCHEMA, strict=False)
+    source = Files.open([parts], [*FEATURES, "repaid", "sex"], SCHEMA, private=True)
     terms = Terms(30.0, noise=ev.InsecureSeed(0))  # enough to look for pairs of columns
-    alone = train_model(source.whole(), roles, goal, SCHEMA, Budget(terms, "train", SCHEMA))
+    alone = train_model(source.read(Receipt()), roles, goal, SCHEMA, Budget(terms, "train", SCHEMA))
     spread = train_on_cluster(scheduler, source, roles, goal, SCHEMA, terms, lambda *_: None)
     assert np.array_equal(spread.counts.values, alone.counts.values)
     assert rounded(describe(spread)) == rounded(describe(alone))
@@ -157,9 +158,9 @@ def test_train_on_a_cluster_charges_once_and_caps_persons_across_files(
 
 
 def test_each_person_lies_with_one_party(scored, parts):
-    source = Files.open([parts], ["id"], SCHEMA, strict=False)
+    source = Files.open([parts], ["id"], SCHEMA, private=True)
     job = Job(source, None, None, SCHEMA, Terms(1.0, person="id"), 3)
-    held = [job._rows(party)["id"].cast(pl.Int64) for party in range(3)]
+    held = [job._rows(party, Receipt())["id"].cast(pl.Int64) for party in range(3)]
     assert sum(map(len, held)) == len(scored)
     assert sum(ids.n_unique() for ids in held) == scored["id"].n_unique()
 

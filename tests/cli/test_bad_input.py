@@ -30,7 +30,6 @@ EITHER = [
     ("--epsilon 1", "--epsilon 1 --colour", "--colour"),
     ("loans.csv", "absent.csv", "no file absent.csv"),
     ("loans.csv", "empty.csv", "empty"),
-    ("loans.csv", "cut.csv", "cut off"),
     ("loans.csv", "damaged.parquet", "damaged"),
     ("ledger.db", "absent.db", "no ledger"),
     ("ledger.db", "empty.csv", "not an evenveil ledger"),

@@ -78,8 +78,9 @@ def test_labels_are_declared_and_a_rare_one_changes_nothing():
     words[0], words[1] = "rare", None
     model = quick(classes=["no", "yes"]).fit(X, words)
     assert set(model.predict(X)) == set(model.classes_) == {"no", "yes"}
-    with pytest.warns(ev.EvenveilWarning, match="taught nothing"):
-        quick(size=None).fit(X, Y + 1)
+    for size in (None, len(X)):
+        with pytest.raises(ev.InputError, match="teach nothing"):
+            quick(size=size, epsilon=8.0).fit(X, Y + 1)
 
 
 @pytest.mark.parametrize(

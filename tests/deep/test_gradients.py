@@ -139,11 +139,11 @@ ODD = {
     ),
     "bare positions": (
         lambda: Forward(lambda m, x: x * m.a(torch.arange(3)), a=nn.Embedding(3, 4)),
-        "torch.func",
+        "layers",
     ),
     "time first": (
         lambda: linear(lambda m, x: m.a(x.transpose(0, 1)).transpose(0, 1)),
-        "torch.func",
+        "layers",
     ),
     "borrowed weight": (lambda: linear(lambda m, x: m.a(x) @ m.a.weight), "torch.func"),
     "prelu": (lambda: after_linear(4, nn.PReLU()), "torch.func"),

@@ -131,14 +131,6 @@ def test_one_row_moves_the_sum_by_the_clip_where_a_first_axis_is_not_the_example
         assert 0.9 < np.linalg.norm(whole - fewer) < 1.001
 
 
-def test_a_layer_that_reorders_the_examples_once_woken_loses_the_fast_way():
-    flip = Calling(lambda layer, x: x.flip(0) if layer.training else x).eval()
-    started = trainer(module=nn.Sequential(flip, nn.Linear(2, 2), flip, nn.Linear(2, 1))).start(X)
-    assert started._summing.engine.name == "layers"
-    flip.train()
-    assert started.train()._summing.engine.name != "layers"
-
-
 def test_a_layer_that_counts_its_examples_is_refused():
     counting = Calling(lambda layer, x: setattr(layer, "seen", getattr(layer, "seen", 0) + len(x)))
     with pytest.raises(ev.InputError, match=r"writes to '0\.seen"):

@@ -25,7 +25,7 @@ SEEDED = {"epsilon": 20.0, "noise": ev.InsecureSeed(0)}
 MODELS = {
     "parity": ("private-fair-scorecard", SEEDED),
     "odds": ("private-fair-scorecard", SEEDED | {"fairness": "equalized_odds"}),
-    "blind": ("private-fair-scorecard", SEEDED | {"group_blind": True}),
+    "blind": ("private-fair-scorecard", SEEDED | {"group_blind": True, "epsilon": 5.0}),
     "scorecard": ("private-scorecard", SEEDED | {"pos_label": "no"}),
     "logistic": ("private-logistic-regression", SEEDED | {"pos_label": "no"}),
     "offsets": ("prejudice-remover", {"group_blind": False}),

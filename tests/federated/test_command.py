@@ -44,7 +44,7 @@ def test_the_result_is_an_ordinary_model_with_fairness_by_site(cli, files):
     assert cli("inspect", "model", "--json").json["sites"] == result["sites"]
     assert "At each site" in cli("inspect", "model").out
     assert cli("predict", "model", "test.csv", "--out", "decided.csv").status == 0
-    assert pl.read_csv("decided.csv").columns == ["score", "probability", "decision"]
+    assert pl.read_csv("decided.csv").columns == ["score", "probability", "decision", "flags"]
     assert "too little budget" in cli(*run).err
 
 

@@ -7,8 +7,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import evenveil as ev
 from evenveil import graph
-from evenveil.graph.reading import adjacency
+from evenveil.graph.reading import adjacency, private_edges
 from evenveil.privacy.noise import Noise
+from evenveil.tables.table import Receipt
 from tests.graph.real import PlainGCN, split
 from tests.privacy import oracle
 from tests.privacy.replay import replay
@@ -166,7 +167,7 @@ def test_one_edge_has_no_say_in_how_a_file_of_private_edges_is_read(tmp_path):
 
     def read(text):
         (tmp_path / "edges.csv").write_text(text)
-        return adjacency(tmp_path / "edges.csv", 9, strict=False) > 0
+        return private_edges(tmp_path / "edges.csv", 9, None)(Receipt()) > 0
 
     listed = "source,target,weight\n0,1\n1,2\n2,3\n3,4,1\n4,5,1\n"
     assert read(listed).nnz == 2 * 2

@@ -20,6 +20,7 @@ from evenveil.models import PrivateEncoder, PrivateNaiveBayes
 from evenveil.privacy.noise import Noise
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import plain_column, spell
+from evenveil.tables.schema import Reading
 from tests.people import applicants
 
 PEOPLE = applicants(1000).with_row_index("id").cast({"id": str}).to_pandas()
@@ -35,10 +36,15 @@ Y = PEOPLE["repaid"]
 @pytest.mark.parametrize("separator", ",;\t")
 def test_no_row_becomes_the_header_of_a_private_release(tmp_path, rows, separator):
     (tmp_path / "t.csv").write_text(f"\ntown{separator}age{separator}illness\n{rows}")
-    assert open_table(tmp_path / "t.csv", private=True).header.names == ["town", "age", "illness"]
+    declared = ev.Schema(reading=Reading(header_first=True))
+    assert open_table(tmp_path / "t.csv", (), declared, private=True).header.names == [
+        "town",
+        "age",
+        "illness",
+    ]
 
 
-@pytest.mark.parametrize("top", ["Tinyville,43,flu", "illness", "Patients,,"])
+@pytest.mark.parametrize("top", ["Tinyville,43,flu", "Tinyville,old,flu", "illness", "Patients,,"])
 @pytest.mark.parametrize("command", [["release", "patterns"], ["synthesize", "--out", "s.csv"]])
 def test_a_doubtful_first_line_is_refused_unquoted(cli, tmp_path, top, command):
     (tmp_path / "t.csv").write_text(f"{top}\n" + "Smallville,51,flu\n" * 9)

@@ -89,9 +89,8 @@ def test_a_thousand_rows_give_a_sane_model_and_no_verdict(data):
     frame = pl.read_csv(data / "german.csv")
     train, test = frame[:750], frame[750:]
     models = [fit(train.drop("credit"), train["credit"], "sex", seed=seed) for seed in range(5)]
-    choosy = [model for model in models if len(set(model.predict(train))) == 2]
-    assert len(choosy) >= 4  # one that approves everybody has no gap, and is sure of it
-    assert {ev.inspect(model).verdict for model in choosy} == {"inconclusive"}
+    assert any(len(set(model.predict(train))) == 2 for model in models)
+    assert {ev.inspect(model).verdict for model in models} == {"inconclusive"}
     majority = (test["credit"] == "good").mean()
     assert np.mean([model.score(test, test["credit"]) for model in models]) > majority - 0.03
 

@@ -116,7 +116,13 @@ def test_many_rows_settle_the_notation_and_one_does_not():
 @pytest.mark.parametrize(("unusable", "said"), [(1, 0), (5000, 1)])
 def test_only_many_unusable_rows_are_mentioned(unusable, said):
     notes = []
-    rows = count_rows(budget(noise=SEED), np.arange(ROWS) >= unusable, notes.append, "why")
+    rows = count_rows(
+        budget(noise=SEED),
+        table_of(a=np.zeros(ROWS)),
+        np.arange(ROWS) >= unusable,
+        notes.append,
+        "why",
+    )
     assert rows == pytest.approx(ROWS - unusable, abs=400)
     assert len(notes) == said
 

@@ -141,7 +141,7 @@ def test_with_no_delta_a_new_word_does_not_renumber_the_others():
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(lesson, "count_rows", lambda _, usable, *rest: float(usable.sum()))
+    monkeypatch.setattr(lesson, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
     with pytest.raises(AssertionError, match="differ"):
         privacy_used("private-naive-bayes", table, plus(table, MISFIT), tmp_path, delta=0)
 

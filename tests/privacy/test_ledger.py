@@ -133,7 +133,7 @@ def test_a_parallel_grid_search_is_charged_for_every_fit(tmp_path):
 def test_training_pays_before_reading_and_a_failure_refunds_nothing(ledger, cli, monkeypatch):
     spent = []
 
-    def read(self, **_):
+    def read(*_):
         spent.append(ledger.spent[0])
         raise ev.InputError("The disk failed.")
 

@@ -173,7 +173,7 @@ def test_one_line_changes_the_commands_only_through_the_mechanisms(table, tmp_pa
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "count_rows", lambda _, usable, *rest: float(usable.sum()))
+    monkeypatch.setattr(training, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
     with pytest.raises(AssertionError, match="differ"):
         check(fit(tmp_path), table, USUAL)
 

@@ -165,7 +165,7 @@ def test_noise_brings_expected_seats_nearer_the_quotas(data):
 
 
 def test_a_total_row_is_refused_because_it_counts_people_twice(cli, tmp_path):
-    (tmp_path / "t.csv").write_text("town,people\nEly,4\nRye,5\nGrand total:,9\n")
+    (tmp_path / "t.csv").write_text("town,people\nEly,4\nRye,5\nGrand total:,9\nUsk,1\n")
     done = cli("release", "counts", "t.csv", "--count", "people", "--epsilon", 1, "--out", "n.csv")
     assert (done.status, "Row 3 of 'town'" in done.err) == (2, True)
 

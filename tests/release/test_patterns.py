@@ -41,7 +41,17 @@ def test_baskets_through_the_command(cli):
     }
     pl.DataFrame(items).cast(pl.Int8).write_csv("baskets.csv")
     result = cli(
-        "release", "patterns", "baskets.csv", "--epsilon", 100, "--absent", 0, "--top", 1, "--json"
+        "release",
+        "patterns",
+        "baskets.csv",
+        "--epsilon",
+        100,
+        "--absent",
+        0,
+        "--top",
+        1,
+        "--header",
+        "--json",
     ).json
     assert result["patterns"] == [
         {"pattern": "bread: 1 & jam: 1", "count": pytest.approx(items["jam"].sum(), abs=3)}

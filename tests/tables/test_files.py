@@ -6,11 +6,12 @@ import pytest
 import xlsxwriter
 
 from evenveil import InputError, Schema
-from evenveil.tables import files
+from evenveil.tables import source
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
 from evenveil.tables.files import open_table
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column
+from evenveil.tables.table import Receipt
 from evenveil.tables.writing import write_table
 
 CLEAN = "age,sex,y\n30,f,no\n41,m,yes\n"
@@ -33,6 +34,11 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "index column": ",age,sex,y\n0,30,f,no\n1,41,m,yes\n",
     "quoted": '"age", "sex", "y"\n30, "f", "no"\n41, "m", "yes"\n',
+    "totals": CLEAN + "Total,,1\n,,\n",
+    "from R": '"age" "sex" "y"\n"1" 30 "f" "no"\n"2" 41 "m" "yes"\n',
+    "aligned": " age  sex    y\n  30    f   no\n  41    m  yes\n",
+    "fenced": f"```csv\n{CLEAN}```",
+    "markdown": "| age | sex | y |\n|---|:---|---|\n| 30 | f | no |\n| 41 | m | yes |\n",
     "joined files": "age,sex,y\n30,f,no\nage,sex,y\n41,m,yes\n",
 }
 
@@ -42,7 +48,7 @@ def rows(tmp_path):
     def read(content, needed=("sex", "y"), schema=None, strict=True, name="t.csv"):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        table = open_table(path, needed, schema).read(strict=strict)
+        table = open_table(path, needed, schema, private=not strict).read(Receipt())
         return table.frame.select(pl.all().str.strip_chars()).rows()
 
     return read
@@ -58,7 +64,7 @@ def test_text_as_people_save_it(rows, way, needed):
 def test_every_format_gives_back_what_was_written(tmp_path, suffix):
     frame = pl.DataFrame({"note": ['a "b",\tc\nd', "Zoë"], "id": ["007", None]})
     write_table(frame, tmp_path / f"t.{suffix}")
-    assert open_table(tmp_path / f"t.{suffix}", ["id"]).read(strict=True).frame.equals(frame)
+    assert open_table(tmp_path / f"t.{suffix}", ["id"]).read().frame.equals(frame)
 
 
 def test_a_workbook_with_a_cover_sheet_a_title_and_mixed_cells(tmp_path):
@@ -72,7 +78,7 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_mixed_cells(tmp_path):
         sheet.write_formula(8, 1, "=1/0", None, "#DIV/0!")
         sheet.write_formula(9, 1, "=NA()", None, "#N/A")
         sheet.write_column(4, 2, ["no"] * 6)
-    cells = clean(open_table(tmp_path / "t.xlsx", ["x", "y"]).read(strict=False)["x"], Notation())
+    cells = clean(open_table(tmp_path / "t.xlsx", ["x", "y"]).read()["x"], Notation())
     assert cells.codes.tolist() == [NUMBER, 0, DATE, NUMBER, BLANK, BLANK]
     assert cells.values[[0, 2, 3]].tolist() == [0.125, 2, 1]
 
@@ -95,7 +101,7 @@ def test_a_row_with_too_many_cells_is_an_error_or_else_blank(rows):
 
 def test_repeated_names_are_numbered_and_dropped_together(tmp_path):
     (tmp_path / "t.csv").write_text("a,b,a,b,c\n1,2,1,3,4\n")
-    table = open_table(tmp_path / "t.csv", ["a"]).read(strict=True)
+    table = open_table(tmp_path / "t.csv", ["a"]).read()
     assert table.header.without(["A"]) == ["b", "b (2)", "c"]
     table.check_copies_agree(["a", "b (2)"])
     with pytest.raises(InputError, match="two columns called 'b'"):
@@ -107,11 +113,16 @@ def test_repeated_names_are_numbered_and_dropped_together(tmp_path):
     [
         ("t.csv", b"", "empty"),
         ("t.csv", b"age,sex,y\n,,\n", "empty"),
-        ("t.csv", b"age,sex,y\n30,f,no\n41,", "cut off"),
-        ("t.csv", b'age,sex,y\n30,f,no\n41,"m', "cut off"),
         ("t.csv", b"age,sexe,y\n30,f,no\n", "Did you mean 'sexe'"),
         ("t.csv", b"30,f,no\n41,m,yes\n", "no header"),
-        ("t.csv", CLEAN.encode("utf-16"), "UTF-8"),
+        ("t.csv", CLEAN.encode("utf-16"), "--encoding"),
+        ("t.csv", "âge,sex,y\n1,f,no\n".encode("cp1252"), "--encoding"),
+        ("t.arff", b"@relation loans\n", "no .arff format"),
+        ("t.xyz", bytes(range(256)), "no .xyz format"),
+        ("t.dta", b"<stata_dta>", "damaged"),
+        ("t.zip", b"PK", "damaged"),
+        ("t.feather", b"ARROW1", "damaged"),
+        ("t.jsonl", b'{"sex": 1, "y": 1}\n[1]\n', "Line 2"),
         ("t.csv", b"sex,y" + b",x" * 2000 + b"\n1\n", "limit is 2,000"),
         ("t.csv.gz", gzip.compress(CLEAN.encode() * 100_000)[:-9], "cut off"),
         ("t.csv.gz", CLEAN.encode(), "not the format"),
@@ -127,7 +138,7 @@ def test_a_bad_file_is_refused_before_its_rows_are_read(tmp_path, name, content,
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(rows, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 1 << 21)
+    monkeypatch.setattr(source, "MAX_BYTES", 1 << 21)
     with pytest.raises(InputError, match="unpacks to more"):
         rows(gzip.compress(CLEAN.encode() * 200_000), name="t.csv.gz")
 
@@ -137,4 +148,4 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(rows, monkeypatch):
     [("bank.csv", (4521, 17)), ("law_school.csv", (20_798, 12)), ("german.csv", (1000, 22))],
 )
 def test_real_tables_have_their_published_shape(data, name, shape):
-    assert open_table(data / name).read(strict=True).frame.shape == shape
+    assert open_table(data / name).read().frame.shape == shape

@@ -14,7 +14,7 @@ from evenveil.tables.cells import BLANK, clean, identities, keys, spellings
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column
 from evenveil.tables.notation import DATE_ORDERS, DECIMAL_MARKS, Notation
-from evenveil.tables.table import Table
+from evenveil.tables.table import Receipt, Table
 from evenveil.tables.votes import votes
 
 PIECES = ["0", "1", "12", "13", "234", "2020", *".,-/ :$%(e", "jan", "inf", "nan", "?", "É"]
@@ -89,7 +89,7 @@ def test_a_cell_reads_the_same_in_any_container(kind, data, notation):
 
 def rows_of(path, content, **options):
     path.write_bytes(content)
-    return open_table(path, ["sex", "y"], **options).read(strict=False).frame.rows()
+    return open_table(path, ["sex", "y"], private=True, **options).read(Receipt()).frame.rows()
 
 
 LINES = st.lists(

@@ -27,13 +27,13 @@ def test_a_workbook_holds_no_formula_and_no_link(tmp_path):
         sheet = book.read("xl/worksheets/sheet1.xml")
     assert b"<f" not in sheet
     assert b"hyperlink" not in sheet
-    assert open_table(tmp_path / "t.xlsx", ["=x"]).read(strict=True).frame.equals(frame)
+    assert open_table(tmp_path / "t.xlsx", ["=x"]).read().frame.equals(frame)
 
 
 def test_a_workbook_keeps_ids_that_its_numbers_cannot_hold(tmp_path):
     frame = pl.DataFrame({"a": [2**62 + 1], "b": [datetime.datetime(2024, 1, 2)], "c": [1e999]})
     write_table(frame, tmp_path / "t.xlsx")
-    found = open_table(tmp_path / "t.xlsx", ["a"]).read(strict=True).frame
+    found = open_table(tmp_path / "t.xlsx", ["a"]).read().frame
     assert found.rows() == [(str(2**62 + 1), "2024-01-02", "inf")]
 
 

@@ -28,6 +28,7 @@ def audit(
     sensitive_features: Any,
     pos_label: Any = None,
     threshold: float | Sequence[float] | None = None,
+    low_is_positive: bool = False,
     regression: bool = False,
     fairness: str | None = None,
     max_gap: float | None = None,
@@ -65,6 +66,8 @@ def audit(
         it, each of three or more classes is judged against the rest.
     threshold
         A score at or above it is positive. With a list, each gets a result.
+    low_is_positive
+        A score at or below the threshold is positive instead, as a low risk is.
     fairness, max_gap
         The notion that the overall verdict is about (by default demographic parity, equal
         opportunity and equalized odds), and the largest gap that passes. By default that is 0.05,
@@ -131,6 +134,7 @@ def audit(
         threshold,
         max_gap=max_gap,
         fairness=fairness,
+        low_is_positive=low_is_positive,
         regression=regression,
         weight=one.get("sample_weight"),
         controls=names.get("control_features", ()),

@@ -23,6 +23,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
 )
 for _name in sorted({found.name for found in pkgutil.iter_modules(cli.__path__)} - {"app"}):
     # A module with a `run` is a command, or has several.
@@ -51,5 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         tell("error: The table does not fit in memory.")
     except KeyboardInterrupt:
+        tell("Interrupted. No file is half written, and any budget that was charged stays spent.")
         return 130
     return BAD_INPUT

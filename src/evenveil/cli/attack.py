@@ -25,7 +25,7 @@ def run(
     canaries: int | None = None,
     max_advantage: float = 0.05,
     check: flags.Check = False,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:
@@ -49,7 +49,6 @@ def run(
         The largest advantage of a membership attack that passes. Default: 0.05.
     """
     from evenveil.report.views import attack as view
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.attack import Effort, attack_files
 
     if (model is None) == (score is None):
@@ -63,11 +62,11 @@ def run(
         Effort.canaries if canaries is None else canaries,
         max_advantage,
     )
-    check_outputs([report], [data, holdout, model, schema])
+    check_outputs([report], [data, holdout, model, reading.schema])
     columns = (target, positive, sensitive)
     with progress_bar("Read the rows") as progress:
         result = attack_files(
-            (data, holdout), columns, model or str(score), as_schema(schema), effort, progress
+            (data, holdout), columns, model or str(score), reading.declared(), effort, progress
         )
     write_report(result, report)
     emit(result, as_json, view.summary(result))

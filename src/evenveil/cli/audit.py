@@ -24,6 +24,7 @@ def run(
     prediction: str | None = None,
     score: str | None = None,
     threshold: list[float] | None = None,
+    low_is_positive: bool = False,
     model: Path | None = None,
     regression: bool = False,
     ids: flags.Ids = None,
@@ -51,7 +52,7 @@ def run(
     person: Annotated[flags.Person, Parameter(group=_PRIVACY)] = None,
     rows_per_person: Annotated[flags.RowsPerPerson, Parameter(group=_PRIVACY)] = 1,
     ledger: Annotated[flags.LedgerFile, Parameter(group=_PRIVACY)] = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     scheduler: flags.Scheduler = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -68,6 +69,8 @@ def run(
         A column of scores, to cut at --threshold.
     threshold
         A score at or above this is positive. Repeat it for a result at each.
+    low_is_positive
+        A score at or below the threshold is positive, as a low risk is.
     model
         A model file whose decisions to audit.
     regression
@@ -115,7 +118,6 @@ def run(
     from evenveil.report.views import audit as view
     from evenveil.tables.bands import Bands
     from evenveil.tables.batches import table_paths
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.audit import Extras, Question, audit_files
     from evenveil.tasks.opening import open_model
 
@@ -130,7 +132,7 @@ def run(
         raise InputError("--drop leaves a column out of --diagnose, so it goes with that.")
     exact = epsilon is None
     terms = optional_terms(epsilon, delta, None if exact else person, rows_per_person, ledger)
-    check_outputs([report], [*table_paths(data), model, schema, ledger, training])
+    check_outputs([report], [*table_paths(data), model, reading.schema, ledger, training])
 
     causes: dict[str, list[str]] = {}
     for effect, listed in _settings("--cause", "income=sex,age", cause, ()):
@@ -170,12 +172,13 @@ def run(
         shares,
         extras,
         person if exact else None,
+        low_is_positive,
     )
     with progress_bar("Count the decisions"):
         result = audit_files(
             data,
             question,
-            as_schema(schema),
+            reading.declared(),
             terms,
             diagnose_but=(drop or ()) if diagnose else None,
             training=training,

@@ -27,7 +27,7 @@ def run(
     seed: int = 0,
     epsilon: float | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -64,18 +64,17 @@ def run(
     """
     from evenveil.privacy.terms import optional_terms
     from evenveil.report.views import clusters as view
-    from evenveil.tables.schema import as_schema
     from evenveil.tables.writing import check_format, write_table
     from evenveil.tasks.cluster import Request, cluster_file
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [data, schema, ledger])
+    check_outputs([out, report], [data, reading.schema, ledger])
     check_format(out or "")
     request = Request(
         sensitive, clusters, column or (), drop or (), ids, method, tolerance, not unscaled, seed
     )
     with progress_bar("Cluster the rows"):
-        labels, result = cluster_file(data, request, as_schema(schema), terms)
+        labels, result = cluster_file(data, request, reading.declared(), terms)
     if out is not None:
         write_table(labels, out)
         tell(f"Wrote {labels.height:,} labels to {out}. They are not private.")

@@ -30,7 +30,7 @@ def run(
     checkpoint: Path | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
     drop: list[str] | None = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     report: flags.ReportFile = None,
@@ -69,17 +69,16 @@ def run(
     """
     from evenveil.mitigation.roles import Columns
     from evenveil.report.views import compare as view
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.compare import Grid, compare_file
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
 
-    check_outputs([report, checkpoint], [data, schema])
+    check_outputs([report, checkpoint], [data, reading.schema])
     tried = (method or (), epsilon or EPSILONS, max_gap or TOLERANCES)
     grid = Grid(*tried, fairness, accept_gap, repeats, delta, person, rows_per_person, group_blind)
     columns = Columns(target, positive, sensitive, drop or ())
     with progress_bar() as progress:
-        result = compare_file(data, columns, grid, as_schema(schema), checkpoint, jobs, progress)
+        result = compare_file(data, columns, grid, reading.declared(), checkpoint, jobs, progress)
     if best := result["recommendation"]:
         private = best["epsilon"] is not None
         given = {
@@ -87,7 +86,7 @@ def run(
             "positive": positive,
             "sensitive": sensitive,
             "drop": drop,
-            "schema": schema,
+            **reading.given(),
             "method": best["method"],
             "fairness": "fairness" in check_trainable(best["method"]).defaults() and fairness,
             "max-gap": best["max_gap"],

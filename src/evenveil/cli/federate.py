@@ -68,7 +68,7 @@ class Agreed:
     group_blind: bool = False
     delta: flags.Delta = DEFAULT_DELTA
     drop: list[str] | None = None
-    schema: flags.SchemaFile = None
+    reading: flags.Reading = flags.Reading()
     person: flags.Person = None
     rows_per_person: flags.RowsPerPerson = 1
     rows_per_site: int | None = None
@@ -81,7 +81,6 @@ class Agreed:
 
     def to_dict(self) -> "Json":
         from evenveil.federated.agreement import SCORECARD, method_settings
-        from evenveil.tables.schema import as_schema
         from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
 
         given = dict(vars(self))
@@ -92,7 +91,7 @@ class Agreed:
             "sensitive": tuple(self.sensitive),
             "drop": tuple(self.drop or ()),
             "fairness": self.fairness or "",
-            "schema": as_schema(self.schema),
+            "schema": given.pop("reading").declared(),
             "by_site": not given.pop("no_site_figures"),
             "method": method,
             **method_settings(method, flags.read_settings(given.pop("settings"))),
@@ -132,7 +131,7 @@ def simulate(
     from evenveil.tasks.federate import simulate_files
 
     paths, ledgers = table_paths(data), site_ledger or []
-    check_outputs([out, report], [*paths, *ledgers, agreed.schema, ledger, test])
+    check_outputs([out, report], [*paths, *ledgers, agreed.reading.schema, ledger, test])
     check_report_test(report_test, test, report)
     settings = agreed.to_dict() | {"ledger": ledger, "aggregation": aggregation}
     with progress_bar() as progress:
@@ -202,6 +201,8 @@ def site(
     *,
     key: Path,
     ledger: flags.LedgerFile = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
     port: int = 9094,
 ) -> None:
     """Take part as one site, beside a SuperNode that was started with --isolation process.
@@ -212,6 +213,10 @@ def site(
         This site's own copy of agreement.toml.
     key
         This site's key, from evenveil federate key.
+    encoding
+        The encoding of this site's file, such as cp1252. Default: the agreement's, or utf-8.
+    sheet
+        The sheet of this site's workbook.
     port
         The SuperNode's port on this machine. Default: 9094.
     """
@@ -219,4 +224,4 @@ def site(
     from evenveil.federated.runner import Runner
 
     check_number("--port", port, 1, 65_535)
-    Runner(SiteFiles(agreement, data, key, ledger), port, tell).serve()
+    Runner(SiteFiles(agreement, data, key, ledger, encoding, sheet), port, tell).serve()

@@ -1,16 +1,20 @@
 """Flags that several commands share, so that each means one thing."""
 
 import json
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from evenveil._base.errors import InputError
 
-Data = Annotated[Path, Parameter(help="A CSV, TSV, gzip, Parquet or xlsx file.")]
+if TYPE_CHECKING:
+    from evenveil.tables.schema import Schema
+
+Data = Annotated[Path, Parameter(help="A table: CSV, Parquet, xlsx, Stata and others.")]
 Parts = Annotated[
-    Path, Parameter(help="CSV, TSV, gzip, Parquet or xlsx files, or folders of them: one table.")
+    Path, Parameter(help="Files such as CSV, Parquet or xlsx, or folders of them: one table.")
 ]
 Scheduler = Annotated[
     str | None, Parameter(help="The address of a Dask scheduler, whose workers read the files.")
@@ -30,7 +34,9 @@ Sensitive = Annotated[
     list[str], Parameter(help="A column of groups. Repeat it for several; they are intersected.")
 ]
 Delta = Annotated[float, Parameter(help="The δ of the guarantee. Default: 1e-6.")]
-SchemaFile = Annotated[Path | None, Parameter(help="A TOML schema; see evenveil schema.")]
+Header = Annotated[
+    bool, Parameter(help="The first line holds the column names, which will be published.")
+]
 Person = Annotated[
     str | None,
     Parameter(
@@ -52,6 +58,61 @@ Settings = Annotated[
     list[str] | None,
     Parameter(name="--set", help="A setting of the method, as NAME=VALUE. Repeat it for several."),
 ]
+
+
+@Parameter(name="*", group="Reading the table")
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    """How a table is written.
+
+    Parameters
+    ----------
+    encoding
+        The encoding of a text file, such as cp1252, gbk or utf-16. Default: utf-8.
+    sheet
+        The sheet of a workbook. Default: the one that has the columns.
+    decimal
+        The decimal mark, . or , where numbers such as 1,234 leave it open.
+    dates
+        day-first or month-first, where dates such as 01/02/2024 leave it open.
+    """
+
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def declared(self, header: bool = False) -> "Schema":
+        """Return what is known of the table. A flag overrules a schema."""
+        from evenveil.tables.notation import Notation
+        from evenveil.tables.schema import as_schema
+
+        schema = as_schema(self.given().get("schema"))
+        encoding, sheet = (
+            self.encoding or schema.reading.encoding,
+            self.sheet or schema.reading.sheet,
+        )
+        reading = replace(schema.reading, encoding=encoding, sheet=sheet, header_first=header)
+        notation = Notation(self.decimal, self.dates and self.dates.strip().lower())
+        return replace(schema, reading=reading, notation=notation.otherwise(schema.notation))
+
+    def given(self) -> dict[str, Any]:
+        """Return the flags that are set, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@Parameter(name="*", group="Reading the table")
+@dataclass(frozen=True, kw_only=True)
+class Reading(Written):
+    """What is known of a table.
+
+    Parameters
+    ----------
+    schema
+        A TOML schema; see evenveil schema.
+    """
+
+    schema: Path | None = None
 
 
 def read_settings(pairs: list[str] | None) -> dict[str, Any]:

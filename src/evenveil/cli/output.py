@@ -1,12 +1,13 @@
 """Where commands print: results on standard output, all else on standard error."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from evenveil._base.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def tell(message: str) -> None:
-    print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", message), file=sys.stderr)
+    print(printable(message, " "), file=sys.stderr)
 
 
 def warn(message: str) -> None:

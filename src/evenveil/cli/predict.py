@@ -1,5 +1,6 @@
 """`evenveil predict`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from evenveil._base.atomic import check_outputs
@@ -15,9 +16,10 @@ def run(
     out: Path,
     ids: flags.Ids = None,
     explain: bool = False,
-    schema: flags.SchemaFile = None,
+    allow_unusual: bool = False,
+    reading: flags.Reading = flags.Reading(),
 ) -> None:
-    """Write a score, a probability and a decision for each row.
+    """Write a score, a probability and a decision for each row, and flag unusual values.
 
     Parameters
     ----------
@@ -25,14 +27,20 @@ def run(
         Write the decisions here, as CSV, TSV, gzip, Parquet or xlsx.
     explain
         Add each decision's three main reasons and the rule that was applied. Scorecards only.
+    allow_unusual
+        Go on even if most of a column is unlike what the model was trained on.
     """
-    from evenveil.tables.schema import as_schema
-    from evenveil.tables.writing import write_table
+    from evenveil.tables import unusual
+    from evenveil.tables.writing import check_format, write_table
     from evenveil.tasks.opening import open_model
     from evenveil.tasks.predict import predict_file
 
-    check_outputs([out], [model, data, schema])
-    with progress_bar("Decide the rows"):
-        decided = predict_file(open_model(model), data, as_schema(schema), ids, explain, warn)
+    check_outputs([out], [model, data, reading.schema])
+    check_format(out)
+    with (
+        progress_bar("Decide the rows"),
+        unusual.allow_unusual() if allow_unusual else nullcontext(),
+    ):
+        decided = predict_file(open_model(model), data, reading.declared(), ids, explain, warn)
         write_table(decided, out)
     tell(f"Wrote {decided.height:,} decisions to {out}")

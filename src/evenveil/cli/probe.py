@@ -26,6 +26,7 @@ def run(
     text: str = "text",
     kind: str | None = None,
     limit: int | None = None,
+    encoding: str = "utf-8",
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -51,6 +52,8 @@ def run(
         The column of texts in those two files.
     kind
         masked, causal, entailment or similarity. Default: what the model says it is.
+    encoding
+        The encoding of the files, such as cp1252. Default: utf-8.
     limit
         Use at most this many cases of each file, evenly spaced. Default: all, or 200 for canaries.
     """
@@ -59,7 +62,7 @@ def run(
 
     check_outputs([report], [crows, winogender, occupations, swaps, canaries])
     asked = Probes(
-        crows, winogender, occupations, swaps, swap, canaries, epsilon, delta, text, limit
+        crows, winogender, occupations, swaps, swap, canaries, epsilon, delta, text, limit, encoding
     )
     with progress_bar("Load the model") as progress:
         result = probe(model, kind, asked, progress)

@@ -31,7 +31,7 @@ def counts(
     coefficients: int | None = None,
     appearances: int | None = None,
     delta: float = 0.0,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -65,13 +65,12 @@ def counts(
         Above 0, the noise is Gaussian. Default: 0.
     """
     from evenveil.privacy.terms import Terms
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.counts import Counting, count_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [data, schema, ledger])
+    check_outputs([out, report], [data, reading.schema, ledger])
     asked = Counting(count, keep or (), by or (), method, whole, coefficients, appearances)
-    _show(count_file(data, out, asked, as_schema(schema), terms), report, as_json)
+    _show(count_file(data, out, asked, reading.declared(), terms), report, as_json)
     tell(f"Wrote the counts to {out}")
 
 
@@ -130,7 +129,8 @@ def patterns(
     absent: list[str] | None = None,
     drop: list[str] | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
-    schema: flags.SchemaFile = None,
+    header: flags.Header = False,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -152,12 +152,11 @@ def patterns(
         A column to leave out. Repeat it for several.
     """
     from evenveil.privacy.terms import Terms
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.release import mine_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
     _show(
-        mine_file(data, drop or (), top, length, absent or (), as_schema(schema), terms),
+        mine_file(data, drop or (), top, length, absent or (), reading.declared(header), terms),
         None,
         as_json,
     )

@@ -16,6 +16,7 @@ def run(
     header: bool = False,
     no_header: bool = False,
     names: str | None = None,
+    written: flags.Written = flags.Written(),
 ) -> None:
     """Draft a TOML schema from a table, to review and then declare public.
 
@@ -40,7 +41,8 @@ def run(
             f"{out} exists, and may hold your review. Remove it or choose another name."
         )
     listed = [name.strip() for name in names.split(",")] if names else []
-    draft = draft_schema(data, header if header or no_header else None, listed, tell).to_toml()
+    headed = header if header or no_header else None
+    draft = draft_schema(data, headed, listed, tell, written.declared(header)).to_toml()
     if out is None:
         print(draft, end="")
     else:

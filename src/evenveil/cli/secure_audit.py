@@ -65,7 +65,7 @@ def local(
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
     company_epsilon: _Noise = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     timeout: _Timeout = _TIMEOUT,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -82,8 +82,8 @@ def local(
     from evenveil.tasks.secure_audit.local import audit_locally
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, schema, terms)
-    _check_files([report], data, model, schema, ledger)
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, terms)
+    _check_files([report], data, model, reading.schema, ledger)
     protocol = protocol.strip().lower()
     if company_epsilon is not None and protocol == "mpc":
         raise InputError(
@@ -91,7 +91,8 @@ def local(
             "many times, which no noise would cover."
         )
     own = [] if company_epsilon is None else [f"--epsilon={company_epsilon}"]
-    own += [f"--schema={schema}"] * (schema is not None and protocol == "counting")
+    if protocol == "counting":
+        own += [f"--{name}={value}" for name, value in reading.given().items()]
     with progress_bar("Start the parties") as progress:
         result = audit_locally(brief, model, protocol, own, timeout, progress)
     return _show(result, report, as_json, check)
@@ -167,7 +168,7 @@ def auditor(
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     timeout: _Timeout = _TIMEOUT,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -178,8 +179,8 @@ def auditor(
     from evenveil.tasks.secure_audit.auditor import audit_with
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, schema, terms)
-    _check_files([report], data, schema, ledger, parties / "auditor.key")
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, terms)
+    _check_files([report], data, reading.schema, ledger, parties / "auditor.key")
     with progress_bar("Wait for the other parties") as progress:
         result = audit_with(brief, parties, address(company), address(helper), timeout, progress)
     return _show(result, report, as_json, check)
@@ -194,7 +195,7 @@ def request(
     target: _Target = None,
     positive: flags.Positive = None,
     match: _Match = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
 ) -> None:
     """As the auditor, encrypt the groups and labels.
 
@@ -207,8 +208,9 @@ def request(
     """
     from evenveil.tasks.secure_audit.auditor import request as ask
 
-    brief = _brief(data, sensitive, target, positive, None, None, None, schema, None)
-    _check_files([key, out], data, schema)
+    brief = _brief(data, sensitive, target, positive, None, None, None, reading, None)
+    _check_files([None if key.is_file() else key], data, reading.schema)
+    _check_files([out], data, reading.schema, key)
     order = ask(brief, match, key, out)
     tell(f"Encrypted {order.rows:,} rows in {order.cells:,} cells. Send {out}, and keep {key}.")
 
@@ -227,7 +229,7 @@ def respond(
     epsilon: _Noise = None,
     delta: flags.Delta = DEFAULT_DELTA,
     ledger: flags.LedgerFile = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
 ) -> None:
     """As the company, count the decisions in the encrypted groups.
 
@@ -242,7 +244,6 @@ def respond(
     model
         A model file that decides the rows instead.
     """
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.secure_audit import company as side
 
     if (prediction is None) == (model is None):
@@ -250,8 +251,8 @@ def respond(
     if ids is not None and model is None:
         raise InputError("--id keys a model's randomised decisions. To match rows, use --match.")
     policy = _policy(max_cells, epsilon, delta, ledger)
-    _check_files([out], data, request, model, schema, ledger)
-    decided = side.Decided(data, as_schema(schema), prediction, model, ids, match)
+    _check_files([out], data, request, model, reading.schema, ledger)
+    decided = side.Decided(data, reading.declared(), prediction, model, ids, match)
     order = side.respond(request, decided, policy, out, warn)
     tell(f"Counted {order.rows:,} rows in {order.cells:,} cells. Send {out} to the auditor.")
 
@@ -272,7 +273,7 @@ def open_reply(
     epsilon: _Epsilon = None,
     delta: flags.Delta = DEFAULT_DELTA,
     ledger: flags.LedgerFile = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:
@@ -289,8 +290,8 @@ def open_reply(
     from evenveil.tasks.secure_audit.auditor import report as opened
 
     terms = optional_terms(epsilon, delta, None, 1, ledger)
-    brief = _brief(data, sensitive, target, positive, None, fairness, max_gap, schema, terms)
-    _check_files([report], data, reply, key, schema, ledger)
+    brief = _brief(data, sensitive, target, positive, None, fairness, max_gap, reading, terms)
+    _check_files([report], data, reply, key, reading.schema, ledger)
     return _show(opened(brief, match, key, reply), report, as_json, check)
 
 
@@ -302,10 +303,9 @@ def _brief(
     ids: str | None,
     fairness: str | None,
     max_gap: float | None,
-    schema: Path | None,
+    reading: flags.Reading,
     terms: "Terms | None",
 ) -> "Brief":
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.audit import Question
     from evenveil.tasks.secure_audit.auditor import Brief
     from evenveil.tasks.secure_audit.looks import check_notion
@@ -314,7 +314,7 @@ def _brief(
     question = Question(
         tuple(sensitive), target, positive, ids=ids, max_gap=max_gap, fairness=fairness
     )
-    return Brief(data, question, as_schema(schema), terms)
+    return Brief(data, question, reading.declared(), terms)
 
 
 def _policy(

@@ -20,7 +20,7 @@ def run(
     positive: Annotated[str, Parameter(allow_leading_hyphen=True)] = "",
     sensitive: flags.Sensitive | None = None,
     drop: list[str] | None = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     seeds: int | None = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -44,17 +44,16 @@ def run(
     """
     from evenveil.mitigation.roles import Columns
     from evenveil.report.views import study as view
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.study.run import listed, run_study
 
     if name is None:
-        if any([target, positive, sensitive, drop, schema, seeds is not None, report]):
+        if any([target, positive, sensitive, drop, reading.given(), seeds is not None, report]):
             raise InputError("Name the study to run. evenveil study lists them.")
         emit(studies := listed(), as_json, view.listing(studies))
         return
-    check_outputs([report], [data, schema])
+    check_outputs([report], [data, reading.schema])
     columns = Columns(target, positive, sensitive or (), drop or ())
     with progress_bar() as progress:
-        result = run_study(name, data, columns, as_schema(schema), seeds, progress)
+        result = run_study(name, data, columns, reading.declared(), seeds, progress)
     write_report(result, report)
     emit(result, as_json, view.summary(result))

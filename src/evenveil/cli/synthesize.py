@@ -21,7 +21,8 @@ def run(
     repair: bool = False,
     method: str = "marginals",
     delta: flags.Delta = DEFAULT_DELTA,
-    schema: flags.SchemaFile = None,
+    header: flags.Header = False,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -53,14 +54,13 @@ def run(
     from evenveil.privacy.terms import Terms
     from evenveil.release.synthesis.table import Wanted
     from evenveil.report.views import synthetic as view
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.release import generator_named, synthesize_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, sidecar_of(out), report], [data, schema, ledger])
+    check_outputs([out, sidecar_of(out), report], [data, reading.schema, ledger])
     wanted = Wanted(target, sensitive or (), drop or (), rows, repair, generator_named(method))
     with progress_bar() as progress:
-        made = synthesize_file(data, out, wanted, as_schema(schema), terms, progress)
+        made = synthesize_file(data, out, wanted, reading.declared(header), terms, progress)
     tell(f"Wrote {made.table.height:,} rows to {out}, and their guarantee to {sidecar_of(out)}")
     write_report(made.report, report)
     emit(made.report, as_json, view.summary(made.report))

@@ -26,7 +26,7 @@ def run(
     group_blind: bool = False,
     delta: flags.Delta = DEFAULT_DELTA,
     drop: list[str] | None = None,
-    schema: flags.SchemaFile = None,
+    reading: flags.Reading = flags.Reading(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -73,7 +73,6 @@ def run(
     from evenveil.mitigation.roles import Columns
     from evenveil.privacy.terms import Terms, optional_terms
     from evenveil.tables.batches import table_paths
-    from evenveil.tables.schema import as_schema
     from evenveil.tasks.catalogue import check_trainable
     from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
     from evenveil.tasks.describe import describe
@@ -82,14 +81,14 @@ def run(
 
     chosen = check_trainable(method or DEFAULT_METHOD)
     terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
-    declared = as_schema(schema)
+    declared = reading.declared()
     if promise := inherited(table_paths(data), terms, person, declared, tell):
         terms = NEARLY_EXACT if chosen.privacy == "always" else None
     elif (epsilon is None) != no_privacy:
         raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
     else:
         terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [*table_paths(data), schema, ledger, test])
+    check_outputs([out, report], [*table_paths(data), reading.schema, ledger, test])
     check_report_test(report_test, test, report)
     columns = Columns(target, positive, sensitive, drop or ())
 

@@ -26,6 +26,17 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.votes import exact_notation
 
 MAX_CLUSTERS = 1_000
+MAX_BALANCED_GROUPS = 60
+
+
+def check_group_count(groups: int) -> None:
+    if groups > MAX_BALANCED_GROUPS:
+        raise InputError(
+            f"The sensitive columns hold {groups:,} groups; the limit here is "
+            f"{MAX_BALANCED_GROUPS}. Merge some, or cut a measurement into bands."
+        )
+
+
 EXACT = NoGuarantee(
     "clustering",
     "The centres and the labels were computed exactly from the rows.",

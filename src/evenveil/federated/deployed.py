@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenveil._base.atomic import PathLike
@@ -20,6 +20,8 @@ class SiteFiles:
     data: PathLike
     key: PathLike
     ledger: PathLike | None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 class DeployedSite(Site):
@@ -35,7 +37,11 @@ class DeployedSite(Site):
         masker = Masker(agreed.roster, read_key(files.key))
         self.agreement, self._data = agreed, Path(files.data)
         self.name = agreed.roster.names[masker.place]
-        self.holding = Holding(agreed, masker.place, files.data, files.ledger)
+        usual = agreed.schema.reading
+        own = replace(
+            usual, encoding=files.encoding or usual.encoding, sheet=files.sheet or usual.sheet
+        )
+        self.holding = Holding(agreed, masker.place, files.data, files.ledger, reading=own)
         super().__init__(agreed.roster, agreed.clauses, masker.place, masker, self.holding, tell)
 
     def suspend(self) -> list[bytes]:

@@ -34,7 +34,9 @@ from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.shared import SiteBudget
 from evenveil.tables.cells import BLANK, identities, keys
 from evenveil.tables.files import TableFile, open_table
+from evenveil.tables.labels import ticked
 from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Reading
 from evenveil.tables.table import Table, fold_name
 
 Source = PathLike | Table
@@ -72,7 +74,9 @@ class Holding:
         source: Source,
         ledger: Ledger | PathLike | None = None,
         noise: InsecureSeed | None = None,
+        reading: Reading | None = None,
     ) -> None:
+        self._schema = replace(agreement.schema, reading=reading or agreement.schema.reading)
         self._agreement, self._place, self._source = agreement, place, source
         self._terms = agreement.terms(ledger, noise)
 
@@ -81,7 +85,7 @@ class Holding:
         agreed, source = self._agreement, self._source
         if isinstance(source, Table):
             return source
-        return open_table(source, agreed.columns.special(agreed.person), agreed.schema)
+        return open_table(source, agreed.columns.special(agreed.person), self._schema, private=True)
 
     @functools.cached_property
     def roles(self) -> Roles:
@@ -163,10 +167,11 @@ class Holding:
     def _read(self) -> Table:
         opened = self._opened
         with _in_private():
-            return opened if isinstance(opened, Table) else opened.read(strict=False)
+            return opened if isinstance(opened, Table) else opened.read(self._budget.receipt)
 
     def _hold(self, held: Held, table: Table) -> None:
-        self._admitted, person = table.rows(held.kept), self._agreement.person
+        self._admitted = ticked(table.rows(held.kept), self.roles.target, self.roles.positive)
+        person = self._agreement.person
         self._anonymous = int(np.sum(identities(table[person]).codes == BLANK)) if person else 0
         self._labelled = keys(self._admitted[self.roles.target]).codes != BLANK
         self._table = self._admitted.rows(self._labelled)

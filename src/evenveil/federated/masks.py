@@ -15,7 +15,6 @@ sum, with all its noise, for which each site has charged its budget.
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -27,7 +26,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from evenveil._base.atomic import PathLike, check_outputs, scratch_beside
+from evenveil._base.atomic import PathLike, write_new
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
 from evenveil.federated.roster import Roster
@@ -112,14 +111,13 @@ def new_keys(count: int) -> list[X25519PrivateKey]:
 
 def write_key(path: PathLike, key: X25519PrivateKey) -> None:
     """Write a file that only its owner can read."""
-    check_outputs([target := Path(path)])
-    if target.exists():
-        raise InputError(f"{path} exists, and a key is never replaced. Choose another name.")
     form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
-    with scratch_beside(target) as scratch:
-        scratch.touch(0o600, exist_ok=False)
-        scratch.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
-        os.link(scratch, target)  # unlike a rename, never replaces a key
+    try:
+        write_new(path, key.private_bytes(*form, serialization.NoEncryption()), secret=True)
+    except FileExistsError:
+        raise InputError(
+            f"{path} exists, and a key is never replaced. Choose another name."
+        ) from None
 
 
 def read_key(path: PathLike) -> X25519PrivateKey:

@@ -10,7 +10,7 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.graph.classifier import NodeClassifier, Nodes
-from evenveil.graph.reading import adjacency
+from evenveil.graph.reading import private_edges
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.pure import open_budget
 from evenveil.privacy.spending import shrunk
@@ -50,11 +50,9 @@ class PrivateNodeClassifier(NodeClassifier):
         check_number("hops", self.hops, 1, 10)
         terms = UnitTerms(self.epsilon, self.delta, ledger=self.ledger, noise=self.noise)
         penalty = None if told.members is None else self._parity(told, None)[1]
-        edges, guesses = (
-            adjacency(graph, len(told.labels), nodes, strict=False) > 0,
-            self._train(told, None),
-        )
+        read, guesses = private_edges(graph, len(told.labels), nodes), self._train(told, None)
         budget = open_budget(terms, "private node classifier", Schema(public=True))
+        edges = read(budget.receipt) > 0
         known = told.labels >= 0
         guesses[known] = np.eye(told.classes)[told.labels[known]]
         messages, heard = 2 * (guesses - guesses.mean(axis=0)), [told.features]

@@ -1,6 +1,8 @@
 """Any kind of graph as one sparse matrix, and the columns that describe its nodes."""
 
 import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,14 @@ from evenveil.metrics.membership import Membership
 from evenveil.mitigation.features import exact_features
 from evenveil.models.estimator import read_features
 from evenveil.tables.cells import identities
-from evenveil.tables.files import open_table
+from evenveil.tables.files import open_part, open_table
 from evenveil.tables.frames import as_column, as_columns, as_table
 from evenveil.tables.headers import NoRowsError
 from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in
-from evenveil.tables.table import Table
+from evenveil.tables.schema import Schema
+from evenveil.tables.source import Asked
+from evenveil.tables.table import Receipt, Table
 from evenveil.tables.votes import exact_notation
 
 MAX_NODES = 50_000_000
@@ -60,22 +64,47 @@ def adjacency(
     return read_graph(sparse.coo_array((weights[once], ends[:, once]), shape=(count, count)))
 
 
-def _edge_table(graph: Any, strict: bool) -> Table:
-    """Unless `strict`, no edge may sway how a file is read, so its header is found by name."""
-    none = Table.of([pl.Series(name, dtype=pl.Int64) for name in _ENDS])
+def private_edges(
+    graph: Any, size: int, nodes: Any
+) -> Callable[[Receipt | None], sparse.csr_array]:
+    """Check what is public, and return what reads the edges once they are paid for.
+
+    No edge may sway how a file is read, so its header is found by name.
+    """
+    if hasattr(graph, "adjacency") and nodes is None and len(graph):
+        numbered = set(map(str, range(size)))
+        if numbered.isdisjoint(map(str, graph)):
+            raise InputError(
+                "The graph's nodes have names, and their order in it could give edges away. List "
+                "them in the order of the rows, with nodes=."
+            )
     if not isinstance(graph, str | os.PathLike):
-        return none if isinstance(graph, list) and not graph else as_table(graph, "The edges")
-    if strict:
-        return open_table(graph).read(strict=True)
+        edges = adjacency(graph, size, nodes, strict=False)
+        return lambda _: edges
     try:
-        table = open_table(graph, _ENDS).read(strict=False)
+        file = open_part(Path(graph), Asked(_ENDS, Schema(), private=True))
     except NoRowsError:
-        return none
-    return Table.of([table[name] for name in (*_ENDS, *table.header.without(_ENDS))])
+        return lambda _: adjacency([], size, nodes, strict=False)
+    names = [*_ENDS, *file.header.without(_ENDS)]
+    adjacency({name: [] for name in names}, size, nodes, strict=False)
+
+    def read(receipt: Receipt | None) -> sparse.csr_array:
+        table = file.read(receipt)
+        return adjacency({name: table[name] for name in names}, size, nodes, strict=False)
+
+    return read
+
+
+def _edge_table(graph: Any) -> Table:
+    if isinstance(graph, str | os.PathLike):
+        return open_table(graph).read()
+    if isinstance(graph, list) and not graph:
+        return Table.of([pl.Series(name, dtype=pl.Int64) for name in _ENDS])
+    return as_table(graph, "The edges")
 
 
 def _edges(graph: Any, size: int | None, nodes: Any, strict: bool) -> tuple[int, Any, Floats]:
-    table = _edge_table(graph, strict)
+    table = _edge_table(graph)
     if table.frame.width not in (2, 3):
         raise InputError(
             "Edges need a source, a target and perhaps a weight. Give a matrix as sparse."

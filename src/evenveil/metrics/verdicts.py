@@ -120,7 +120,7 @@ def blanks_differ(
         return None
     return (
         f"The rows with a blank {listing(view.grouping.columns)} are treated unlike the groups, "
-        "and may belong to any of them."
+        "and may belong to any of them. If NA is a group, list the groups in a schema."
     )
 
 

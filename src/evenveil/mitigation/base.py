@@ -167,15 +167,17 @@ class Classifier(ClassifierMixin, Mitigation):  # type: ignore[misc]
         return by_label(self._scores(Batch(self, X, sensitive_features, None)), self._labels)
 
     def decide(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> pl.DataFrame:
-        """Return each row's `score`, `probability` of a positive decision, and `decision`.
+        """Return each row's `score`, `probability` of a positive decision, `decision` and `flags`.
 
         With several classes, the first two are those of the class that was decided.
         """
-        scores, chances, decided = self._decide(X, sensitive_features, ids)
+        batch = Batch(self, X, sensitive_features, ids)
+        scores, chances, decided = self._outcomes(batch)
         if scores.ndim == 2:
             scores, chances = (part[np.arange(len(part)), decided] for part in (scores, chances))
         decisions = pl.Series(self._labels.tolist()).gather(decided)
-        return pl.DataFrame({"score": scores, "probability": chances, "decision": decisions})
+        columns = {"score": scores, "probability": chances, "decision": decisions}
+        return pl.DataFrame(columns).with_columns(batch.flags)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None

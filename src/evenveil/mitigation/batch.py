@@ -11,12 +11,25 @@ from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.lottery import keyed_draws
 from evenveil.mitigation.model import slots_for
 from evenveil.mitigation.outline import Outline, Wrapped, indicators
-from evenveil.mitigation.wrapped import chances_of, indexable, take
+from evenveil.mitigation.wrapped import chances_of, indexable, steps_of, take
 from evenveil.models.estimator import Estimator, column_of, groups_for, notation_for, warn
 from evenveil.tables.cells import clean
 from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
+
+
+def expected_by(state: Any) -> list[Expected]:
+    """Return what a fitted state, or else the model that it wraps, knows of its raw columns."""
+    for part in ("features", "encoding", "model"):
+        held = getattr(state, part, None)
+        if hasattr(held, "expected"):
+            return list(held.expected)  # type: ignore[union-attr]
+    inner = steps_of(getattr(state, "model", None))
+    found = expected_by(getattr(inner[0][1], "_state", None)) if inner else []
+    own = state.inputs.features if hasattr(state, "inputs") else [column.name for column in found]
+    return [column for column in found if column.name in own]
 
 
 class Batch:
@@ -44,9 +57,18 @@ class Batch:
         fitted = features.notation if features else Notation(edition=self._state.edition)
         if hasattr(self._owner, "transform"):
             return fitted
+        names, schema = self._state.inputs.features, getattr(self._owner, "schema", None)
         return notation_for(
-            self.table, self._state.inputs.features, fitted, getattr(self._owner, "schema", None)
+            self.table, names, fitted, schema, features.expected if features else ()
         )
+
+    @property
+    def flags(self) -> pl.Series:
+        pairs = zip(self._state.attributes, self.sensitive or (), strict=False)
+        groups = [ExpectedGroup(*pair) for pair in pairs if "slots" in vars(self)]
+        if expected := expected_by(self._state):
+            return flags_of(self.table, expected, self.notation, groups)
+        return flags_of(Table.of([pl.int_range(len(self), eager=True)]), (), Notation(), groups)
 
     @functools.cached_property
     def matrix(self) -> Floats:

@@ -37,7 +37,9 @@ from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.terms import Terms
 from evenveil.store.interface import label_array, typed_labels
 from evenveil.tables.frames import check_aligned, spell_label
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema, as_schema
+from evenveil.tables.table import Table
 
 
 class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -166,19 +168,23 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._state.model
-        notation = notation_for(table, model.features, model.layout.notation, self.schema)
+        notation = notation_for(
+            table, model.features, model.layout.notation, self.schema, model.expected
+        )
         return logistic(model.points(table, notation, positive, people))
 
     def decide(
         self, X: Any, *, sensitive_features: Any = None, ids: Any = None, explain: bool = False
     ) -> pl.DataFrame:
-        """Return each row's `score`, `probability` of a positive decision, and `decision`.
+        """Return each row's `score`, `probability` of a positive decision, `decision` and `flags`.
 
-        With `explain`, also its three main reasons and the rule that was applied.
+        `flags` names the values that are unlike those in training. With `explain`, the three main
+        reasons and the rule that was applied come before it.
         """
-        decisions = self._decide(X, sensitive_features, ids)
+        rows, model = self._rows(X, sensitive_features, ids), self._state.model
         labels = pl.Series(self._labels.tolist())
-        return decision_table(self._state.model, decisions, labels, explain)
+        decided = decision_table(model, model.decide(*rows, warn), labels, explain)
+        return decided.with_columns(model.flags(*rows[:3]))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -215,11 +221,20 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return super()._restore(held | settings, state)
 
     def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> Decisions:
+        rows = self._rows(X, sensitive_features, ids)
+        decisions: Decisions = self._state.model.decide(*rows, warn)
+        return decisions
+
+    def _rows(
+        self, X: Any, sensitive_features: Any, ids: Any
+    ) -> tuple[Table, list[pl.Series] | None, Notation, pl.Series | None]:
         table, model = self._table(X), self._state.model
         check_aligned(X=sized(X), sensitive_features=sensitive_features, ids=ids)
         keyed_by = None if ids is None else column_of(ids, table, "ids")
         groups = None
         if model.goal.reads_groups:
             groups = groups_for(sensitive_features, table, model.sensitive)
-        notation = notation_for(table, model.features, model.layout.notation, self.schema)
-        return model.decide(table, groups, notation, keyed_by, warn)
+        notation = notation_for(
+            table, model.features, model.layout.notation, self.schema, model.expected
+        )
+        return table, groups, notation, keyed_by

@@ -1,7 +1,7 @@
 """A raw table as a matrix of numbers, for the methods that are not private."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, clean
 from evenveil.tables.groups import exact_values, in_order
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Header, Table
+from evenveil.tables.unusual import Expected
 
 MAX_WIDTH = 5_000
 _MOST_CATEGORIES = 100
@@ -23,11 +24,17 @@ class Feature:
     """One column: its number or date if `bins` has intervals, then a 0/1 entry for each category.
 
     A cell with no number gets `fill`. If `flagged`, a last entry marks blank cells.
+    `strays` are the shares of training rows that were "other" and blank, if those are known.
     """
 
     bins: Bins
     fill: float = 0.0
     flagged: bool = False
+    strays: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.strays) not in (0, 2):
+            raise ValueError("a feature's shares are not two")
 
     @property
     def numeric(self) -> bool:
@@ -77,6 +84,13 @@ class Features:
     @property
     def names(self) -> list[str]:
         return [name for column in self.columns for name in column.names]
+
+    @property
+    def expected(self) -> list[Expected]:
+        return [
+            Expected(c.bins, *(c.strays or (not c.numeric, c.flagged or not c.numeric)))
+            for c in self.columns
+        ]
 
     @property
     def width(self) -> int:
@@ -142,7 +156,16 @@ def exact_features(
 
 
 def _feature(table: Table, name: str, notation: Notation, few: int) -> Feature:
-    cells, none = clean(table[name], notation), np.empty(0)
+    cells = clean(table[name], notation)
+    feature = _described(table, name, cells, few)
+    bins = feature.bins
+    placed = bins.place(cells)
+    strays = (float(np.mean(placed == place)) for place in (bins.other, bins.other + 1))
+    return replace(feature, strays=tuple(strays))
+
+
+def _described(table: Table, name: str, cells: Cells, few: int) -> Feature:
+    none = np.empty(0)
     if few and len(values := exact_values(table[name])) <= few:
         return Feature(Bins(name, "category", none, in_order(list(values))))
     counts = np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.words))

@@ -24,6 +24,7 @@ from evenveil.tables.groups import Attribute, slots_of
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,11 @@ class FairModel:
         """The columns that a decision reads."""
         return [*self.features, *(self.sensitive if self.goal.reads_groups else ())]
 
+    @property
+    def expected(self) -> list[Expected]:
+        pairs = zip(self.scorecard.columns, self.scorecard.terms, strict=False)
+        return [Expected.of(bins, term.bin_shares) for bins, term in pairs]
+
     def decide(
         self,
         table: Table,
@@ -131,7 +137,6 @@ class FairModel:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
         cells = cells_to_decide(table, self.features, self.scorecard.columns, notation)
         bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
-        self._check_familiar(bins, warn)
         points = self.scorecard.points(bins, len(table))
         slots: Ints = np.full(len(table), len(self.approval) - 1)
         if self.goal.reads_groups:
@@ -142,6 +147,12 @@ class FairModel:
         draws = lottery.keyed_draws(self.lottery, list(cells.values()), ids, drawn, warn)
         approved[drawn] = draws < probability[drawn]
         return Decisions(bins, slots, points, probability, approved)
+
+    def flags(
+        self, table: Table, groups: Sequence[pl.Series] | None, notation: Notation
+    ) -> pl.Series:
+        pairs = zip(self.counts.attributes, groups or (), strict=False)
+        return flags_of(table, self.expected, notation, [ExpectedGroup(*pair) for pair in pairs])
 
     def points(
         self,
@@ -156,17 +167,6 @@ class FairModel:
         if labels is None or not self.leverage:
             return self.scorecard.points(bins, len(table))
         return left_out_points(self.scorecard, self.leverage, bins, labels, people)
-
-    def _check_familiar(self, bins: Sequence[Ints], warn: Callable[[str], None]) -> None:
-        for column, placed, term in zip(
-            self.scorecard.columns, bins, self.scorecard.terms, strict=False
-        ):
-            expected = term.shares[term.axes[0].levels[column.other]]
-            if len(placed) >= 10 and np.mean(placed == column.other) > 0.5 + expected:
-                warn(
-                    f"Most values of {column.name!r} are unlike those in training, and were scored "
-                    'as "other". Is the column written differently here?'
-                )
 
 
 def cells_to_decide(

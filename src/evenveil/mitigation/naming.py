@@ -12,11 +12,13 @@ from evenveil.tables.cells import BLANK, as_text, encode, keys, keys_of
 from evenveil.tables.groups import (
     MAX_GROUPS,
     Attribute,
+    blank_names,
     check_groups,
     check_intersections,
     exact_values,
     in_order,
 )
+from evenveil.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,20 @@ class Named:
         return np.array([*own, len(wanted)])[self.codes]
 
 
-def exact_groups(columns: Sequence[pl.Series], rows: int) -> tuple[list[Attribute], Ints]:
+def exact_groups(
+    columns: Sequence[pl.Series], rows: int, schema: Schema | None = None
+) -> tuple[list[Attribute], Ints]:
     """Return the groups of each column, and each row's slot."""
     attributes, slots = [], np.zeros(rows, dtype=np.intp)
     for column in columns:
         check_groups(column.head(2 * MAX_GROUPS))
         named = Named.of(column)
-        attributes.append(Attribute(column.name, in_order(named.values)))
+        listed = blank_names(column, schema.column(column.name).categories) if schema else []
+        attributes.append(found := Attribute(column.name, in_order(named.values + listed)))
         check_intersections(attributes)
-        slots = slots * attributes[-1].slots + named.positions(attributes[-1].groups)
+        slots = slots * found.slots + (
+            found.place(column) if listed else named.positions(found.groups)
+        )
     return attributes, slots
 
 

@@ -60,14 +60,22 @@ from evenveil.privacy.outline import (
 from evenveil.privacy.terms import Terms
 from evenveil.store.interface import Inputs, label_array
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
-from evenveil.tables.frames import as_column, check_aligned, column_names, spell_label
+from evenveil.tables.frames import as_column, check_aligned, column_names, holds_text, spell_label
 from evenveil.tables.groups import (
     Attribute,
     in_order,
     slots_of,
 )
 from evenveil.tables.headcount import Headcount
-from evenveil.tables.labels import check_positive, is_zero_one, negative_among, positive_among
+from evenveil.tables.labels import (
+    check_positive,
+    distinct_labels,
+    is_zero_one,
+    negative_among,
+    positive_among,
+    positives,
+    with_unticked,
+)
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -147,7 +155,9 @@ class Study:
         check_aligned(X=X, y=y, sensitive_features=sensitive_features, person=person)
         if not len(X):
             raise InputError("X is empty: it has no rows.")
-        targets = [] if y is None else [as_column(y, "y")]
+        targets = (
+            [] if y is None else [with_unticked(as_column(y, "y"), spell_label(plan.pos_label))]
+        )
         groups = columns_of(sensitive_features, given, "sensitive_features")
         people = [] if person is None else [column_of(person, given, "person")]
         special = [*targets, *groups, *people]
@@ -194,7 +204,9 @@ class Study:
             self._target = named.rows(usable)
         self.rows = float(usable.sum())
         if self.budget is not None:
-            self.rows = count_rows(self.budget, usable, self.notes.append, "they have no label")
+            self.rows = count_rows(
+                self.budget, table, usable, self.notes.append, "they have no label"
+            )
         elif not usable.any():
             raise InputError("y holds no usable label.")
         elif not usable.all():
@@ -217,23 +229,28 @@ class Study:
             self.slots = slots_of(self.attributes, columns, len(table))
         else:
             found = [usable_labels(self._target.values, name) for name in labelled]
-            attributes, self.slots = exact_groups(columns, len(table))
+            attributes, self.slots = exact_groups(columns, len(table), plan.schema)
             self.attributes, self.scope = tuple(attributes), self._exact_scope(attributes)
         self.shape = tuple(attribute.slots for attribute in self.attributes)
         self.known = known_slots(self.shape)
         if sensitive and len(self.known) < 2:
             self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
         if labelled:
-            self.names = names = self._label_names(found[0])
-            if self.budget is None:
+            self.names = names = self._label_names(distinct_labels(found[0]))
+            column = table[labelled[0]]
+            if self.budget is not None and plan.pos_label is None:
+                check_labels_cover(self.budget, column, found[0], names, self.rows)
+            if self.budget is None and len(names) == len(found[0]):
                 places = self._target.positions(names)
+            elif len(names) == 2:
+                places = positives(column, names[1], 0)
             else:
-                if plan.pos_label is None:
-                    check_labels_cover(self.budget, table[labelled[0]], found[0], names, self.rows)
-                places = keys(table[labelled[0]]).positions(keys_of(names))
+                places = keys(column).positions(keys_of(names))
             self.labels: Ints = (places == 1).astype(np.intp) if len(names) == 2 else places
             cells = () if self.budget else np.ravel(indexable(y)[:1])  # a private fit reads none
-            exactly_text = any(isinstance(cell, str) for cell in cells)
+            exactly_text = (self.budget is None and holds_text(y)) or any(
+                isinstance(cell, str) for cell in cells
+            )
             self.names, self.label_type = typed_like(names, y, plan.pos_label, exactly_text)
 
     def _counted(self, budget: Budget, named: Sequence[Attribute]) -> tuple[Attribute, ...]:
@@ -251,7 +268,7 @@ class Study:
             return Scope()
         scope = Scope.of(1, Headcount(float(np.sum(~self._usable))), "label")
         everyone, _ = exact_groups(
-            [self._admitted[a.column] for a in attributes], len(self._usable)
+            [self._admitted[a.column] for a in attributes], len(self._usable), self.plan.schema
         )
         lost = any(a.slots > kept.slots for a, kept in zip(everyone, attributes, strict=True))
         return scope.doubting(

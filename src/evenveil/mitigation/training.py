@@ -47,10 +47,12 @@ from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute, in_order, slots_of
 from evenveil.tables.labels import (
     check_positive,
+    distinct_labels,
     is_zero_one,
     negative_among,
     positive_among,
     positives,
+    ticked,
 )
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Reading, Schema
@@ -102,9 +104,9 @@ def train_model(
     notes: list[str] = []
     progress("Look at the columns", 0.0)
     protected = table.header.names
-    admitted = budget.admit(table)
+    admitted = ticked(budget.admit(table), roles.target, roles.positive)
     labelled = keys(admitted[roles.target]).codes != BLANK
-    rows = count_rows(budget, labelled, notes.append, "they have no label, or too many cells")
+    rows = count_rows(budget, admitted, labelled, notes.append, "they have no label")
     table = admitted.rows(labelled)
 
     outlined = [roles.target, *roles.sensitive]
@@ -211,7 +213,7 @@ def layout_of(schema: Schema, notation: Notation) -> Schema:
 
 def label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
     """Return the negative and the positive label."""
-    positive = roles.positive
+    positive, values = roles.positive, distinct_labels(values)
     if positive is None and not is_zero_one(values):
         if len(values) > 2:
             raise InputError(

@@ -75,7 +75,8 @@ class Learner(Estimator):
     def _read(self, X: Any) -> tuple[Encoding, Table]:
         """Return new rows to predict, and the encoding that reads them."""
         table, state = self._table(X), self._state
-        notation = notation_for(table, state.inputs.features, state.encoding.notation, self.schema)
+        fitted, expected = state.encoding.notation, state.encoding.expected
+        notation = notation_for(table, state.inputs.features, fitted, self.schema, expected)
         return replace(state.encoding, notation=notation), table
 
     def _vectors(self, X: Any) -> Floats:

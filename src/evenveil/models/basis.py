@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.models.scorecard import Axis
 from evenveil.privacy.columns import Sketch
+
+_FILLED = 3.0  # deviations of the noise on a count
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,19 @@ def shares_of(sketch: Sketch) -> Floats:
     return np.asarray((sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum())
 
 
+def unfilled(sketch: Sketch) -> Mask:
+    """Mark the bins that cannot be told from empty, and have no neighbours to learn from."""
+    bins = sketch.bins
+    empty = sketch.rows <= (_FILLED * sketch.noise + 0.5 if sketch.noise < math.inf else -1.0)
+    empty[: bins.intervals if sketch.declared else bins.other] = False  # rows have named those
+    empty[np.argmax(sketch.rows)] = False
+    return empty
+
+
 def column_block(column: int, sketch: Sketch, signal: float) -> Block:
     shares = shares_of(sketch)
     axis = Axis(column, np.arange(len(shares), dtype=np.int32))
-    return Block((axis,), shares, _basis(shares, sketch.bins.intervals, signal))
+    return Block((axis,), shares, _basis(shares, sketch.bins.intervals, signal, unfilled(sketch)))
 
 
 def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Block:
@@ -45,11 +56,14 @@ def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Blo
     if intervals:
         by_bin[:intervals] = runs(shares[:intervals], levels)
     ordered = int(by_bin.max()) + 1 if intervals else 0
-    common = [p for p in np.argsort(-shares)[: 2 * levels] if p >= intervals and shares[p] > 0.01]
+    empty, largest = unfilled(sketch), np.argsort(-shares)[: 2 * levels]
+    common = [p for p in largest if p >= intervals and shares[p] > 0.01 and not empty[p]]
     by_bin[intervals:] = ordered + len(common)
     by_bin[sorted(common)] = ordered + np.arange(len(common))
+    by_bin[empty] = by_bin[~empty].max() + 1
     merged = np.bincount(by_bin, shares).astype(np.float64)
-    return Block((Axis(column, by_bin),), merged, _basis(merged, ordered, signal))
+    neutral = np.isin(np.arange(len(merged)), by_bin[empty])
+    return Block((Axis(column, by_bin),), merged, _basis(merged, ordered, signal, neutral))
 
 
 def pair_block(first: Block, second: Block) -> Block:
@@ -69,7 +83,15 @@ def runs(shares: Floats, levels: int) -> Ints:
     return np.unique((middles * levels).astype(np.int32), return_inverse=True)[1]
 
 
-def _basis(shares: Floats, intervals: int, signal: float) -> Floats:
+def _basis(shares: Floats, intervals: int, signal: float, neutral: Mask) -> Floats:
+    """No direction moves a `neutral` cell, since only noise would. It keeps the average points."""
+    moving = _directions(shares[~neutral] / shares[~neutral].sum(), intervals, signal)
+    basis = np.zeros((len(shares), moving.shape[1]))
+    basis[~neutral] = moving
+    return basis
+
+
+def _directions(shares: Floats, intervals: int, signal: float) -> Floats:
     """The first `intervals` cells are ordered. `signal` is the ratio of rows to noise."""
     likeness = np.eye(len(shares))
     richness = math.log10(max(signal, 1.0))

@@ -25,6 +25,7 @@ from evenveil.tables.frames import as_column, as_columns, as_table, check_aligne
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected, check_feed
 from evenveil.tables.votes import count_spellings, exact_notation, notation_to_decide
 
 _ROUTED = ("sensitive_features", "person")
@@ -204,9 +205,14 @@ def groups_for(
 
 
 def notation_for(
-    table: Table, features: Sequence[str], fitted: Notation, schema: Schema | PathLike | None = None
+    table: Table,
+    features: Sequence[str],
+    fitted: Notation,
+    schema: Schema | PathLike | None = None,
+    expected: Sequence[Expected] = (),
 ) -> Notation:
-    """Say how the numbers and dates of rows to predict are written.
+    """Say how the numbers and dates of rows to predict are written, and check them against what
+    is `expected`.
 
     The rows can stop the run. So within `reading_as`, where the results go on to a private step,
     they are not asked. `transform` must always use `fitted`.
@@ -214,8 +220,11 @@ def notation_for(
     given = _given_notation.get()
     if given is not None:
         return given.otherwise(fitted)
+    table.check_copies_agree(features)
     known = as_schema(schema).notation
-    return notation_to_decide(count_spellings(features, table), known, fitted)
+    notation = notation_to_decide(count_spellings(features, table), known, fitted)
+    check_feed(table, expected, notation)
+    return notation
 
 
 def notation_to_fit(table: Table, features: Sequence[str], known: Notation) -> Notation:

@@ -8,7 +8,6 @@ import numpy as np
 
 from evenveil.store.interface import label_type_of
 from evenveil.tables.cells import keys_of
-from evenveil.tables.frames import holds_text
 
 _TRUTHS = {"0": "false", "1": "true"}
 
@@ -19,10 +18,10 @@ def typed_like(
     """Return the labels as that type spells them, and its name.
 
     A private fit may fail to name a rare label, or to learn how it is spelled. So the type comes
-    from the container of `y` and from `pos_label`, which are public, and from the released
-    `names`. No cell is read.
+    from `pos_label` and the released `names`, and from `y` only whether its container is boolean.
+    That it holds text says nothing: one `?` in a file makes it so. Exact fits pass `text`.
     """
-    if text or isinstance(pos_label, str) or holds_text(y):
+    if text or isinstance(pos_label, str):
         return tuple(names), "str"
     stored, folded = _stored_as(y), keys_of(names)
     if len(names) == 2 and names[0] == f"not {names[1]}" and label_type_of(names[1:]) != "str":

@@ -25,7 +25,13 @@ from evenveil.store.interface import Inputs, typed_labels
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import in_order
-from evenveil.tables.labels import is_zero_one, negative_among, positive_among, positives
+from evenveil.tables.labels import (
+    distinct_labels,
+    is_zero_one,
+    negative_among,
+    positive_among,
+    positives,
+)
 from evenveil.tables.schema import Schema
 
 MAX_CLASSES = 100
@@ -79,7 +85,7 @@ class Lesson:
         usable = np.ones(len(table), dtype=bool)
         if self.inputs.target is not None:
             usable = keys(table[self.inputs.target]).codes != BLANK
-        self.rows = count_rows(self.scout, usable, self.notes.append, "they have no label")
+        self.rows = count_rows(self.scout, table, usable, self.notes.append, "they have no label")
         self.table = table if usable.all() else table.rows(usable)
 
     def signal(self, share: float | None = None) -> float:
@@ -107,6 +113,7 @@ class Lesson:
         (found,), _ = discover_outline(
             self.scout, self.table, [target], [], self.schema, self.rows, 0.2, 0.2
         )
+        found = distinct_labels(found)
         names = label_names(found[:MAX_CLASSES], spell_label(pos_label), target, one_sided)
         if not set(names) <= set(found) or len(found) > len(names):
             self.notes.append(

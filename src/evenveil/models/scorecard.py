@@ -55,6 +55,12 @@ class Term:
             raise ValueError("a term's shares are not shares")
 
     @property
+    def bin_shares(self) -> Floats:
+        """For a term of one column, spread each level's share evenly over its bins."""
+        levels = self.axes[0].levels
+        return np.asarray(self.shares[levels] / np.bincount(levels)[levels])
+
+    @property
     def spread(self) -> float:
         """The standard deviation of this term's points over the rows."""
         return math.sqrt(self.shares @ np.square(self.points))

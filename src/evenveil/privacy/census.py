@@ -15,7 +15,6 @@ import polars as pl
 
 from evenveil._base.types import Ints, Mask
 from evenveil.privacy.spending import Noisy, Spending
-from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.groups import UNNAMED, Attribute
 from evenveil.tables.headcount import Headcount
 
@@ -50,9 +49,8 @@ def census_codes(
     """
     found: list[tuple[Ints, int]] = []
     for attribute, column in zip(attributes, columns, strict=True):
-        read = keys(column)
-        named = read.positions(keys_of(attribute.named)) < len(attribute.named)
-        codes = np.where(named, -1, np.where(read.codes == BLANK, _BLANK, _UNNAMED))
+        places = Attribute(attribute.column, (*attribute.named, UNNAMED), True).place(column)
+        codes = np.maximum(places - len(attribute.named), -1)  # the pool, then the blanks
         if not found and labelled is not None:
             codes[~labelled & (codes != _UNNAMED)] = _LEFT_OUT
         found.append((np.append(codes, np.full(0 if found else anonymous, _LEFT_OUT)), len(CODES)))

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from evenveil._base.errors import InputError, listing
 from evenveil.privacy import grid
@@ -52,7 +51,8 @@ def discover_encoding(
     0.015 + 0.32·`effort`. A column on which too few rows agree is left out, with a `note`.
     """
     columns = [replace(schema.column(name), name=name) for name in names]
-    written = [c.name for c in columns if c.type != "category" and table[c.name].dtype == pl.String]
+    # Typed columns take part too: one row can turn a column into text, and the steps are told.
+    written = [column.name for column in columns if column.type != "category"]
     notation = schema.notation
     if written:
         notation = discover_notation(budget, table, written, notation, rows)

@@ -14,6 +14,7 @@ from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,11 @@ class Encoding:
     def names(self) -> list[str]:
         """What each entry of a vector stands for."""
         return [name for field in self.fields for name in field.names]
+
+    @property
+    def expected(self) -> list[Expected]:
+        """Words that are hashed are all known."""
+        return [Expected.of(field.bins, field.shares) for field in self.fields if not field.hashed]
 
     @property
     def width(self) -> int:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from evenveil.privacy.budget import Budget
@@ -97,7 +96,7 @@ class Search:
         ]
         features = []
         if cells := [clean(table[column.name], notation) for column in self.open_features]:
-            rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
+            rows = count_rows(budget, table)
             looks = [first_look(column) for column in cells]
             named = budget.frequent(STEP, _COLUMNS, 0.7, looks, 1 + int(rows / 2000))
             for column, found in zip(cells, named.found, strict=True):

@@ -2,14 +2,13 @@
 
 import datetime
 import math
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
-from evenveil._base.atomic import PathLike, check_outputs, scratch_beside
+from evenveil._base.atomic import PathLike, write_new
 from evenveil._base.errors import BudgetError, InputError
 from evenveil._base.types import Json
 
@@ -40,7 +39,7 @@ class Ledger:
     def __init__(
         self, path: PathLike, epsilon: float | None = None, delta: float | None = None
     ) -> None:
-        self.path = Path(path).resolve()
+        self.path = Path(os.path.realpath(path))
         if epsilon is not None:
             _check_amount(epsilon, delta or 0.0)
             if not self.path.exists():
@@ -116,15 +115,12 @@ class Ledger:
         return amounts["epsilon"], amounts["delta"]
 
     def _create(self, epsilon: float, delta: float) -> None:
-        check_outputs([self.path])
-        with scratch_beside(self.path) as scratch:
-            with closing(sqlite3.connect(scratch)) as database, database:
+        with closing(sqlite3.connect(":memory:")) as database:
+            with database:
                 database.executescript(_TABLES)
                 database.execute("INSERT INTO cap VALUES (?, ?)", (_text(epsilon), _text(delta)))
-            try:
-                os.link(scratch, self.path)  # unlike a rename, never replaces a ledger
-            except FileExistsError:
-                return
+            with suppress(FileExistsError):  # another process has just made it
+                write_new(self.path, database.serialize())
 
     @contextmanager
     def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
+from evenveil.tables.table import Receipt
 
 _GRID = 1 << 20
 
@@ -31,6 +32,7 @@ class Noise:
         if seed is not None and not isinstance(seed, InsecureSeed):
             raise InputError("noise must be None, or InsecureSeed(n) for a test.")
         self.secure = seed is None
+        self.receipt: Receipt | None = None
         self._quick, self._process = False, 0
         self._keyed = np.random.default_rng(None if seed is None else seed.seed)
 

@@ -16,9 +16,11 @@ from evenveil._base.types import Ints, Mask
 from evenveil.privacy.names import common_values
 from evenveil.privacy.spending import Spending
 from evenveil.tables.cells import keys, keys_of, spellings
+from evenveil.tables.condition import CONDITIONS, conditions
 from evenveil.tables.groups import MAX_GROUPS, Attribute, in_order
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
+from evenveil.tables.source import SAY_ENCODING
 from evenveil.tables.table import Table
 from evenveil.tables.votes import settle, votes
 
@@ -30,15 +32,42 @@ _SMALLEST_NAMED = 200
 Found = dict[str, dict[str, float]]
 """The named values of some columns with their noisy counts, commonest first."""
 
+_CLEAR = 6  # deviations, which noise alone reaches once in a billion counts
+_MOST_MISSHAPEN, _HOPELESS = 0.05, 100  # for each usable row
+_MISSHAPEN = (
+    "they are blank, have too many cells or leave a quote open. Put quotes around any cell that "
+    "holds the separator. If cells run over several lines, set multiline = true in a schema."
+)
+
 OUTLINE = "Find the labels and groups"
 
 
-def count_rows(budget: Spending, usable: Mask, note: Callable[[str], None], why: str) -> float:
+def count_rows(
+    budget: Spending,
+    table: Table,
+    usable: Mask | None = None,
+    note: Callable[[str], None] = lambda _: None,
+    why: str = "",
+) -> float:
     """Estimate the number of `usable` rows. If many others are left out, say so and `why`."""
-    noisy = budget.histograms("Count the rows", 0.005, [(usable.astype(np.int8), 2)])
-    unusable, rows = noisy.arrays[0]
-    if unusable > 4 * noisy.sigma:
-        note(f"About {unusable:,.0f} rows were left out: {why}.")
+    return count_conditions(budget, conditions(table, usable), note, why)
+
+
+def count_conditions(budget: Spending, codes: Ints, note: Callable[[str], None], why: str) -> float:
+    """Do as `count_rows`, and stop if clearly many rows could not be read."""
+    noisy = budget.histograms("Count the rows", 0.005, [(codes, len(CONDITIONS))])
+    (unusable, rows, undecodable, misshapen), clear = noisy.arrays[0], _CLEAR * noisy.sigma
+    if undecodable > clear:
+        raise InputError(
+            f"About {undecodable:,.0f} rows hold bytes that are not text. {SAY_ENCODING}"
+        )
+    if misshapen > max(clear, _MOST_MISSHAPEN * rows):
+        raise InputError(f"About {misshapen:,.0f} rows cannot be read: {_MISSHAPEN}")
+    if unusable > clear + _HOPELESS * max(rows, noisy.sigma):
+        raise InputError(f"Nearly all rows would be left out: {why}.")
+    for count, reason in ((unusable, f"{why}."), (misshapen, _MISSHAPEN)):
+        if count > clear:
+            note(f"About {count:,.0f} rows were left out: {reason}")
     return max(float(rows), noisy.sigma, 1.0)
 
 

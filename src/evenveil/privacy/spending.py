@@ -60,6 +60,7 @@ class Spending(ABC):
         self._terms = terms
         self._schema = schema
         self._noise = terms.pay(purpose, schema)
+        self.receipt = self._noise.receipt
         self._spent: dict[tuple[str, str], list[float]] = {}
         self._caveats: dict[str, None] = {}
         self._delta_left = 1.0
@@ -237,9 +238,11 @@ class Spending(ABC):
         said = [
             "Column names and all settings are public, and were not tuned on these rows.",
             "No row had a say in how the others were prepared, or in the type that a column is "
-            "stored as in a data frame or a Parquet file. In a text file, a row closes every "
-            "quote that it opens.",
+            "stored as in a data frame or a typed file, or in the keys that most records of JSON "
+            "Lines have.",
         ]
+        if self._schema.reading.multiline:
+            said[1] += " In a text file, a row closes every quote that it opens."
         if terms.only:
             said.insert(0, terms.limits)
         if terms.person is None:

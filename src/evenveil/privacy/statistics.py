@@ -152,7 +152,7 @@ def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release
     Column("categories", "category", categories=tuple(names))  # refuses blanks and repeats
     budget = source.opened("histogram").budget
     if not listed:
-        rows = count_rows(budget, np.ones(len(source.table), dtype=bool), _warn, "")
+        rows = count_rows(budget, source.table)
         name, blank = source.declared.name, Schema(public=True)
         ((names,), _) = discover_outline(budget, source.table, [name], [], blank, rows, 0.5)
         listed = list(names)
@@ -205,7 +205,7 @@ class _Source:
         ):
             low, high = declared.low, declared.high
         else:
-            rows = count_rows(self.budget, np.ones(len(self.table), dtype=bool), _warn, "")
+            rows = count_rows(self.budget, self.table)
             found = discover_encoding(
                 self.budget, self.table, [declared.name], self.schema, rows, _warn, 2.0
             )

@@ -10,6 +10,7 @@ from evenveil.privacy.accounting import check_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed, Noise
 from evenveil.tables.schema import Schema
+from evenveil.tables.table import Receipt
 
 MAX_ROWS_PER_PERSON = 1_000
 
@@ -74,7 +75,7 @@ class Terms:
         )
 
     def pay(self, purpose: str, schema: Schema) -> Noise:
-        """Charge the ledger in full, and only then hand out a source of noise."""
+        """Charge the ledger in full, and only then hand out noise and a receipt for the rows."""
         if not schema.public:
             raise InputError(
                 "The schema is marked as read from the data (public = false), so using it would "
@@ -85,6 +86,7 @@ class Terms:
         if self.ledger is not None:
             ledger = self.ledger if isinstance(self.ledger, Ledger) else Ledger(self.ledger)
             ledger.charge(self.epsilon, self.delta, purpose, self.unit)
+        noise.receipt = Receipt()
         return noise
 
 

@@ -71,7 +71,7 @@ class Part(Protocol):
     `weights` are those wished for. Each of `tallies` has a further vector for each row.
     """
 
-    places: slice
+    places: Ints
     norms: Floats
     weights: Floats
     tallies: Sequence[Floats]
@@ -105,7 +105,7 @@ class Run:
     """DP-SGD (Abadi et al. 2016) over `rows` rows, for one row or person added or removed.
 
     Privacy argument. If the units are counted, each adds 1 to one cell, and the cells get discrete
-    Laplace noise at 3% of ε. The plan is made from that count or from a declared one. In a step
+    Laplace noise at ≤3% of ε. The plan is made from that count or from a declared one. In a step
     each unit joins by itself with the plan's probability. A row's weighted gradient is at most
     `bound` long and each of its t tallies at most 1, and a person gives the mean of their rows.
     With noise of σ·bound/√(1 - ts) on the gradient and σ/√s on each tally, a step is one Gaussian
@@ -133,11 +133,11 @@ class Run:
         self._plan: Plan | None = None
         self.done = 0
 
-    def count(self, cells: Ints, size: int) -> tuple[Floats, float]:
+    def count(self, cells: Ints, size: int, share: float = COUNTING) -> tuple[Floats, float]:
         """Return the noisy number of units whose first row is in each cell, and its deviation."""
         if self._counting or self._plan:
             raise RuntimeError("The units are counted once, before the plan is made.")
-        self._counting = COUNTING * self._terms.epsilon
+        self._counting = share * self._terms.epsilon
         exact = np.bincount(cells[self._rows[self._firsts]].clip(0, size - 1), minlength=size)
         scale = (1 + 1e-9) / self._counting
         return self._noise.laplace(exact, scale), math.sqrt(2) * scale

@@ -4,6 +4,7 @@ Each method takes an array in which every person is counted once, in one cell, a
 left of the budget. Its privacy argument is in its docstring.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from evenveil._base.types import Floats, Ints
 from evenveil.privacy.spending import Spending
 from evenveil.privacy.tallies import blur_tallies
 
+MAX_COUNT = 2.0**40
 _STEP = "Release the counts"
 _LONGEST_RUN = 512
 
@@ -127,7 +129,18 @@ def _uneven(cells: Ints) -> float:
 
 def fourier(budget: Spending, counts: Ints, coefficients: int, appearances: int) -> Floats:
     """Release a series' lowest frequencies (Rastogi and Nath 2010). Here a person adds at most 1 to
-    each of `appearances` steps, so they move the orthonormal cosine transform by √`appearances`."""
-    lowest = fft.dct(counts.astype(np.float64), norm="ortho")[:coefficients]
-    noisy = budget.perturb(_STEP, budget.left, lowest, appearances**0.5).arrays[0]
+    each of `appearances` steps, so they move the orthonormal cosine transform by √`appearances`.
+
+    Noise on the counts themselves does as well, unless it is Laplace's and few frequencies are
+    kept. Only then is the transform taken first, with a margin for what it can lose to rounding.
+    """
+    exact, reach = counts.astype(np.float64), appearances**0.5
+    if budget.order == 2 or appearances <= coefficients:
+        blurred = budget.perturb(_STEP, budget.left, exact, reach, appearances).arrays[0]
+        noisy = fft.dct(blurred, norm="ortho")[:coefficients]
+    else:
+        longest = MAX_COUNT * math.sqrt(len(counts))
+        rounding = 2 * np.finfo(np.float64).eps * math.log2(2 * len(counts)) * longest
+        lowest = fft.dct(exact, norm="ortho")[:coefficients]
+        noisy = budget.perturb(_STEP, budget.left, lowest, reach + rounding).arrays[0]
     return np.asarray(fft.idct(noisy, n=len(counts), norm="ortho"))

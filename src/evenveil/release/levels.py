@@ -76,9 +76,12 @@ class Levels:
         )
         return np.asarray(order[np.searchsorted(ends, spots).clip(0, len(order) - 1)])
 
-    def cells(self, places: Ints, like: pl.DataType, random: np.random.Generator) -> pl.Series:
-        """Draw a cell within each bin. Only a column of words can hold "(other)"."""
-        bins, count = self.field.bins, self.field.bins.intervals
+    def cells(self, places: Ints, random: np.random.Generator) -> pl.Series:
+        """Draw a cell within each bin. Only a column of words can hold "(other)".
+
+        The type follows what was released, since one row can change that of the real column.
+        """
+        count = self.field.bins.intervals
         words = pl.Series(
             [None] * count + [*self.words, None if count else OTHER, None], dtype=pl.String
         )
@@ -89,8 +92,6 @@ class Levels:
         )
         if self.words:
             return as_text(values).fill_null(words[places]).alias(self.name)
-        if like != pl.String and (not like.is_integer() or bins.type == "whole"):
-            values = values.cast(like, strict=False)
         return values.alias(self.name)
 
     def _values(self, places: Ints, random: np.random.Generator) -> pl.Series:
@@ -149,7 +150,7 @@ def discover_levels(
     most: int = _MOST_LEVELS,
 ) -> Levelled:
     """Spend `share` on counting the columns, besides what discovery takes."""
-    rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
+    rows = count_rows(budget, table)
     encoding = discover_encoding(budget, table, names, schema, rows, note)
     if not (fields := encoding.fields):
         raise InputError(

@@ -18,7 +18,7 @@ from evenveil.release.levels import cross, cross_counts, discover_levels
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import as_table
 from evenveil.tables.schema import Schema, as_schema
-from evenveil.tables.table import Header, Table
+from evenveil.tables.table import Header, Receipt, Table
 
 MAX_CROSS_TABLES = 5_000
 MAX_CANDIDATES = 500_000
@@ -52,13 +52,13 @@ def top_patterns(
         Terms(epsilon, delta, person, rows_per_person, ledger, noise),
     )
     return mined(
-        table.header, lambda: table, (), n_patterns, length, absent, as_schema(schema), terms
+        table.header, lambda _: table, (), n_patterns, length, absent, as_schema(schema), terms
     )
 
 
 def mined(
     header: Header,
-    read: Callable[[], Table],
+    read: Callable[[Receipt | None], Table],
     drop: Sequence[str],
     wanted: int,
     length: int,
@@ -78,7 +78,7 @@ def mined(
         )
     budget = Budget(terms, "frequent patterns", schema)
     table = discover_levels(
-        budget, budget.admit(read()), names, schema, 0.05, lambda _: None, most=8
+        budget, budget.admit(read(budget.receipt)), names, schema, 0.05, lambda _: None, most=8
     )
     labels, unwanted = (
         [column.labels for column in table.columns],

@@ -82,7 +82,7 @@ def read_counts(counts: Any) -> Ints:
         values = np.array(np.nan)
     if not (values.ndim and values.size) or np.any(~(values >= 0) | (values != np.floor(values))):
         raise InputError("The counts must be whole numbers, none of them negative or blank.")
-    return values.clip(0, 2.0**40).astype(np.int64)
+    return values.clip(0, methods.MAX_COUNT).astype(np.int64)
 
 
 def counted_once(

@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,13 +10,14 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from evenveil._base.printable import printable
 from evenveil._base.types import Json
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text), style)
+    return Text("\n".join(map(printable, text.split("\n"))), style)
 
 
 def grid(head: Iterable[str], rows: Iterable[Iterable[str | Text]]) -> Table:

@@ -167,6 +167,16 @@ class Rewards:
         if self.low >= self.high:
             raise InputError("reward_range must be a pair of rising numbers.")
 
+    @property
+    def zero(self) -> float:
+        """What no reward is scaled to. An episode that has ended earns it for ever, so an agent
+        that counts such an episode as 0 must take this off every reward."""
+        return -self.low / (self.high - self.low)
+
+    def values(self, discount: float) -> tuple[float, float]:
+        """Bound the discounted sums of rewards from which `zero` has been taken."""
+        return min(-self.zero, 0.0) / (1 - discount), max(1 - self.zero, 0.0) / (1 - discount)
+
     def read(self, reward: Any, clip: bool) -> float:
         try:
             scaled = (float(reward) - self.low) / (self.high - self.low)

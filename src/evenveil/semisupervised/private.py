@@ -25,12 +25,13 @@ from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.minima import Margin
 from evenveil.privacy.moments import release_moments
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.outline import count_rows
+from evenveil.privacy.outline import count_conditions
 from evenveil.privacy.pure import PureBudget, open_budget
 from evenveil.privacy.spending import Spending, shrunk
 from evenveil.privacy.terms import Terms
 from evenveil.semisupervised.propagation import neighbour_graph
 from evenveil.semisupervised.rows import labelled
+from evenveil.tables.condition import USABLE
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
 
@@ -57,7 +58,7 @@ class PartLesson(Lesson):
         self.notes += self.pool.notes * self.public
         self.inputs, known = sample.inputs, labelled(self.table[str(sample.inputs.target)])
         self.rows, self.table = (
-            count_rows(budget, known, lambda _: None, ""),
+            count_conditions(budget, np.where(known, USABLE, -1), lambda _: None, ""),
             self.table.rows(known),
         )
 

@@ -1,5 +1,6 @@
 """Rows that come a batch at a time, from memory, from files or from a cluster's workers."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -12,14 +13,14 @@ import polars as pl
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil.tables.files import open_table
+from evenveil.tables.files import SUFFIXES, open_part
 from evenveil.tables.frames import spell
 from evenveil.tables.headers import NoRowsError, no_rows
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Header, Table
+from evenveil.tables.source import Asked
+from evenveil.tables.table import Header, Receipt, Table
 
 MAX_FILES = 100_000
-_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx")
 T = TypeVar("T")
 Paths = PathLike | Sequence[PathLike]
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -29,6 +30,9 @@ Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 class Batches(Protocol):
     @property
     def header(self) -> Header: ...
+
+    def paid(self, receipt: Receipt | None) -> "Batches":
+        """Allow private rows to be read."""
 
     def total(self, measure: Callable[[Table], T], add: Callable[[T, T], T]) -> T:
         """Measure each batch, and add up the results."""
@@ -45,6 +49,9 @@ class InMemory:
     def header(self) -> Header:
         return self.table.header
 
+    def paid(self, receipt: Receipt | None) -> "InMemory":
+        return self
+
     def total(self, measure: Callable[[Table], T], add: Callable[[T, T], T]) -> T:
         return measure(self.table)
 
@@ -56,15 +63,14 @@ class InMemory:
 class Files:
     """The `columns` of one table that is kept in several files.
 
-    The `needed` ones find each file's header. The first file's names stand for all.
+    The first file's names stand for all. Private rows are read only with a `receipt`.
     """
 
     paths: tuple[Path, ...]
     header: Header
-    needed: tuple[str, ...]
+    asked: Asked
     columns: tuple[str, ...]
-    schema: Schema | None
-    strict: bool
+    receipt: Receipt | None = None
     spread: Spread = map
 
     @classmethod
@@ -72,25 +78,31 @@ class Files:
         cls,
         paths: Paths,
         needed: Sequence[str],
-        schema: Schema | None,
+        schema: Schema,
         *,
-        strict: bool,
+        private: bool,
         more: Callable[[Header], Sequence[str]] = lambda _: (),
     ) -> "Files":
-        """Check every file's header and read no row. `more` picks further columns to read."""
-        listed, headers = table_paths(paths), {}
+        """Check every file's header and read no row. `more` picks further columns to read.
+
+        A file with a header counts whether it has rows or not, so that no row picks the columns.
+        """
+        asked, listed = Asked(tuple(needed), schema, private, streamed=True), table_paths(paths)
+        headers, empty = {}, True
         for path in listed:
-            try:
-                headers[path] = open_table(path, needed, schema, streamed=True).header
-            except NoRowsError:  # tools that write partitions leave empty ones
-                continue
-        if not headers:
+            with contextlib.suppress(NoRowsError):  # tools that write partitions leave empty ones
+                opened = open_part(path, asked).opened
+                headers[path], empty = opened.header, empty and opened.empty
+        if empty:
             raise no_rows(listed[0])
         first = next(iter(headers.values()))
         columns = tuple(dict.fromkeys(map(first.find, [*needed, *more(first)])))
         for header, name in itertools.product(headers.values(), columns):
             header.find(name)
-        return cls(tuple(headers), first, tuple(needed), columns, schema, strict)
+        return cls(tuple(headers), first, asked, columns)
+
+    def paid(self, receipt: Receipt | None) -> "Files":
+        return replace(self, receipt=receipt)
 
     def on(self, spread: Spread) -> "Files":
         """Have `spread` read the files, wherever its working folder is."""
@@ -102,21 +114,20 @@ class Files:
         result: T = functools.reduce(add, self.spread(job, self.paths))
         return result
 
-    def read(self, *, strict: bool) -> Table:
+    def read(self, receipt: Receipt | None = None) -> Table:
         """Read all the rows, as from one file."""
-        return replace(self, strict=strict).whole()
+        return self.paid(receipt).whole()
 
     def whole(self) -> Table:
         tables = [table for path in self.paths for table in self.batches(path)]
         if len(self.paths) > 1:
-            for table in tables if self.strict else ():
+            for table in () if self.asked.private else tables:
                 table.check_copies_agree(self.columns)
             return stacked(tables, self.columns, self.header.origin)
         return replace(tables[0], frame=pl.concat(table.frame for table in tables))
 
     def batches(self, path: Path) -> Iterator[Table]:
-        opened = open_table(path, self.needed, self.schema, streamed=True)
-        return opened.batches(self.columns, strict=self.strict)
+        return open_part(path, self.asked).batches(self.columns, self.receipt)
 
 
 def _file_total(
@@ -133,7 +144,8 @@ def _file_total(
 def stacked(tables: Sequence[Table], names: Sequence[str], origin: str) -> Table:
     """Put tables end to end. A column that they store in different types becomes text."""
     columns = [joined([table[name].alias(name) for table in tables]) for name in names]
-    return replace(Table.of(columns, origin), separator=tables[0].separator)
+    separator, *others = {table.separator for table in tables}
+    return replace(Table.of(columns, origin), separator="" if others else separator)
 
 
 def joined(parts: Sequence[pl.Series]) -> pl.Series:
@@ -151,7 +163,7 @@ def table_paths(paths: Paths) -> list[Path]:
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         inside = [path] if not path.is_dir() else sorted(_tables_in(path))
         if not inside:
-            raise InputError(f"The folder {path} holds no CSV, TSV, Parquet or xlsx file.")
+            raise InputError(f"The folder {path} holds no table, such as a CSV or Parquet file.")
         found += inside
     if not 0 < len(found) <= MAX_FILES:
         raise InputError(f"Give from 1 to {MAX_FILES:,} data files, not {len(found):,}.")
@@ -169,5 +181,5 @@ def _tables_in(folder: Path) -> Iterator[Path]:
     """Pass over hidden files and folders, such as the bookkeeping that Spark leaves."""
     for path in folder.rglob("*"):
         hidden = any(part.startswith((".", "_", "~")) for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in _SUFFIXES and path.is_file() and not hidden:
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not hidden:
             yield path

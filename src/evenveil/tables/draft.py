@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -20,10 +21,16 @@ _RARE = 5
 
 
 def draft_schema(
-    path: PathLike, header: bool | None, names: Sequence[str], note: Callable[[str], None]
+    path: PathLike,
+    header: bool | None,
+    names: Sequence[str],
+    note: Callable[[str], None],
+    known: Schema | None = None,
 ) -> Schema:
     """Describe the file at `path`. With `header` None, a first row with numbers is no header."""
-    source = open_table(path)
+    known = known or Schema()
+    file = open_table(path, schema=known)
+    source = file.opened
     if header is None:
         header = not (source.separator and (names or holds_numbers(source.header.names)))
     if not header:
@@ -34,13 +41,16 @@ def draft_schema(
             raise InputError(
                 f"{len(names)} names are given, but {path} has {source.width} columns."
             )
-        layout = Schema(tuple(map(Column, names)), header=False, separator=source.separator)
-        source = open_table(path, schema=layout)
+        columns = tuple(map(Column, names))
+        layout = replace(known, columns=columns, header=False, separator=source.separator)
+        file = open_table(path, schema=layout)
         note("The file was read as having no header, so the schema names its columns in order.")
-    table = source.read(strict=True)
-    notation = exact_notation(table, table.header.names, Notation(), note, Notation())
+    table = file.read()
+    notation = exact_notation(table, table.header.names, known.notation, note, Notation())
     columns = tuple(_describe(column, notation) for column in table.frame)
-    return Schema(columns, header=header, separator=source.separator or ",")
+    return replace(
+        known, columns=columns, public=False, header=header, separator=source.separator or ","
+    )
 
 
 def _describe(column: pl.Series, notation: Notation) -> Column:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
-from evenveil.tables.cells import BLANK, keys, keys_of, spellings
+from evenveil._base.types import Ints, Mask
+from evenveil.tables.cells import BLANK, as_text, keys, keys_of, plain_words, spellings
 from evenveil.tables.headcount import Headcount
 
 MAX_GROUPS = 1_000
@@ -45,9 +45,23 @@ class Attribute:
 
     def place(self, column: pl.Series) -> Ints:
         """Return each row's slot."""
-        read = keys(column)
-        places = read.positions(keys_of(self.named))
-        return places + (read.codes == BLANK) if self.pooled else places
+        read, wanted = keys(column), keys_of(self.named)
+        places: Ints = read.positions(wanted) + (self.pooled & (read.codes == BLANK))
+        for place in (place for place, key in enumerate(wanted) if not key):
+            places[spelled_as(column, self.named[place])] = place
+        return places
+
+
+def spelled_as(column: pl.Series, name: str) -> Mask:
+    """Mark the cells of a group that a schema lists, though it is spelled as a blank, as NA is."""
+    wanted = plain_words(pl.Series([name])).item()
+    return np.asarray((plain_words(as_text(column)) == wanted).fill_null(False))
+
+
+def blank_names(column: pl.Series, listed: Sequence[str]) -> list[str]:
+    """Return the `listed` groups that are spelled as blanks, and occur. Not private."""
+    pairs = zip(listed, keys_of(listed), strict=True)
+    return [name for name, key in pairs if not key and spelled_as(column, name).any()]
 
 
 def slots_of(attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: int) -> Ints:
@@ -82,10 +96,14 @@ def exact_values(column: pl.Series, repeats: Ints | None = None) -> dict[str, in
     return dict(zip(merged["name"], merged["rows"], strict=True))
 
 
-def exact_attribute(column: pl.Series, repeats: Ints | None = None) -> Attribute:
+def exact_attribute(
+    column: pl.Series, repeats: Ints | None = None, listed: Sequence[str] = ()
+) -> Attribute:
     """List every group that occurs in `column`. Not private."""
     check_groups(column)
-    return Attribute(column.name, in_order(list(exact_values(column, repeats))))
+    return Attribute(
+        column.name, in_order([*exact_values(column, repeats), *blank_names(column, listed)])
+    )
 
 
 def check_groups(column: pl.Series) -> None:

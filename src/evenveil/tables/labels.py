@@ -5,13 +5,15 @@ released ones in a private run. So an error from here reveals nothing more in a 
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError, listing, near_match
 from evenveil._base.types import Ints, Mask
-from evenveil.tables.cells import BLANK, keys, keys_of
+from evenveil.tables.cells import BLANK, as_text, keys, keys_of
+from evenveil.tables.table import Table
 
 _OPPOSITES = {
     spell(first): spell(second)
@@ -19,7 +21,34 @@ _OPPOSITES = {
     for first, second in (pair, pair[::-1])
     for spell in (str.lower, str.title, str.upper)
 }
+_SYNONYMS = (("1", "yes", "y"), ("0", "no", "n"))  # true and false are read as 1 and 0
+_TICKS = ("x", "✓", "✔", "✔️", "☑", "☒", "✅")
 _HOW = "with --positive (in Python, pos_label=)"
+
+
+def _meaning(key: str) -> tuple[str, ...]:
+    return next((alike for alike in _SYNONYMS if key in alike), (key,))
+
+
+def distinct_labels(values: Collection[str]) -> list[str]:
+    """Keep the first of the labels that mean the same, as yes, Y and true do."""
+    firsts: dict[tuple[str, ...], str] = {}
+    for key, value in zip(keys_of(list(values)), values, strict=True):
+        firsts.setdefault(_meaning(key), value)
+    return list(firsts.values()) if len(firsts) <= 2 else list(values)
+
+
+def with_unticked(column: pl.Series, positive: str | None) -> pl.Series:
+    """Where the positive label is a tick, an empty cell is the negative one, and no blank."""
+    if positive is None or keys_of([positive])[0] not in _TICKS:
+        return column
+    text = as_text(column)
+    return text.set(text.str.strip_chars().fill_null("") == "", f"not {positive}")
+
+
+def ticked(table: Table, target: str, positive: str | None) -> Table:
+    """Return the table with its `target` read by `with_unticked`."""
+    return replace(table, frame=table.frame.with_columns(with_unticked(table[target], positive)))
 
 
 def is_zero_one(values: Collection[str]) -> bool:
@@ -40,7 +69,8 @@ def positive_among(values: Collection[str], positive: str | None, column: str) -
             f"{column!r} holds {listing(values, 5)}. Say which of them is positive, {_HOW}."
         )
     positive = "1" if positive is None else positive
-    spelled = dict(zip(keys_of(list(values)), values, strict=True)).get(keys_of([positive])[0])
+    by_key, (key,) = dict(zip(keys_of(list(values)), values, strict=True)), keys_of([positive])
+    spelled = next((by_key[alike] for alike in (key, *_meaning(key)) if alike in by_key), None)
     if spelled is None and len(values) > 1:
         raise InputError(
             f"The positive label {positive!r} was not found in {column!r}, which holds "
@@ -71,11 +101,13 @@ def positive_decision(
     numeric = pl.Series([key, *found]).cast(pl.Float64, strict=False).is_not_null()
     if is_zero_one(decisions) and (key == "1" or not numeric[0]):
         return "1"
+    if all(_meaning(name) in map(_meaning, [key, *known]) for name in found):
+        return positive
     if numeric[1:].all() and (len(found) > 2 or any("." in name for name in found)):
         if labels or key not in found or any("." in name for name in found):
             raise _scores(column)
         return positive
-    if not set(known[1:]) - {key} and (key in found or len(found) == 1):
+    if not set(known[1:]) - {key} and (found.keys() & _meaning(key) or len(found) == 1):
         return positive  # the labels do not say what the negative one is called
     raise InputError(
         f"{column!r} holds {listing(strange, 5)}, but the labels are "
@@ -124,8 +156,18 @@ def classes_among(labels: Collection[str] | None, decisions: Collection[str]) ->
 
 def positives(column: pl.Series, positive: str, blank: int) -> Ints:
     """Return 1 where a cell is `positive`, 0 where it is anything else, and `blank` for blanks."""
-    read = keys(column)
-    return np.where(read.codes == BLANK, blank, read.positions(keys_of([positive])) == 0)
+    read, alike = keys(column), _meaning(keys_of([positive])[0])
+    return np.where(read.codes == BLANK, blank, read.positions(alike) < len(alike))
+
+
+def approvals(column: pl.Series, positive: str) -> Ints:
+    """Read each decision alone: 1 for `positive`, and for 1 if that is a word; -1 if blank."""
+    column, marker = with_unticked(column, positive), positive_decision(["1"], [], positive, "")
+    found, read = positives(column, positive, -1), keys(column)
+    if marker == "1":
+        found = np.where(read.positions(["0"]) == 0, 0, found)
+        found = np.where(read.positions(["1"]) == 0, 1, found)
+    return found
 
 
 def could_be_decisions(column: pl.Series, positive: str | None) -> Mask:

@@ -11,6 +11,12 @@ from evenveil._base.errors import InputError, listing, near_match
 from evenveil._base.types import Ints, Mask
 
 MAX_COLUMNS = 2_000
+UNDECODED = r"\\x[89a-f][0-9a-f]"
+"""What a private run makes of a byte that does not decode."""
+
+
+class Receipt:
+    """Shows that a budget has been paid. Only `Terms.pay` makes one."""
 
 
 def fold_name(name: str) -> str:
@@ -76,14 +82,12 @@ class Table:
     """Raw columns of text, numbers or dates.
 
     `separator` is that of the file they came from, and `start` counts its rows before these.
-    A private run reads a line that does not fit the header as blank, and marks it `broken`.
     """
 
     header: Header
     frame: pl.DataFrame
     separator: str = ""
     start: int = 0
-    broken: Mask | None = None
 
     @classmethod
     def of(cls, columns: Sequence[pl.Series], origin: str = "the table") -> "Table":
@@ -98,8 +102,7 @@ class Table:
 
     def rows(self, chosen: Ints | Mask) -> "Table":
         frame = self.frame.filter(chosen) if chosen.dtype == bool else self.frame[chosen]
-        broken = None if self.broken is None else self.broken[chosen]
-        return replace(self, frame=frame, broken=broken)
+        return replace(self, frame=frame)
 
     def check_copies_agree(self, names: Sequence[str]) -> None:
         """Refuse a name that stands for columns with different contents. Reads rows exactly.

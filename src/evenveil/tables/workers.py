@@ -16,6 +16,13 @@ from evenveil._base.extras import require
 from evenveil.tables.batches import Spread
 
 _PATIENCE, _ABANDONED = 10, 6 * 3_600  # seconds
+_LOST = (
+    "The Dask cluster lost {}. Nothing was written, and any budget that was charged stays spent."
+)
+
+
+class _WorkersLostError(Exception):
+    pass
 
 
 @contextmanager
@@ -33,8 +40,14 @@ def connected(address: str, paths: Sequence[Path]) -> Iterator[Any]:
         try:
             _check_workers(client, [str(path.resolve()) for path in paths])
             yield client
-        except (KilledWorker, ConnectionError, TimeoutError, *_lost()) as error:
-            raise InputError(f"The cluster failed: {type(error).__name__}.") from None
+        except (KilledWorker, _WorkersLostError):
+            raise InputError(_LOST.format("its workers")) from None
+        except Exception as error:
+            if client.status != "running":  # it then raises errors of any type
+                raise InputError(_LOST.format("its scheduler")) from None
+            if isinstance(error, (ConnectionError, TimeoutError, *_lost())):
+                raise InputError(_LOST.format("a worker or its scheduler")) from None
+            raise
 
 
 def _lost() -> tuple[type[BaseException], ...]:
@@ -66,9 +79,21 @@ def spread_over(client: Any) -> Spread:
     def spread(job: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         futures = client.map(job, items, pure=False)[::-1]
         while futures:  # in order, and letting go of each result
-            yield futures.pop().result()
+            yield _awaited(client, futures.pop())
 
     return spread
+
+
+def _awaited(client: Any, future: Any) -> Any:
+    """Dask would wait for ever for new workers, so give up after a while with none."""
+    idle = 0
+    while idle < _PATIENCE:
+        with suppress(TimeoutError):
+            return future.result(timeout=1)
+        if future.done():
+            return future.result()
+        idle = 0 if client.nthreads() else idle + 1
+    raise _WorkersLostError
 
 
 Program = Callable[[int, Callable[[Any], Any]], Any]
@@ -87,6 +112,8 @@ def in_step(
 
     def on_all(function: Any, *arguments: Any) -> list[Any]:
         replies = client.run(function, run, *arguments, workers=list(workers))
+        if set(replies) != set(workers):
+            raise _WorkersLostError
         return [replies[worker] for worker in workers]
 
     try:

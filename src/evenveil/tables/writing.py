@@ -9,12 +9,16 @@ import polars as pl
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError
 from evenveil.tables.cells import as_text
+from evenveil.tables.files import SUFFIXES
 
-_EXCEL_ROWS = 1_048_575
+_EXCEL_ROWS, _EXCEL_LETTERS = 1_048_575, 32_767
+_WRITTEN = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx")
 
 
 def check_format(path: PathLike) -> None:
-    if Path(path).name.lower().endswith((".xls", ".xlsm", ".ods", ".json")):
+    name = Path(path).name.lower()
+    other = (*SUFFIXES, ".json")
+    if name.endswith(other) and not name.endswith(_WRITTEN):
         raise InputError(f"Cannot write {path}. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
 
 
@@ -52,6 +56,12 @@ def _write_workbook(frame: pl.DataFrame, content: io.BytesIO) -> None:
 
     if frame.height > _EXCEL_ROWS:
         raise InputError(f"A worksheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet instead.")
+    for column in frame.select(pl.selectors.string()):
+        if len(long := (column.str.len_chars() > _EXCEL_LETTERS).arg_true()):
+            raise InputError(
+                f"Row {long[0] + 1:,} of {column.name!r} is longer than the {_EXCEL_LETTERS:,} "
+                "letters that a worksheet's cell holds. Write CSV or Parquet instead."
+            )
     options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
     with xlsxwriter.Workbook(content, options) as book:
         sheet = book.add_worksheet()

@@ -238,7 +238,7 @@ def read_sides(
 ) -> tuple[Table, Mask]:
     """Return the `columns` of the training rows and then of the others, and which are which."""
     names = list(dict.fromkeys(columns))
-    sides = [open_table(path, names, schema).read(strict=True) for path in (training, holdout)]
+    sides = [open_table(path, names, schema).read() for path in (training, holdout)]
     for side in sides:
         side.check_copies_agree(names)
     names = list(dict.fromkeys(map(sides[0].header.find, names)))

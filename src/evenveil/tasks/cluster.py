@@ -13,7 +13,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.errors import EvenveilWarning, InputError, listing, refuse
 from evenveil._base.types import Floats, Ints, Json
-from evenveil.cluster.base import Clusters
+from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.bounded import TOLERANCES, cost_curve
 from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
 from evenveil.cluster.space import Space, exact_space
@@ -34,7 +34,6 @@ from evenveil.tables.votes import exact_notation
 from evenveil.tasks.catalogue import cluster as catalogue
 
 _CURVE_ROWS = 10_000
-_MOST_GROUPS = 60
 _SYNTHETIC = "These rows are synthetic, and only real rows can earn a verdict."
 
 
@@ -71,8 +70,12 @@ def cluster_file(
         raise InputError(f"Cannot cluster by {listing(taken)}: it is sensitive, an id or dropped.")
     if request.ids and header.find(request.ids) == "cluster":
         raise InputError("The id column cannot be called 'cluster', as the result is.")
-    table = source.read(strict=terms is None)
-    groups = table.frame.select(list(dict.fromkeys(map(header.find, request.sensitive))))
+    sensitive, receipt = list(dict.fromkeys(map(header.find, request.sensitive))), None
+    if terms is not None:
+        model._check(sensitive, schema)
+        receipt = terms.pay("private clustering", schema).receipt
+    table = source.read(receipt)
+    groups = table.frame.select(sensitive)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvenveilWarning)  # the state keeps them as notes
@@ -100,14 +103,14 @@ def cluster_file(
 def _model(request: Request, schema: Schema, terms: Terms | None) -> tuple[str, Any]:
     """Subspaces and graphs have no centres to describe, so they are for Python only."""
     usable = {
-        m.name: m for m in catalogue.METHODS if m.guarantee == "none" or m.kind == "private_k_means"
+        m.name: m for m in catalogue.METHODS if m.privacy == "never" or m.kind == "private_k_means"
     }
     name = request.method or (
         catalogue.DEFAULT_PRIVATE_CLUSTERER if terms else catalogue.DEFAULT_CLUSTERER
     )
     check_choice("--method", name, usable)
     method, settings = usable[name], {"n_clusters": request.clusters, "random_state": request.seed}
-    if (method.guarantee == "none") != (terms is None):
+    if (method.privacy == "never") != (terms is None):
         raise InputError(
             f"{name} is not private, so it takes no --epsilon."
             if terms
@@ -121,9 +124,7 @@ def _model(request: Request, schema: Schema, terms: Terms | None) -> tuple[str, 
             raise InputError(f"{name} sets no bounds, so it takes no --tolerance.")
         model.set_params(tolerance=request.tolerance)
     if terms is not None:
-        shared = {
-            key: getattr(terms, key) for key in ("epsilon", "delta", "rows_per_person", "ledger")
-        }
+        shared = {key: getattr(terms, key) for key in ("epsilon", "delta", "rows_per_person")}
         model.set_params(scale=request.scale, schema=schema, **shared)
     return name, model
 
@@ -144,11 +145,7 @@ def _exact(
     notes, notation = list[str](), exact_notation(table, names, schema.notation, refuse, Notation())
     table.check_copies_agree(groups.columns)
     members = Membership.of_columns(groups.get_columns(), len(table))
-    if len(members.names) > _MOST_GROUPS:
-        raise InputError(
-            f"The sensitive columns hold {len(members.names):,} groups; the limit here is "
-            f"{_MOST_GROUPS}. Merge some, or cut a measurement into bands."
-        )
+    check_group_count(len(members.names))
     cells = {name: clean(table[name], notation) for name in names}
     # A column with a few stray words is meant to hold numbers, and gets an error that names one.
     wordy = [n for n, c in cells.items() if np.sum(c.codes >= 0) >= np.sum(c.codes < BLANK)]

@@ -11,7 +11,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.privacy.guarantee import guarantee_json
-from evenveil.privacy.outline import discover_notation
+from evenveil.privacy.outline import count_rows, discover_notation
 from evenveil.privacy.pure import open_budget
 from evenveil.privacy.terms import Terms
 from evenveil.release.levels import cross_counts
@@ -87,7 +87,7 @@ def read_places(
     path: PathLike, count: str, others: Sequence[str], schema: Schema | None = None
 ) -> tuple[Ints, Table]:
     """Read a table that has a row for each place. How its counts are written is taken as public."""
-    table = open_table(path, [count, *others], schema).read(strict=True)
+    table = open_table(path, [count, *others], schema).read()
     table.check_copies_agree([count])
     for names in table.frame.select(pl.selectors.string()):
         if len(totals := names.str.contains(_TOTAL).arg_true()):
@@ -182,11 +182,15 @@ def _of_rows(
     mechanism = mechanism_for(
         asked.method, shape, asked.coefficients, 1 if asked.method == "fourier" else None
     )
-    source = open_table(path, [*names, *([] if terms.person is None else [terms.person])], schema)
+    source = open_table(
+        path, [*names, *([] if terms.person is None else [terms.person])], schema, private=True
+    )
     if len(set(names := list(map(source.header.find, names)))) < len(names):
         raise InputError("Each --by must name another column.")
     budget = open_budget(terms, "release counts", schema)
-    table, notation = budget.admit(source.read(strict=False)), schema.notation
+    table, notation = budget.admit(source.read(budget.receipt)), schema.notation
+    if not all(value.isascii() for axis in axes for value in axis.values):
+        count_rows(budget, table)  # which stops if such values could not be decoded
     if measured := [axis.column for axis in axes if len(axis.edges)]:
         notation = discover_notation(budget, table, measured, notation, 1.0)
     exact = cross_counts([axis.place(table, notation) for axis in axes], shape, range(len(axes)))

@@ -22,7 +22,7 @@ CREDIT = (
 def adult() -> tuple[Table, Table]:
     """Return the standard training and test parts."""
     with resources.as_file(resources.files("evenveil") / "data" / "adult.csv.gz") as path:
-        table = open_table(path, ["split"]).read(strict=True)
+        table = open_table(path, ["split"]).read()
     training = (table["split"] == "train").to_numpy()
     return table.rows(training), table.rows(~training)
 

@@ -16,6 +16,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Floats, Mask
 from evenveil.metrics.gaps import notion_named
+from evenveil.mitigation.batch import expected_by
 from evenveil.mitigation.search import Chosen
 from evenveil.mitigation.wrapped import ask, chances_of, reads_groups, steps_of
 from evenveil.models.estimator import Estimator, reading_as
@@ -25,6 +26,7 @@ from evenveil.tables.frames import spell_label
 from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
 from evenveil.tasks.audit.decider import RefusedRowError
 from evenveil.tasks.catalogue import KINDS, method_of
 from evenveil.tasks.opening import Usage
@@ -112,6 +114,18 @@ class Hosted:
                 "them with --prediction."
             )
         return labels
+
+    @property
+    def expected(self) -> list[Expected]:
+        return expected_by(self._steps[0]._state)
+
+    def flags(self, table: Table, notation: Notation) -> pl.Series:
+        found = (
+            a for step in self._steps for a in getattr(vars(step).get("_state"), "attributes", ())
+        )
+        read = {a.column: a for a in found if a.column in self.needs}
+        groups = [ExpectedGroup(attribute, table[name]) for name, attribute in read.items()]
+        return flags_of(table, self.expected, notation, groups)
 
     def write(self, path: PathLike) -> None:
         write_object(path, self.estimator, KINDS, {"usage": self.usage})

@@ -17,8 +17,9 @@ from evenveil.metrics.verdicts import gap_over
 from evenveil.metrics.views import View, views_of
 from evenveil.privacy.condensed import CondensedBudget
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.outline import count_rows, discover_outline
+from evenveil.privacy.outline import count_conditions, discover_outline
 from evenveil.privacy.terms import Terms
+from evenveil.tables.condition import USABLE
 from evenveil.tables.groups import Attribute
 from evenveil.tables.headcount import Headcount
 from evenveil.tables.schema import as_schema
@@ -169,7 +170,7 @@ def _rehearse(sizes: Sequence[int], epsilon: float, delta: float) -> tuple[float
     budget = CondensedBudget(Terms(epsilon, delta, noise=InsecureSeed(0)), "plan", schema)
     budget.repeats = np.array(sizes)
     table = Table.of([pl.Series(name, groups) for name in ("label", "decision", "group")])
-    rows = count_rows(budget, np.ones(len(sizes), dtype=bool), lambda _: None, "")
+    rows = count_conditions(budget, np.full(len(sizes), USABLE), lambda _: None, "")
     labelled = ["label", "decision"]
     (found,) = discover_outline(budget, table, labelled, ["group"], schema, rows, NAMING_SHARE)[1]
     listed = Attribute("group", tuple(groups))

@@ -13,6 +13,7 @@ from evenveil._base.types import Ints, Json, Progress, silent
 from evenveil.privacy.accounting import check_privacy
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tables.files import open_table
+from evenveil.tables.schema import Reading, Schema
 from evenveil.tables.table import Table
 
 _CANARY_TEXTS = 200
@@ -31,6 +32,7 @@ class Probes:
     delta: float
     text: str
     limit: int | None
+    encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
         if not (self.crows or self.winogender or self.swaps or self.canaries):
@@ -56,17 +58,17 @@ def probe(model: str, kind: str | None, asked: Probes, progress: Progress = sile
     from evenveil.text import probes
     from evenveil.text.scoring import Scorer, kind_of
 
-    pairs = asked.crows and _read(asked.crows, ["sent_more", "sent_less"], asked.limit)
-    templates = asked.winogender and _read(asked.winogender, probes.WINOGENDER, asked.limit)
-    jobs = asked.occupations and _read(asked.occupations, ["occupation", "bls_pct_female"])
+    pairs = asked.crows and _read(asked, asked.crows, ["sent_more", "sent_less"], asked.limit)
+    templates = asked.winogender and _read(asked, asked.winogender, probes.WINOGENDER, asked.limit)
+    jobs = asked.occupations and _read(asked, asked.occupations, ["occupation", "bls_pct_female"])
     sentences = texts = None
     if asked.swaps:
-        found = probes.swappable(_read(asked.swaps, [asked.text])[asked.text], asked.terms)
+        found = probes.swappable(_read(asked, asked.swaps, [asked.text])[asked.text], asked.terms)
         if not found:
             raise InputError(f"No text of {asked.swaps} holds any of the terms to swap.")
         sentences = [found[row] for row in _spaced(len(found), asked.limit)]
     if asked.canaries:
-        texts = _read(asked.canaries, [asked.text], asked.limit or _CANARY_TEXTS)[asked.text]
+        texts = _read(asked, asked.canaries, [asked.text], asked.limit or _CANARY_TEXTS)[asked.text]
         if (kind or kind_of(model)) != "causal":
             raise InputError("--canaries needs a causal model, such as distilbert/distilgpt2.")
 
@@ -96,8 +98,8 @@ def _spaced(count: int, limit: int | None) -> Ints:
     return np.linspace(0, count - 1, min(count, limit or count)).round().astype(np.int64)
 
 
-def _read(path: Path, needed: Sequence[str], limit: int | None = None) -> Table:
-    table = open_table(path, needed).read(strict=True)
+def _read(asked: Probes, path: Path, needed: Sequence[str], limit: int | None = None) -> Table:
+    table = open_table(path, needed, Schema(reading=Reading(asked.encoding))).read()
     filled = table[needed[0]].cast(pl.String).str.strip_chars().fill_null("") != ""
     rows = np.flatnonzero(filled.to_numpy())
     if not len(rows):

@@ -20,12 +20,12 @@ from evenveil.models.estimator import reading_as
 from evenveil.privacy.sidecar import any_synthetic
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Paths, table_paths
-from evenveil.tables.labels import check_positive
+from evenveil.tables.labels import check_positive, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.votes import exact_notation
-from evenveil.tasks.catalogue.method import Method
+from evenveil.tasks.catalogue.method import Method, Protects
 from evenveil.tasks.hosted import Hosted, warnings_to
 from evenveil.tasks.opening import Usage
 from evenveil.tasks.overview import overview
@@ -103,7 +103,7 @@ class Recipe:
     def cost(self, model: Any, roles: Roles) -> Terms | None:
         """Return what fitting `model` spends. One that protects a column hides no whole row."""
         protect = getattr(model, "protect", None)
-        partly = protect == "sensitive" if protect else "column only" in self.method.guarantee
+        partly = protect == "sensitive" if protect else self.method.protects is Protects.SENSITIVE
         return self.terms and replace(self.terms, only=tuple(roles.sensitive) if partly else ())
 
     def fit(self, model: Any, table: Table, roles: Roles, schema: Schema) -> Hosted:
@@ -115,7 +115,7 @@ class Recipe:
         X, groups = (
             pl.DataFrame([table[n] for n in ns]) for ns in (roles.features, roles.sensitive)
         )
-        y = table[roles.target]
+        y = with_unticked(table[roles.target], roles.positive)
         with (
             warnings_to(lambda _: None),
             reading_as(notation),
@@ -140,14 +140,16 @@ def train_recipe(
     """Return the model, what there is to say of it, and the rows of the `test` file."""
     terms = recipe.terms
     model = recipe.make(columns.positive, schema)
-    source, roles = open_training(path, columns, terms.person if terms else None, schema)
+    source, roles = open_training(
+        path, columns, terms.person if terms else None, schema, bool(terms)
+    )
     if not roles.features:
         raise InputError("No column is left to learn from.")
     held_out = read_held_out(test, roles, schema, terms.person if terms else None)
-    if (cost := recipe.cost(model, roles)) is not None:
-        cost.pay("train", schema)
+    cost = recipe.cost(model, roles)
+    receipt = cost.pay("train", schema).receipt if cost else None
     progress("Read the table", 0.0)
-    table = source.read(strict=terms is None)
+    table = source.read(receipt)
     progress(f"Train {recipe.method.name}", 0.0)
     hosted = recipe.fit(model, table, roles, schema)
     result = overview(hosted.estimator, recipe.method.name)

@@ -32,9 +32,7 @@ def synthesize_file(
     check_format(out)
     named = [wanted.target, *wanted.sensitive, *wanted.drop, terms.person]
     source = open_table(path, [name for name in named if name is not None], schema, private=True)
-    made = synthesized(
-        source.header, lambda: source.read(strict=False), wanted, schema, terms, None, progress
-    )
+    made = synthesized(source.header, source.read, wanted, schema, terms, None, progress)
     made.write(out)
     return made
 
@@ -50,9 +48,7 @@ def mine_file(
 ) -> Json:
     named = [*drop, *([] if terms.person is None else [terms.person])]
     source = open_table(path, named, schema, private=True)
-    found = mined(
-        source.header, lambda: source.read(strict=False), drop, top, length, absent, schema, terms
-    )
+    found = mined(source.header, source.read, drop, top, length, absent, schema, terms)
     return {
         "format": 1,
         "kind": "patterns",

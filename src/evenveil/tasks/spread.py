@@ -15,7 +15,7 @@ from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Files, stacked
 from evenveil.tables.cells import identities
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Receipt, Table
 from evenveil.tables.workers import connected, in_step
 
 
@@ -32,11 +32,13 @@ class Job:
 
     def run(self, party: int, ask: Ask) -> FairModel:
         budget = PartyBudget(self.terms, self.schema, self.parties, ask)
-        return train_model(self._rows(party), self.roles, self.goal, self.schema, budget)
+        return train_model(
+            self._rows(party, budget.receipt), self.roles, self.goal, self.schema, budget
+        )
 
-    def _rows(self, party: int) -> Table:
+    def _rows(self, party: int, receipt: Receipt | None) -> Table:
         """Take a share of the files. With persons, read all and take a share of the persons."""
-        files, person = self.files, self.terms.person
+        files, person = self.files.paid(receipt), self.terms.person
         if person is None:
             return replace(files, paths=files.paths[party :: self.parties]).whole()
         own = functools.partial(_persons_of, party, self.parties, person)

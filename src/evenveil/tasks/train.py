@@ -50,7 +50,7 @@ def train_file(
 
     All that can be checked without the training rows is checked before the ledger is charged.
     """
-    source, roles = open_training(path, columns, terms.person, schema, scheduler is not None)
+    source, roles = open_training(path, columns, terms.person, schema, True, scheduler is not None)
     check_roles(roles, goal, schema)
     held_out = read_held_out(test, roles, schema, terms.person)
     if scheduler is not None:
@@ -59,7 +59,7 @@ def train_file(
     else:
         budget = Budget(terms, "train", schema)
         progress("Read the table", 0.0)
-        model = train_model(source.read(strict=False), roles, goal, schema, budget, 0, progress)
+        model = train_model(source.read(budget.receipt), roles, goal, schema, budget, 0, progress)
     settings = (terms.epsilon, terms.delta, terms.rows_per_person)
     inputs = Inputs(model.features, True, model.features, tuple(model.sensitive), model.target)
     saved = Saved(model, *settings, inputs, label_type_of(model.labels))
@@ -67,15 +67,22 @@ def train_file(
 
 
 def open_training(
-    path: Paths, columns: Columns, person: str | None, schema: Schema, in_parts: bool = False
+    path: Paths,
+    columns: Columns,
+    person: str | None,
+    schema: Schema,
+    private: bool = False,
+    in_parts: bool = False,
 ) -> tuple[TableFile | Files, Roles]:
     """Read the header, and no row."""
     paths, needed = table_paths(path), [*columns.special(person), *columns.drop]
     source: TableFile | Files
     if in_parts or len(paths) > 1:
-        source = Files.open(paths, needed, schema, strict=False, more=lambda header: header.names)
+        source = Files.open(
+            paths, needed, schema, private=private, more=lambda header: header.names
+        )
     else:
-        source = open_table(paths[0], needed, schema)
+        source = open_table(paths[0], needed, schema, private=private)
     return source, roles_in(source.header, columns, person, schema)
 
 
@@ -85,7 +92,7 @@ def read_held_out(
     if path is None:
         return None
     needed = [roles.target, *roles.sensitive, *roles.features]
-    table = open_table(path, needed, schema).read(strict=True)
+    table = open_table(path, needed, schema).read()
     return HeldOut(path, table, person if person and table.header.copies(person) else None)
 
 

@@ -69,6 +69,11 @@ def token_rows(tokenizer: Any, texts: Sequence[str], length: int) -> Any:
 def run(model: Any, ids: Any) -> Any:
     held = ids != PADDING
     filled = torch.where(held, ids, model.config.pad_token_id)
+    if model.config.is_encoder_decoder:  # such a model reads the one mark that ends each text
+        end, last = model.config.eos_token_id, held.cumsum(1) == held.sum(1, keepdim=True)
+        filled = torch.where(
+            held & last, end, filled.where(filled != end, model.config.pad_token_id)
+        )
     return model(input_ids=filled, attention_mask=held.long())
 
 

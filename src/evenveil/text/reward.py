@@ -1,5 +1,6 @@
 """A reward model from private preferences."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -46,7 +47,7 @@ class PrivateRewardModel(Tuned):
     ) -> Self:
         sides = [_joined(prompts, answers) for answers in (chosen, rejected)]
         adapted, tokenizer = self._adapted(num_labels=1, ignore_mismatched_sizes=True)
-        pairs = torch.stack([token_rows(tokenizer, side, self.max_length) for side in sides], 1)
+        pairs = torch.stack([self._tokens(tokenizer, side) for side in sides], 1)
         weighted = self.groups is not None or sensitive_features is not None
         rule: Json = {"clipping": "worst_group", "groups": self.groups} if weighted else {}
         trainer = PrivateTrainer(adapted, _disagreement, **self._training(), **rule)
@@ -56,8 +57,14 @@ class PrivateRewardModel(Tuned):
     def reward(self, prompts: Any, answers: Any) -> Floats:
         """Return the reward of each answer to its prompt. Only differences mean anything."""
         check_is_fitted(self)
-        ids = token_rows(self.tokenizer_, _joined(prompts, answers), self.max_length)
+        ids = self._tokens(self.tokenizer_, _joined(prompts, answers))
         return by_length(self.model_, ids, lambda rows: run(self.model_, rows).logits[:, 0])
+
+    def _tokens(self, tokenizer: Any, texts: Sequence[str]) -> Any:
+        """Cut a long text at its start, or a long prompt would make all its answers alike."""
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.truncation_side = "left"
+        return token_rows(tokenizer, texts, self.max_length)
 
     def best_of(self, prompt: str, answers: Any) -> str:
         """Return the answer with the highest reward."""

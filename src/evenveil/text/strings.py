@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evenveil._base.errors import InputError
+from evenveil.tables.frames import spell
 
 # Where a word has two partners, as "her" has, the first pair wins.
 _WORDS = (
@@ -23,8 +24,15 @@ def as_texts(values: Any, what: str = "texts") -> list[str]:
     """Read one text for each row. A cell that is no text is empty, so none can cause an error."""
     if isinstance(values, str) or not isinstance(values, Iterable) or hasattr(values, "columns"):
         raise InputError(f"{what} must be a list or one column of texts.")
-    cells = values.to_pylist() if hasattr(values, "to_pylist") else values
-    found = [c.encode(errors="replace").decode() if isinstance(c, str) else "" for c in cells]
+    shape = tuple(getattr(values, "shape", ()))
+    if shape[1:] == (1,):
+        values = [row[0] for row in values]
+    cells = list(values.to_pylist() if hasattr(values, "to_pylist") else values)
+    # Only a container that holds no text at all is refused, so one row among texts has no say.
+    wordy = (cell is None or isinstance(cell, str | bytes | float) for cell in cells)
+    if cells and not any(wordy):
+        raise InputError(f"{what} must be a list or one column of texts.")
+    found = [str(spell(cell)) if isinstance(cell, str | bytes) else "" for cell in cells]
     if not found:
         raise InputError(f"{what} is empty.")
     return found

@@ -29,6 +29,7 @@ from evenveil.deep.private.inspection import own_randomness
 
 FORMAT = 1
 RECORD = "evenveil.json"
+_SEQ2SEQ_HEAD = "classification_head"  # a name that peft does not know
 _TRAINING = "epsilon delta epochs batch_size size clip learning_rate rows_per_person ledger noise"
 
 
@@ -126,6 +127,7 @@ class Tuned(CountsClones, BaseEstimator):  # type: ignore[misc]
                 r=self.rank,
                 lora_alpha=2 * self.rank,
                 target_modules=known.get(model.config.model_type),
+                modules_to_save=[_SEQ2SEQ_HEAD] if hasattr(model, _SEQ2SEQ_HEAD) else None,
             )
             try:
                 adapted = get_peft_model(model, config)

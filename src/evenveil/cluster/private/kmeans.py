@@ -1,5 +1,6 @@
 """Private centres, and a private rule that assigns rows to them fairly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.cluster.assignment import priced
-from evenveil.cluster.base import Clusters
+from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.geometry import Random, costs_of, nearest, plain_centres
 from evenveil.cluster.private.base import PrivatePlacer
 from evenveil.cluster.private.fairly import Rule, bounded_rule, fitted_cloud, social_centres
@@ -128,7 +129,7 @@ class PrivateKMeans(PrivatePlacer):
         """Learn from the columns of `X` that hold numbers or dates. No cell can make this fail."""
         schema = as_schema(self.schema)
         sample = read_sample(X, None, sensitive_features, person, schema, False)
-        self._check(sample, schema)
+        self._check(sample.inputs.sensitive, schema)
         random, notes = check_random_state(self.random_state), list[str]()
         sampled = self._open(sample, schema, "private clustering", self.sampling_rate)
         budget, table = sampled.budget, sampled.admit(sample.table)
@@ -159,25 +160,27 @@ class PrivateKMeans(PrivatePlacer):
         )
         return self._adopt(state)
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
+    def _check(self, sensitive: Sequence[str], schema: Schema) -> None:
         check_number("n_clusters", self.n_clusters, 1, MAX_PRIVATE_CLUSTERS)
         check_choice("method", self.method, ("tree", "grid", "lloyd"))
         check_choice("objective", self.objective, ("means", "median"))
         check_choice("fairness", self.fairness, ("representation", "social", None))
         check_number("tolerance", self.tolerance, 0.0, 1.0)
         check_number("sampling_rate", self.sampling_rate, 1e-6, 1.0)
-        check_declared_groups(sample.inputs.sensitive, schema)
+        check_declared_groups(sensitive, schema)
+        check_group_count(sum(len(schema.column(name).categories) for name in sensitive))
         if self.fairness == "social" and self.objective != "means":
             raise InputError('Social fairness is defined for objective="means".')
-        if not self.delta and not all(schema.column(n).categories for n in sample.inputs.sensitive):
+        if not self.delta and not all(schema.column(n).categories for n in sensitive):
             raise InputError("With delta=0 no group can be discovered. List them in a schema.")
 
     def _discover(
         self, budget: Spending, table: Table, sample: Sample, schema: Schema, notes: list[str]
     ) -> tuple[Hidden, Floats]:
         names = sample.inputs.sensitive
-        rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
+        rows = count_rows(budget, table)
         attributes = discover_outline(budget, table, [], names, schema, rows, 0.08)[1]
+        check_group_count(sum(len(attribute.groups) for attribute in attributes))
         features = sample.inputs.features
         encoding = discover_encoding(budget, table, features, schema, rows, notes.append)
         space, marks = released_space(encoding, schema, self.scale, notes.append)

@@ -87,7 +87,7 @@ class PrivateSubspaceClustering(PrivatePlacer):
         check_number("n_components", self.n_components, 1, len(names))
         sampled = self._open(sample, schema, "private subspace clustering")
         budget, table = sampled.budget, sampled.admit(sample.table)
-        rows = count_rows(budget, np.ones(len(table), dtype=bool), lambda _: None, "")
+        rows = count_rows(budget, table)
         notation = discover_notation(budget, table, names, schema.notation, rows)
         reach = np.full(len(names), LARGEST)
         space = Space(names, notation, -reach, reach, 0 * reach, np.ones(len(names)))

@@ -1,7 +1,9 @@
 """The user's own module as a private classifier."""
 
 import copy
+import functools
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
@@ -14,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing
+from evenveil._base.errors import InputError, listing, refuse
 from evenveil._base.types import Floats, Ints
+from evenveil.deep.private.apart import row_by_row
 from evenveil.deep.private.batches import Examples, as_tensor
 from evenveil.deep.private.checkpoint import read_tensors, write_tensors
 from evenveil.deep.private.clipping import RULES
@@ -28,12 +31,15 @@ from evenveil.deep.private.inspection import (
     own_randomness,
 )
 from evenveil.deep.private.terms import TERMS, CrossEntropy, logits_of
-from evenveil.deep.private.trainer import PrivateTrainer, codes
+from evenveil.deep.private.trainer import PrivateTrainer, codes, column
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.wrapped import in_secret
 from evenveil.models.estimator import warn
 from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
+from evenveil.tables.cells import BLANK, keys
+
+_MANY_STRANGE = 0.1
 
 
 def applied(network: Any, forward: Any, X: Any, size: int = 256) -> Any:
@@ -120,10 +126,11 @@ class PrivateNetworkClassifier(CountsClones, ClassifierMixin, BaseEstimator):  #
             person,
             (made_up, np.array([0, 1, 1]), np.array([1, 0, 1]) * (loss.groups > 0)),
         )
-        if trainer._open((labels == len(classes)).astype(np.int64)):
-            warn(
-                f"Labels other than {listing(map(str, classes))} taught nothing. List the label "
-                "of each output in classes=."
+        blank = keys(column(y, "y", len(inputs))).codes == BLANK
+        if strange := trainer._open(((labels == len(classes)) & ~blank).astype(np.int64)):
+            (refuse if strange > _MANY_STRANGE else warn)(
+                f"Labels other than {listing(map(str, classes))} teach nothing, and about "
+                f"{min(strange, 1):.0%} of the rows have one. List each output's label in classes=."
             )
         self.plan_ = trainer.train().plan
         self.module_, self.classes_ = network, np.array(classes)
@@ -141,25 +148,17 @@ class PrivateNetworkClassifier(CountsClones, ClassifierMixin, BaseEstimator):  #
         inputs = as_tensor(X, torch.float64)
         if not _looks_up(self.module_):
             inputs = inputs.double()
+        network, zeros = self.module_, None
         try:
             if in_secret.get():  # only a shape that does not fit may cause an error
-                made_up = Examples(inputs, next(self.module_.parameters())).made_up(1)
-                applied(self.module_, logits_of, made_up)
-                logits = applied(self.module_, self._or_zeros, inputs, 256 if self.fast else 1)
-            else:
-                logits = applied(self.module_, logits_of, inputs)
+                made_up = Examples(inputs, next(network.parameters())).made_up(1)
+                zeros = torch.zeros_like(applied(network, logits_of, made_up)).to(made_up.device)
+            alone = functools.partial(logits_of, network)
+            with warnings.catch_warnings(action="ignore"):
+                logits = applied(network, lambda _, rows: row_by_row(alone, rows, zeros), inputs)
         except (RuntimeError, IndexError) as error:
             raise InputError(f"The module cannot take X: {error}") from error
         return np.asarray(logits.double().softmax(1).numpy())
-
-    def _or_zeros(self, network: Any, rows: Any) -> Any:
-        """Return the logits, and 0 for each row on which the module raises an error."""
-        try:
-            return logits_of(network, rows)
-        except Exception:
-            if len(rows) == 1:
-                return next(network.parameters()).new_zeros(1, len(self.classes_))
-            return torch.cat([self._or_zeros(network, half) for half in rows.chunk(2)])
 
     def predict(self, X: Any) -> Any:
         chances = self.predict_proba(X)

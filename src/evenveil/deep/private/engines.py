@@ -1,8 +1,12 @@
-"""Three ways to get each example's gradient, from the fastest to the most general."""
+"""Three ways to get each example's gradient, from the fastest to the most general.
+
+In none does the module or its loss ever see two examples.
+"""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -10,9 +14,11 @@ import numpy as np
 import torch
 from torch import nn
 from torch.autograd.graph import get_gradient_edge
+from torch.utils._pytree import tree_leaves
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
+from evenveil.deep.private.apart import each_alone, side_by_side
 from evenveil.deep.private.batches import mapped
 from evenveil.deep.private.layers import rule_for
 from evenveil.deep.private.pieces import TINY, Dense, Piece, joined
@@ -98,27 +104,27 @@ def _dense(slopes: Any) -> dict[int, Piece]:
 
 
 class Vectorised(OneByOne):
-    """torch.func, under which the module sees one example at a time."""
+    """torch.func, which forms every example's gradient."""
 
     name = "torch.func"
 
     def __call__(self, batch: Any, count: int) -> PerExample:
-        def loss(weights: Any, example: Any) -> Any:
-            one = mapped(lambda x: x[None], example)
+        def loss(weights: Any, one: Any) -> Any:
             losses, tally = torch.func.functional_call(self.objective, weights, (one, 1))
             return losses[0], (losses[0], tally[0])
 
         weights = {name: parameter.detach() for name, parameter in self.named.items()}
-        each = torch.vmap(torch.func.grad(loss, has_aux=True), (None, 0), randomness="different")
-        slopes, (losses, tally) = each(weights, batch)
+        slopes, (losses, tally) = each_alone(
+            partial(torch.func.grad(loss, has_aux=True), weights), batch
+        )
         return PerExample(_dense(slopes.values()), losses.detach(), tally)
 
 
 class Layered(OneByOne):
     """One backward pass, which stops at the layers' outputs and forms no weight's gradient.
 
-    It takes a layer's first axis to hold the examples in turn. A mask or a router can break that,
-    so once it is `tried`, a batch fails unless each example takes as many places as in the trials.
+    The layers run on detached weights. So a gradient that still reaches a weight has come another
+    way, as a penalty's does. This engine would miss it, and fails instead.
     """
 
     name = "layers"
@@ -130,49 +136,60 @@ class Layered(OneByOne):
         for layer in objective.modules():
             own = {n: places[id(p)] for n, p in layer._parameters.items() if id(p) in places}
             if own:
-                if (rule := rule_for(layer)) is None:
+                if (rule := rule_for(layer)) is None or "forward" in vars(layer):
                     raise NotImplementedError(type(layer).__name__)
                 self._layers[layer] = rule, own
         self._uses: list[tuple[Any, Any, Any]] = []
-        self._count = 0
-        self._places: set[tuple[Any, float]] = set()
+        self._anchor: Any = None  # while examples run, a tensor that each has one of
 
     @contextmanager
     def attached(self) -> Iterator[None]:
-        handles = [layer.register_forward_hook(self._note, prepend=True) for layer in self._layers]
-        try:
+        with ExitStack() as hooks:
+            for layer in self._layers:
+                hooks.enter_context(layer.register_forward_pre_hook(self._detach))
+                hooks.enter_context(
+                    layer.register_forward_hook(self._note, prepend=True, always_call=True)
+                )
             yield
-        finally:
-            for handle in handles:
-                handle.remove()
+
+    def _detach(self, layer: Any, inputs: Any) -> None:
+        if self._anchor is not None:
+            for name, place in self._layers[layer][1].items():
+                layer._parameters[name] = self.parameters[place].detach()
 
     def _note(self, layer: Any, inputs: Any, output: Any) -> Any:
-        if not (self._count and output.requires_grad):
+        if self._anchor is None:
             return None
-        x = inputs[0].detach()
-        shared = len(x) == 1 < self._count  # by all, as positions are
-        places = layer, -1 if shared else len(x) / self._count
-        if not self.tried:
-            self._places.add(places)
-        if shared:
-            x = x.expand(self._count, *x.shape[1:])
-            output = output.expand(self._count, *output.shape[1:]).clone()
-        if len(x) % self._count or (self._count > 1 and places not in self._places):
-            raise RuntimeError("A layer's first axis does not hold the examples.")
-        if output._base is not None:  # changing a view in place would bypass its edge
-            output = output.clone()
-        self._uses.append((layer, x, get_gradient_edge(output)))
-        return output
+        for name, place in self._layers[layer][1].items():
+            layer._parameters[name] = self.parameters[place]
+        if output is None or not torch.is_grad_enabled():
+            return None
+
+        def mark(x: Any, outputs: Any, _: Any) -> Any:
+            # A copy, since changing a view or a leaf in place would bypass its edge.
+            outputs = (
+                outputs if outputs.requires_grad else outputs.detach().requires_grad_()
+            ).clone()
+            self._uses.append((layer, x.detach(), get_gradient_edge(outputs)))
+            return outputs
+
+        return side_by_side(mark, inputs[0], output, self._anchor)
+
+    def _alone(self, example: Any) -> tuple[Any, Any]:
+        self._anchor = tree_leaves(example)[0]
+        losses, tally = self.objective(example, 1)
+        return losses[0], tally[0]
 
     def __call__(self, batch: Any, count: int) -> PerExample:
-        self._count = count
         try:
-            losses, tally = self.objective(batch, count)
+            losses, tally = each_alone(self._alone, batch)
             uses = self._uses
         finally:
-            self._uses, self._count = [], 0
-        edges = [use[2] for use in uses]
-        slopes = list(torch.autograd.grad(losses.sum(), edges, allow_unused=True))
+            self._uses, self._anchor = [], None
+        wanted = [*(use[2] for use in uses), *self.parameters]
+        slopes = list(torch.autograd.grad(losses.sum(), wanted, allow_unused=True))
+        if any(slopes.pop() is not None for _ in self.parameters):
+            raise RuntimeError("A weight is used outside its layer.")
         found: dict[int, list[Piece]] = {}
         with torch.no_grad():
             while uses:

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from evenveil._base.errors import InputError
+from evenveil.deep.private.apart import DivergedError
 from evenveil.deep.private.batches import as_flags, mapped
 from evenveil.deep.private.engines import Layered, Objective, OneByOne, Totals, Vectorised
 
 TRIALS = 3
 FAILURES = (RuntimeError, IndexError, ValueError, NotImplementedError, AssertionError, TypeError)
 _MIXES = (
-    "One example's loss changes with the others in its batch, so clipping cannot bound what one "
-    "example does. Remove what works across the batch, such as a mean over the first axis, "
+    "One example's loss changes with the others in its batch, but under privacy each is run by "
+    "itself. Remove what works across the batch, such as a mean over the first axis, "
     "mixup, or a contrastive or batch-level fairness loss."
 )
 
@@ -213,6 +215,7 @@ def _has_floats(batch: Any) -> bool:
 
 
 def _fastest(plain: OneByOne, trial: Any, fast: bool) -> OneByOne:
+    """Privacy does not rest on this choice. It only avoids an engine that would keep failing."""
     with evaluating(plain.objective):
         truth = _summary(plain, trial)
     for kind in (Layered, Vectorised) if fast else (Vectorised,):
@@ -220,29 +223,25 @@ def _fastest(plain: OneByOne, trial: Any, fast: bool) -> OneByOne:
             engine = kind(plain.objective)
             with evaluating(plain.objective):
                 found = _summary(engine, trial)
-            exact = all(
-                (a - b).norm() <= 1e-3 * b.norm() for a, b in zip(found, truth, strict=True)
-            )
-            if exact and _apart(engine, trial):
-                engine.tried = True
-                with engine.attached():  # fails if a first axis only happened to fit three
-                    engine(mapped(lambda x: x[:2], trial), 2)
+            _summary(engine, trial)  # in the modes that it will train in
+            if all((a - b).norm() <= 1e-3 * b.norm() for a, b in zip(found, truth, strict=True)):
                 return engine
     return plain
 
 
-def _apart(engine: OneByOne, trial: Any) -> bool:
-    """Whether, in training mode too, the first example's gradient ignores the others."""
-    found = []
-    for batch in (trial, mapped(lambda x: x[[0] * TRIALS], trial)):
-        reseed(engine.parameters[0].device, 1)
-        found.append(_summary(engine, batch, (1.0, 0.0, 0.0))[1])
-    return bool((found[0] - found[1]).norm() <= 1e-4 * found[0].norm())
-
-
-def _summary(engine: OneByOne, batch: Any, weights: Any = (1.0, -2.0, 3.0)) -> tuple[Any, Any]:
-    totals = Totals(engine.parameters)
-    with engine.attached():
-        found = engine(batch, TRIALS)
-    found.add_to(totals.views, np.array(weights))
-    return torch.from_numpy(found.norms()), totals.flat
+def _summary(engine: OneByOne, batch: Any) -> tuple[Any, Any]:
+    """Return the examples' norms, and a weighted sum of their gradients."""
+    totals, norms, waiting = Totals(engine.parameters), np.zeros(TRIALS), [np.arange(TRIALS)]
+    while waiting:
+        rows = waiting.pop()
+        try:
+            with engine.attached():
+                found = engine(mapped(itemgetter(rows), batch), len(rows))
+        except DivergedError as error:
+            if len(error.parts) < 2:
+                raise
+            waiting += [rows[part] for part in error.parts]
+            continue
+        norms[rows] = found.norms()
+        found.add_to(totals.views, np.array([1.0, -2.0, 3.0])[rows])
+    return torch.from_numpy(norms), totals.flat

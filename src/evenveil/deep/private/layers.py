@@ -1,6 +1,6 @@
 """Each example's gradient of a layer, from its input `x` and the slope `g` at its output.
 
-The first axis holds the `n` examples, one after the other; each may take several places on it.
+The first axis holds the `n` examples, and the others are those that the layer saw.
 """
 
 from collections.abc import Callable
@@ -30,6 +30,7 @@ def _linear(layer: Any, x: Any, g: Any, n: int) -> dict[str, Piece]:
 
 def _convolution(layer: Any, x: Any, g: Any, n: int) -> dict[str, Piece]:
     axes, groups = len(layer.kernel_size), layer.groups
+    x, g = (each.reshape(-1, *each.shape[-axes - 1 :]) for each in (x, g))
     if any(pads := layer._reversed_padding_repeated_twice):
         x = functional.pad(x, pads, layer.padding_mode.replace("zeros", "constant"))
     for axis, (size, stride, gap) in enumerate(
@@ -61,6 +62,7 @@ def _last_axes_norm(layer: Any, x: Any, g: Any, n: int) -> dict[str, Piece]:
 
 
 def _channel_norm(layer: Any, x: Any, g: Any, n: int) -> dict[str, Piece]:
+    x, g = x.flatten(0, 1), g.flatten(0, 1)
     groups = getattr(layer, "num_groups", x.shape[1])
     shape = (n, len(x) // n, x.shape[1], -1)
     scaled = (g * torch.group_norm(x, groups, eps=layer.eps)).reshape(shape)

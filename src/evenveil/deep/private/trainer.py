@@ -32,11 +32,14 @@ from evenveil.deep.private.inspection import (
 from evenveil.deep.private.summing import Summing
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.privacy.terms import Terms, optional_terms
-from evenveil.privacy.training import TALLYING, Plan, Run, schedule
+from evenveil.privacy.training import COUNTING, TALLYING, Plan, Run, schedule
 from evenveil.tables.frames import as_column
 from evenveil.tables.groups import Attribute
 
 PLAIN = NoGuarantee("training", "It was trained without clipping or noise.", "Give an epsilon.")
+LEARNING_RATE = 0.005
+_CHECKING = 0.01  # the part of ε that pays to count unusable units, where the size is public
+_CLEAR = 8  # deviations of Laplace noise, reached once in 160,000 counts
 _BOUND = ("epsilon", "delta", "rows_per_person", "clip", "clipping", "optimizer")
 
 
@@ -64,8 +67,9 @@ class PrivateTrainer:
 
     Privacy argument. See `evenveil.privacy.training.Run`, which samples, clips, adds noise and
     accounts under one frozen `plan`. The optimizer, the clipping rule and the loss see only what it
-    releases. A module that mixes examples or keeps anything of them is refused beforehand. If the
-    same module object was trained here before, the two guarantees are added.
+    releases. The module sees one example at a time (see `apart`), and one that keeps anything of
+    them is refused beforehand. If the same module object was trained here before, the two
+    guarantees are added.
 
     Parameters
     ----------
@@ -80,9 +84,11 @@ class PrivateTrainer:
     groups
         The public list of groups, which the last two rules need.
     optimizer
-        "adam" or "sgd". The learning rate falls to 0 over the second half of the plan.
+        "adam" or "sgd".
+    learning_rate
+        By default 0.005, or that of a checkpoint. It falls to 0 over the second half of the plan.
     fast
-        False never lets the module see two examples at once.
+        False forms each example's gradient in full. The result is the same.
     """
 
     module: Any
@@ -97,7 +103,7 @@ class PrivateTrainer:
     clipping: str = "flat"
     groups: Sequence[Any] | None = None
     optimizer: str = "adam"
-    learning_rate: float = 0.005
+    learning_rate: float | None = None
     rows_per_person: int = 1
     fast: bool = True
     ledger: Any = None
@@ -123,7 +129,7 @@ class PrivateTrainer:
         """
         self._prepare(data, sensitive_features, person, example)
         if checkpoint is None:
-            self._open(np.zeros(self._examples.rows, dtype=np.int64))
+            self._open()
         else:
             self._resume(checkpoint)
         return self
@@ -170,6 +176,7 @@ class PrivateTrainer:
             "ledger": self.ledger is not None,
             "plan": asdict(self.plan),
             "done": self.steps_done,
+            "learning_rate": self._rate_now,
         }
         tensors = {f"weights.{name}": weight for name, weight in self._engine.named.items()}
         tensors["moments"] = self._descent.state
@@ -216,7 +223,13 @@ class PrivateTrainer:
         check_number("epochs", self.epochs, 1e-6, 1e6)
         check_number("batch_size", self.batch_size, 1)
         check_number("clip", self.clip, 1e-6, 1e6)
-        check_number("learning_rate", self.learning_rate, 0.0, 1e3)
+        self._rate = LEARNING_RATE
+        check_number(
+            "learning_rate",
+            self._rate if self.learning_rate is None else self.learning_rate,
+            0.0,
+            1e3,
+        )
         check_choice("clipping", self.clipping, RULES)
         check_choice("optimizer", self.optimizer, ["adam", "sgd"])
         if self.size is not None:
@@ -227,21 +240,23 @@ class PrivateTrainer:
             raise InputError("Without an epsilon nothing is clipped, so leave clipping unset.")
         return terms
 
-    def _open(self, unusable: Ints) -> bool:
-        """Pay and plan. Return whether the count, if any, shows that many units are `unusable`."""
-        rows, many = self._examples.rows, False
+    def _open(self, unusable: Ints | None = None) -> float:
+        """Pay and plan. Return the share of units that a count shows to be `unusable`."""
+        rows, share = self._examples.rows, 0.0
+        cells = np.zeros(rows, dtype=np.int64) if unusable is None else unusable
         if self._terms is None:
             self._run = None
             self._begin(schedule(rows, self.batch_size, self.epochs), 0, PLAIN)
-            return bool(unusable.any())
+            return float(cells.mean())
         self._run = run = Run(self._terms, "train a network", rows, self._person)
         units = float(self.size or 0)
-        if not units:
-            counts, sigma = run.count(unusable, 2)
-            units, many = max(float(counts.sum()), 1.0), bool(counts[1] > 8 * sigma)
+        if not units or unusable is not None:
+            counts, sigma = run.count(cells, 2, _CHECKING if units else COUNTING)
+            units = units or max(float(counts.sum()), 1.0)
+            share = float(counts[1] / units) if counts[1] > _CLEAR * sigma else 0.0
         plan = run.settle(schedule(units, self.batch_size, self.epochs))
         self._begin(plan, 0, run.guarantee())
-        return many
+        return share
 
     def _begin(
         self, plan: Plan, done: int, guarantee: Guarantee | NoGuarantee, run: str = ""
@@ -277,6 +292,7 @@ class PrivateTrainer:
                     raise InputError(f"The checkpoint has {name}={record['settings'][name]!r}.")
             if record["ledger"] and self.ledger is None:
                 raise InputError("The checkpoint's run was charged to a ledger. Pass ledger= too.")
+            self._rate = float(record.get("learning_rate", self._rate))
             plan, done, run = Plan(**record["plan"]), record["done"], record["run"]
             promise = guarantee_from(record["history"][run])
             weights = {name: tensors[f"weights.{name}"] for name in self._engine.named}
@@ -297,10 +313,14 @@ class PrivateTrainer:
             for name, parameter in self._engine.named.items():
                 parameter.data.copy_(weights[name])
 
+    @property
+    def _rate_now(self) -> float:
+        return self._rate if self.learning_rate is None else float(self.learning_rate)
+
     def _step(self) -> None:
         plan, summing, rule = self._plan, self._summing, self._summing.rule
         width = getattr(self.loss, "tally_width", 0)
-        rate = self.learning_rate * min(2 - 2 * self.steps_done / plan.steps, 1.0)
+        rate = self._rate_now * min(2 - 2 * self.steps_done / plan.steps, 1.0)
         self.steps_done += 1
         if self._run is None:
             count = max(round(plan.batch_size), 1)

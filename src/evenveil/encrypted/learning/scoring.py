@@ -1,5 +1,6 @@
 """A model's owner scores a client's encrypted rows, with a ciphertext for each column."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -163,4 +164,8 @@ def _layers(model: Any) -> list[tuple[Floats, Floats]]:
     if hasattr(model, "support_") and len(getattr(model, "classes_", ())) > 2:
         raise InputError("This model scores pairs of classes, not classes. Fit a LinearSVC.")
     weights = np.atleast_2d(model.coef_).T.astype(float)
-    return [(weights, np.broadcast_to(model.intercept_, weights.shape[1]).astype(float))]
+    biases = np.broadcast_to(model.intercept_, weights.shape[1]).astype(float)
+    if hasattr(model, "x_weights_"):  # partial least squares centres the rows before `coef_`
+        with warnings.catch_warnings(action="ignore"):
+            biases = np.ravel(model.predict(np.zeros((1, len(weights)))))
+    return [(weights, biases)]

@@ -23,7 +23,7 @@ from evenveil.release.synthesis.quality import quality
 from evenveil.release.synthesis.repair import Guesser, repaired
 from evenveil.tables.frames import as_table
 from evenveil.tables.schema import Schema, as_schema
-from evenveil.tables.table import Header, Table
+from evenveil.tables.table import Header, Receipt, Table
 
 MAX_COLUMNS = 100
 MAX_FAVOURED = 5_000
@@ -87,12 +87,14 @@ def synthesize(
     groups = [sensitive] if isinstance(sensitive, str) else list(sensitive)
     terms = Terms(epsilon, delta, person, rows_per_person, ledger, noise)
     wanted = Wanted(target, groups, (), rows, repair, generator)
-    return synthesized(table.header, lambda: table, wanted, as_schema(schema), terms, random_state)
+    return synthesized(
+        table.header, lambda _: table, wanted, as_schema(schema), terms, random_state
+    )
 
 
 def synthesized(
     header: Header,
-    read: Callable[[], Table],
+    read: Callable[[Receipt | None], Table],
     wanted: Wanted,
     schema: Schema,
     terms: Terms,
@@ -104,7 +106,7 @@ def synthesized(
     favoured, notes = [*sensitive, *([] if target is None else [target])], list[str]()
     budget, random = Budget(terms, "synthesize", schema), np.random.default_rng(seed)
     progress("Discover the columns", 0.0)
-    source = budget.admit(read())
+    source = budget.admit(read(budget.receipt))
     table = discover_levels(budget, source, names, schema, 0.08, notes.append, favoured)
     label = None if target is None else table.place(target)
     groups = [place for name in sensitive if (place := table.place(name)) is not None]
@@ -120,10 +122,10 @@ def synthesized(
     progress("Compare with the real rows", 0.9)
     report = quality(budget, table, made, label, groups)
 
-    columns = {name: pl.Series(name, [None] * rows, source[name].dtype) for name in names}
+    columns = {name: pl.Series(name, [None] * rows, pl.String) for name in names}
     for column, levels in zip(table.columns, made, strict=True):
         places = column.bins_for(levels, random)
-        columns[column.name] = column.cells(places, source[column.name].dtype, random)
+        columns[column.name] = column.cells(places, random)
     ours = str(getattr(make, "__module__", "")).startswith("evenveil.")
     promise = budget.guarantee(names) if ours else _FOREIGN
     said = {

@@ -56,11 +56,15 @@ class MeritocraticAgent(Agent):
         return self
 
     def _plan(self) -> None:
-        """A reward plus the next state's best value lies in [0, `top`], so Hoeffding bounds it."""
-        top, seen = 1 / (1 - self.discount), np.maximum(self.counts, 1)
-        doubt, moves = top * hoeffding(self.counts, self.risk), self.moves / seen[..., None]
+        """A reward plus the next state's best value lies in a known range, so Hoeffding applies."""
+        (least, most), seen = self._rewards.values(self.discount), np.maximum(self.counts, 1)
+        doubt, moves = (
+            (most - least) * hoeffding(self.counts, self.risk),
+            self.moves / seen[..., None],
+        )
+        rewards = self.sums / seen - self._rewards.zero
         low, high = (
-            Model(moves, self.sums / seen + sign * doubt).best_values(self.discount, 0, top)
+            Model(moves, rewards + sign * doubt).best_values(self.discount, least, most)
             for sign in (-1, 1)
         )
         others = np.where(np.eye(self.n_actions, dtype=bool), -np.inf, high[:, None]).max(axis=2)

@@ -79,7 +79,15 @@ class PrivateMixtureAgent(PrivateAgent):
         expected = np.einsum("iht,ht->hi", self.kernels[:, states, actions], values)
         rows = np.column_stack([expected, values[steps, afters]]) - expected.mean(axis=1)[:, None]
         cells, size = states * self.n_actions + actions, self.n_states * self.n_actions
-        tallies = np.bincount(cells, rewards - 0.5, size), np.bincount(cells, None, size) / 2
+        # An episode that has ended earns nothing in its last state, whatever is done there.
+        idle = (not going[-1]) * (self.horizon - len(states)) / self.n_actions
+        cells = np.append(cells, afters[-1] * self.n_actions + np.arange(self.n_actions))
+        visits = np.append(np.ones(len(states)), np.full(self.n_actions, idle))
+        rewards = np.append(rewards, np.full(self.n_actions, np.clip(self._rewards.zero, 0, 1)))
+        tallies = (
+            np.bincount(cells, visits * (rewards - 0.5), size),
+            np.bincount(cells, visits, size) / 2,
+        )
         return np.asarray(
             np.concatenate([4 * (rows[:, :-1].T @ rows).ravel(), *tallies]) * 2 / self.horizon
         )

@@ -101,7 +101,8 @@ class PrivateQLearning(PrivateAgent):
         return self
 
     def _vector(self, states: Any, actions: Any, rewards: Any, afters: Any, going: Any) -> Floats:
-        targets = rewards + self.discount * going * self.values[afters].max(axis=1)
+        ahead = self.discount * going * self.values[afters].max(axis=1)
+        targets = rewards - self._rewards.zero + ahead
         errors, cells = (
             (targets - self.values[states, actions]).clip(-1, 1),
             states * self.n_actions + actions,
@@ -114,7 +115,7 @@ class PrivateQLearning(PrivateAgent):
         visits = 2 * halves.clip(0)
         self.visits = self.visits + visits
         steps = (errors / (visits + 4 * self._totals.block_sigma + 1e-3)).clip(-1, 1)
-        self._follow((self.values + 0.8 * steps).clip(0, 1 / (1 - self.discount)))
+        self._follow((self.values + 0.8 * steps).clip(*self._rewards.values(self.discount)))
 
     def _follow(self, values: Floats) -> None:
         self.values = values

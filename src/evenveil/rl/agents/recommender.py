@@ -116,7 +116,7 @@ class FairRecommender(Policy):
             )
         self.record(move.action, move.reward)
         ahead = self.discount * (not move.ended) * self._seen(move.after, preference)
-        errors = np.array([feedback, fair]) + self.critic @ (ahead - seen)
+        errors = np.array([feedback - self._rewards.zero, fair]) + self.critic @ (ahead - seen)
         self.critic += 0.05 * np.outer(errors, seen) / (1 + seen @ seen)
         surprise = self._items[move.action] - self._chances(seen) @ self._items
         gradient = (errors @ weights) * np.outer(surprise, seen)

@@ -14,6 +14,7 @@ from evenveil.tables.labels import (
     check_not_fractions,
     classes_among,
     could_be_decisions,
+    distinct_labels,
     positive_among,
     positive_decision,
     positives,
@@ -36,6 +37,7 @@ class Coded:
 
 def code(look: Look, question: Question) -> Coded:
     values, attributes = look.outline()
+    values = {key: distinct_labels(found) for key, found in values.items()}
     frame, count = look.rows.frame, len(question.sensitive)
     columns = [frame[f"group {place}"] for place in range(count)]
     slots = slots_of(attributes[:count], columns, frame.height)

@@ -13,6 +13,7 @@ from evenveil.mitigation.model import FairModel
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected
 
 
 class RefusedRowError(InputError):
@@ -39,6 +40,9 @@ class Decider(Protocol):
 
     @property
     def max_gap(self) -> float | None: ...
+
+    @property
+    def expected(self) -> Sequence[Expected]: ...
 
     def outcomes(
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
@@ -98,6 +102,10 @@ class ScorecardDecider:
     @property
     def max_gap(self) -> float | None:
         return self.model.goal.max_gap
+
+    @property
+    def expected(self) -> Sequence[Expected]:
+        return self.model.expected
 
     def outcomes(
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]

@@ -33,6 +33,10 @@ from evenveil.tasks.audit.coding import Coded, by_column, references
 from evenveil.tasks.audit.looks import Look, unlabelled
 from evenveil.tasks.audit.question import CONDITIONAL, Question
 
+_LOW = (
+    "A score at or below the threshold is positive. For AUC and calibration, scores were turned "
+    "round: a risk r became 1 - r, and any other score its negative."
+)
 _MAIN = "Count by group, label and decision"
 
 
@@ -83,8 +87,7 @@ def cut_at(counts: Counts, passed: int) -> Counts:
 
 
 def first_cut(question: Question) -> int:
-    cuts = question.thresholds
-    return sorted(cuts).index(cuts[0]) + 1 if cuts else 1
+    return int(question.passed(np.array(question.thresholds))[0]) if question.thresholds else 1
 
 
 def _decisions(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
@@ -116,8 +119,10 @@ def _decisions(look: Look, question: Question, coded: Coded, rows: float | None)
 
     first = at(first_cut(question), scores=True)
     result = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
+    if question.low_is_positive:
+        look.notes.append(_LOW)
     if len(cuts) > 1:
-        each = [at(sorted(cuts).index(cut) + 1, scores=False).result for cut in cuts]
+        each = [at(int(passed), scores=False).result for passed in question.passed(np.array(cuts))]
         pairs = zip(cuts, each, strict=True)
         result = at_thresholds(result, [{"threshold": cut, **part} for cut, part in pairs])
     return replace(first, result=result)

@@ -22,7 +22,7 @@ from evenveil.privacy.discovery import sketch_columns
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.privacy.outline import (
     check_declared_groups,
-    count_rows,
+    count_conditions,
     discover_values,
     elect_notation,
     in_full,
@@ -77,7 +77,7 @@ class Exact:
     alone: Sequence[Attribute] = ()
 
     def __init__(self, source: Batches, question: Question, schema: Schema) -> None:
-        self._question, self.notation = question, schema.notation
+        self._question, self._schema, self.notation = question, schema, schema.notation
         held = bool(question.extras or question.person)
         if held:
             self.table = source.whole()
@@ -106,7 +106,9 @@ class Exact:
         attributes = [
             Attribute(name, question.bands[name].names)
             if name in question.bands
-            else exact_attribute(frame[f"group {place}"].alias(name), repeats)
+            else exact_attribute(
+                frame[f"group {place}"].alias(name), repeats, self._schema.column(name).categories
+            )
             for place, name in enumerate(question.grouped)
         ]
         check_intersections(attributes[: len(question.sensitive)])
@@ -158,6 +160,7 @@ class Private:
     """
 
     _kept = 0.0
+    _holds_rows = False
     alone: Sequence[Attribute] = ()
 
     def __init__(self, source: Batches, question: Question, schema: Schema, terms: Terms) -> None:
@@ -177,16 +180,17 @@ class Private:
         self.edges = self._score_edges()
 
         self._budget = budget = CondensedBudget(terms, "audit", schema)
-        held = isinstance(source, InMemory) or terms.person is not None or question.extras
+        source = source.paid(budget.receipt)
+        held = isinstance(source, InMemory) or terms.person or question.extras or self._holds_rows
         if held:
             self.table = budget.admit(source.whole())
             usable, *cast = first_codes(question, self.table)
         else:
             budget.repeats = source.total(functools.partial(first_counts, question), operator.add)
             usable, *cast = (part.ravel() for part in np.indices(FIRST_SHAPE))
-        why = "they have no decision, or too many cells"
+        why = "they have no decision"
         why += ". A fraction is a score, which needs a threshold" * bool(question.decision_column)
-        self._size = count_rows(budget, usable > 0, self.notes.append, why)
+        self._size = count_conditions(budget, usable, self.notes.append, why)
         self.notation = known = schema.notation
         if question.measured and not (known.decimal and known.dates):
             self.notation = elect_notation(budget, cast, known, self._size)
@@ -204,7 +208,8 @@ class Private:
             return None
         declared = self._schema.column(question.column or "")
         if declared.low is not None and declared.high is not None and declared.low < declared.high:
-            return even_edges(declared.low, declared.high, NOISY_BINS)
+            low, high = sorted(question.upright(np.array([declared.low, declared.high])))
+            return even_edges(low, high, NOISY_BINS)
         if all(0 < cut < 1 for cut in question.thresholds):
             return even_edges(0.0, 1.0, NOISY_BINS)
         why = f"need the range of {question.column!r} from a public schema."

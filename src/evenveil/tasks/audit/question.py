@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from evenveil._base.errors import InputError, listing
+from evenveil._base.types import Floats, Ints
 from evenveil.metrics.custom import Metric
 from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
@@ -106,6 +107,7 @@ class Question:
     shares: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     extras: Extras = field(default_factory=Extras)
     person: str | None = None
+    low_is_positive: bool = False
 
     def __post_init__(self) -> None:
         check_max_gap(self.max_gap)
@@ -130,6 +132,7 @@ class Question:
             not labelled and notion not in UNLABELLED_NOTIONS,
             f"Judging {notion} needs the true labels.",
         )
+        yield self.low_is_positive and self.threshold is None, "A low score needs a threshold."
         yield notion in SCORE_NOTIONS and not self.scored, f"Judging {notion} needs scores."
         yield notion == CONDITIONAL and not self.controls, f"{notion} needs a control column."
         others = (self.threshold, self.model, self.positive, extras.region)
@@ -200,6 +203,17 @@ class Question:
             if not (isinstance(cut, numbers.Real) and math.isfinite(cut)):
                 raise InputError(f"The threshold must be a finite number, not {cut!r}.")
         return list(dict.fromkeys(map(float, listed)))
+
+    def upright(self, scores: Floats) -> Floats:
+        """Turn scores so that a high one is positive: a risk from 0 to 1 into its complement."""
+        if not self.low_is_positive:
+            return scores
+        return float(all(0 < cut < 1 for cut in self.thresholds)) - scores
+
+    def passed(self, scores: Floats) -> Ints:
+        """Count the thresholds that each score meets."""
+        sign = -1.0 if self.low_is_positive else 1.0
+        return np.searchsorted(np.sort(sign * np.array(self.thresholds)), sign * scores, "right")
 
     @property
     def scored(self) -> bool:

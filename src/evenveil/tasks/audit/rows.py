@@ -13,11 +13,13 @@ from evenveil.metrics.regression import MEASURES, MOMENTS, moments
 from evenveil.metrics.scores import bin_of
 from evenveil.tables.batches import joined
 from evenveil.tables.cells import BLANK, clean, identities
+from evenveil.tables.condition import CONDITIONS, conditions
 from evenveil.tables.groups import MAX_GROUPS, check_groups
-from evenveil.tables.labels import could_be_decisions, positive_among
+from evenveil.tables.labels import could_be_decisions, positive_among, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import complaints
 from evenveil.tables.votes import votes
 from evenveil.tasks.audit.decider import possible_outcomes
 from evenveil.tasks.audit.question import DECISIONS, Question
@@ -120,9 +122,9 @@ class Reader:
             for place, name in enumerate(question.grouped)
         }
         if question.target is not None and not question.regression:
-            columns["label"] = table[question.target]
+            columns["label"] = with_unticked(table[question.target], question.positive_label)
         if question.decision_column is not None:
-            columns["decision"] = table[question.decision_column]
+            columns["decision"] = with_unticked(table[question.decision_column], question.positive)
         numbers = self._outputs(table, notes) | self._amounts(table)
         if question.regression:
             numbers |= self._moments(table, numbers)
@@ -171,6 +173,7 @@ class Reader:
         if model is not None:
             ids = None if question.ids is None else table[question.ids]
             if self.exact:
+                notes += complaints(table, model.expected, self.notation)
                 approved, scores = model.outcomes(table, self.notation, ids, notes.append)
             else:
                 approved, scores = possible_outcomes(model, table, self.notation, ids)
@@ -182,7 +185,7 @@ class Reader:
         else:
             kind = ("amount", 1e60) if question.regression else ("score", math.inf)
             scores = self._numbers(table, str(question.column), *kind)
-            passed = np.searchsorted(sorted(question.thresholds), scores, "right").astype(np.int8)
+            passed, scores = question.passed(scores).astype(np.int8), question.upright(scores)
             passed[np.isnan(scores)] = -1
         outputs: dict[str, Any] = {"passed": passed}
         if self.exact and (question.target or question.regression or question.extras):
@@ -224,16 +227,17 @@ def decided(question: Question, table: Table) -> Mask:
     if question.column is None:
         return np.ones(len(table), dtype=bool)
     if question.decision_column is not None:
-        return could_be_decisions(table[question.column], question.positive)
+        positive = question.positive
+        return could_be_decisions(with_unticked(table[question.column], positive), positive)
     return np.asarray(clean(table[question.column], Notation()).codes != BLANK)
 
 
 def first_codes(question: Question, table: Table) -> list[Ints]:
-    """Return for each row whether it is `decided`, and its two votes on the notation."""
-    return [decided(question, table).astype(np.int8), *votes(table, question.measured)]
+    """Return for each row its condition, usable if `decided`, and its two votes on the notation."""
+    return [conditions(table, decided(question, table)), *votes(table, question.measured)]
 
 
-FIRST_SHAPE = (2, 4, 4)
+FIRST_SHAPE = (len(CONDITIONS), 4, 4)
 
 
 def first_counts(question: Question, table: Table) -> Ints:

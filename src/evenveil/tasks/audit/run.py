@@ -50,10 +50,10 @@ def audit_files(
         left = [] if diagnose_but is None else header.without(taken)
         return [name for name in left if schema.column(name).type != "ignore"]
 
-    files = Files.open(paths, question.columns + person, layout, strict=not terms, more=others)
+    files = Files.open(paths, question.columns + person, layout, private=bool(terms), more=others)
     extras = replace(question.extras, features=tuple(others(files.header)))
     if training is not None:
-        rows = open_table(training, question.sensitive, layout).read(strict=True)
+        rows = open_table(training, question.sensitive, layout).read()
         extras = replace(extras, training=rows)
     question = replace(question, extras=extras)
     if scheduler is None:

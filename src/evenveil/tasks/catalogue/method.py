@@ -1,5 +1,6 @@
 """One entry of the catalogue."""
 
+import enum
 import inspect
 import pkgutil
 from collections.abc import Mapping
@@ -9,6 +10,13 @@ from typing import Any
 from evenveil._base.types import Json
 
 _LISTED = ("name", "area", "object", "papers", "guarantee", "fidelity", "summary", "trainable")
+
+
+class Protects(enum.Enum):
+    """A whole row or person, or only their sensitive values. A ledger never adds up the two."""
+
+    UNIT = enum.auto()
+    SENSITIVE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Method:
         a method that is trainable without being a classifier itself.
     notion
         The notion of fairness that the method aims at, unless `fairness` is one of its settings.
+    protects
+        What its ε covers, unless `protect` is one of its settings. `guarantee` is only for display.
     """
 
     name: str
@@ -43,6 +53,7 @@ class Method:
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
     builder: str | None = None
     notion: str | None = None
+    protects: Protects = Protects.UNIT
 
     def to_dict(self) -> Json:
         return {**{key: getattr(self, key) for key in _LISTED}, "papers": list(self.papers)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evenveil.tasks.catalogue.method import Method
+from evenveil.tasks.catalogue.method import Method, Protects
 
 _ROWS = "epsilon-DP at delta = 0, else (epsilon, delta)-DP, for a row"
 _PURE = f"{_ROWS} or a person"
@@ -52,12 +52,30 @@ def _learner(
 
 
 def _both(
-    name: str, attribute: str, papers: str, summary: str, guarantee: str, **settings: Any
+    name: str,
+    attribute: str,
+    papers: str,
+    summary: str,
+    guarantee: str,
+    protects: Protects = Protects.UNIT,
+    **settings: Any,
 ) -> Method:
     home = f"evenveil.mitigation:{attribute}"
     cited, kind, area = tuple(papers.split(", ")), _KINDS.get(attribute), "private and fair"
     trainable = kind is not None and guarantee != "none"
-    return Method(name, area, home, cited, guarantee, "after", summary, trainable, kind, settings)
+    return Method(
+        name,
+        area,
+        home,
+        cited,
+        guarantee,
+        "after",
+        summary,
+        trainable,
+        kind,
+        settings,
+        protects=protects,
+    )
 
 
 METHODS = (
@@ -259,6 +277,7 @@ METHODS = (
         "Lowy 2022",
         "Descent on the loss plus a chi-squared dependence, with noise only on the latter.",
         "(epsilon, delta)-DP for the sensitive column only",
+        Protects.SENSITIVE,
         protect="sensitive",
     ),
     _both(
@@ -275,6 +294,7 @@ METHODS = (
         "Warner 1965, Mozannar 2020",
         "Fair thresholds from groups given by randomised response.",
         _LOCAL,
+        Protects.SENSITIVE,
     ),
     _both(
         "semi-private-classifier",
@@ -282,6 +302,7 @@ METHODS = (
         "Chen 2022",
         "A fair linear model from many randomised groups and a few true ones.",
         _LOCAL,
+        Protects.SENSITIVE,
     ),
     _both(
         "private-selection",

@@ -51,7 +51,7 @@ def compare_file(
             recipe.terms.pay("compare", schema)  # there is no ledger, but it checks the schema
     source, roles = open_training(path, columns, grid.person, schema)
     progress("Read the table", 0.0)
-    table = source.read(strict=True)
+    table = source.read()
     if len(table) < _FEWEST_ROWS or not roles.features:
         raise InputError(f"A comparison needs at least {_FEWEST_ROWS} rows and one feature.")
     positive_among(exact_values(table[roles.target]), roles.positive, roles.target)

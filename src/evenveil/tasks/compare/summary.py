@@ -13,6 +13,7 @@ from evenveil.metrics.summary import SYNTHETIC, all_alike
 from evenveil.metrics.verdicts import object_to
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tasks.audit import FORMAT
+from evenveil.tasks.catalogue.method import Protects
 from evenveil.tasks.compare.grid import UNMITIGATED, Grid
 from evenveil.tasks.recipe import Recipe
 
@@ -54,7 +55,7 @@ def conclude(
             points.append({**setting, **_figures(own, grid, objections)})
             if synthetic:
                 points[-1]["gap"] |= {"verdict": INCONCLUSIVE, "objections": [SYNTHETIC]}
-            if "sensitive column only" in recipe.method.guarantee:
+            if recipe.method.protects is Protects.SENSITIVE:
                 points[-1] |= {"sensitive_only": True, "notes": [_PARTLY, *points[-1]["notes"]]}
     if not points:
         raise InputError(f"No setting could be measured. {failures[0]['reason']}")

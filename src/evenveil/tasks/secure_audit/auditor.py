@@ -16,7 +16,7 @@ from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh
 from evenveil.encrypted.audit.messages import Order, Tally
 from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Files, table_paths
+from evenveil.tables.batches import Files, InMemory, table_paths
 from evenveil.tables.groups import exact_values
 from evenveil.tables.labels import positive_among
 from evenveil.tables.notation import Notation
@@ -37,11 +37,11 @@ class Brief:
     schema: Schema
     terms: Terms | None = None
 
-    def read(self, question: Question, more: str | None, strict: bool) -> Table:
+    def open(self, question: Question, more: str | None, private: bool) -> Files:
         model = question.decider
         layout = self.schema.or_layout(model.layout) if model else self.schema
         columns = [*question.columns, *filter(None, [more])]
-        return Files.open(self.data, columns, layout, strict=strict).whole()
+        return Files.open(self.data, columns, layout, private=private)
 
 
 def audit_with(
@@ -75,8 +75,8 @@ def audit_with(
             tally = mpc.as_auditor(mesh, form.shape, rows, progress)
             return tally if upright else replace(tally, counts=tally.counts[:, ::-1])
 
-        table = brief.read(question, terms.person if terms else None, strict=not terms)
-        result = audit_unseen(table, question, brief.schema, terms, counter, threats.MPC)
+        files = brief.open(question, terms.person if terms else None, private=bool(terms))
+        result = audit_unseen(files, question, brief.schema, terms, counter, threats.MPC)
     if terms is None:  # these notes are exact
         result["notes"] += notes
     return unless_synthetic(result, table_paths(brief.data))
@@ -126,7 +126,9 @@ def report(brief: Brief, match: str | None, key: PathLike, reply_file: PathLike)
 
     model = Unseen(_labels(question), fairness=reply.fairness, max_gap=reply.max_gap)
     question = replace(question, model=model)
-    result = audit_unseen(table, question, brief.schema, brief.terms, counter, threats.COUNTING)
+    result = audit_unseen(
+        InMemory(table), question, brief.schema, brief.terms, counter, threats.COUNTING
+    )
     undecided = len(table) - tally.counts.sum()
     if undecided and not (brief.terms or tally.answer.sigma):
         result["notes"].append(f"{undecided:,.0f} rows have no decision and were left out.")
@@ -136,7 +138,7 @@ def report(brief: Brief, match: str | None, key: PathLike, reply_file: PathLike)
 def _counted(brief: Brief, match: str | None) -> tuple[Question, Table, list[str] | None, Ints]:
     """Read the rows, and return the cells that a request is about."""
     question = brief.question
-    table, people = matched(brief.read(question, match, strict=True), match)
+    table, people = matched(brief.open(question, match, private=False).whole(), match)
     if question.positive is None:
         labels = [] if question.target is None else list(exact_values(table[question.target]))
         positive_among(labels, None, str(question.target))

@@ -20,7 +20,7 @@ from evenveil.privacy.blind import histogram_noise
 from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Files
 from evenveil.tables.groups import exact_values
-from evenveil.tables.labels import positive_among, positive_decision, positives
+from evenveil.tables.labels import approvals, positive_among, positive_decision
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.votes import count_spellings, notation_to_decide
@@ -99,7 +99,7 @@ def respond(
     needed = [*filter(None, [decided.column, decided.ids, decided.match])]
     layout = decided.schema.or_layout(model.layout) if model else decided.schema
     files = Files.open(
-        decided.data, [*needed, *(model.needs if model else ())], layout, strict=True
+        decided.data, [*needed, *(model.needs if model else ())], layout, private=False
     )
     table, people = matched(files.whole(), decided.match)
     table.check_copies_agree(files.columns)
@@ -133,8 +133,7 @@ def _decisions(
                 raise
             warn(str(error))  # to the company alone: the auditor would see a missing reply
         # Each cell is read alone: no ε would hold if one could change how the others are read.
-        markers = positive, positive_decision(["1"], [], positive, name)
-        return np.maximum(*(positives(table[name], marker, -1) for marker in markers))
+        return approvals(table[name], positive)
     known, fallback = decided.schema.notation, model.layout.notation
     notation = notation_to_decide(count_spellings(model.features, table), known, fallback)
     ids = None if decided.ids is None else table[decided.ids]

@@ -20,13 +20,14 @@ from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
 from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import InMemory
+from evenveil.tables.batches import Batches, InMemory
 from evenveil.tables.groups import slots_of
 from evenveil.tables.headcount import Headcount
-from evenveil.tables.labels import positives
+from evenveil.tables.labels import positives, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected
 from evenveil.tasks.audit.coding import code
 from evenveil.tasks.audit.looks import Exact, Outline, Private
 from evenveil.tasks.audit.question import Question
@@ -49,6 +50,7 @@ class Unseen:
     layout: Schema = field(default_factory=Schema)
     fairness: str | None = None
     max_gap: float | None = None
+    expected: Sequence[Expected] = ()
 
     def outcomes(
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
@@ -66,7 +68,8 @@ def _cells(table: Table, question: Question, seen: Observations) -> Ints:
     slots = slots_of(seen.attributes, [table[name] for name in question.sensitive], len(table))
     if question.target is None:
         return slots * len(LABELS) + UNLABELLED
-    labels = positives(table[question.target], str(question.positive_label), UNLABELLED)
+    positive = str(question.positive_label)
+    labels = positives(with_unticked(table[question.target], positive), positive, UNLABELLED)
     return slots * len(LABELS) + labels
 
 
@@ -109,10 +112,12 @@ class _Exact(Exact):
 
 
 class _Private(Private):
+    _holds_rows = True
+
     def __init__(
-        self, table: Table, question: Question, schema: Schema, terms: Terms, counter: Counter
+        self, source: Batches, question: Question, schema: Schema, terms: Terms, counter: Counter
     ) -> None:
-        super().__init__(InMemory(table), question, schema, terms)
+        super().__init__(source, question, schema, terms)
         self._counter = counter
 
     def _score_edges(self) -> None:
@@ -133,7 +138,7 @@ class _Private(Private):
 
 
 def audit_unseen(
-    table: Table,
+    source: Batches,
     question: Question,
     schema: Schema,
     terms: Terms | None,
@@ -141,13 +146,13 @@ def audit_unseen(
     promise: EncryptionGuarantee,
 ) -> Json:
     """Return what `evenveil audit` would, less all that needs scores, and who learned what."""
-    question = question.within(table.header)
+    question = question.within(source.header)
     look: _Exact | _Private
     if terms is None:
-        look = _Exact(table, question, schema, counter)
+        look = _Exact(source.whole(), question, schema, counter)
     else:
-        look = _Private(table, question, schema, terms, counter)
-    result = audit_through(look, question, table.header)
+        look = _Private(source, question, schema, terms, counter)
+    result = audit_through(look, question, source.header)
     answer = look.tally.answer
     if result["guarantee"]:
         result["guarantee"]["trusted"] = (

@@ -122,7 +122,7 @@ def _read(
         roles = roles_in(table.header, columns, None, schema)
     else:
         source, roles = open_training(path, columns, None, schema)
-        table = source.read(strict=True)
+        table = source.read()
     said = {"target": roles.target, "positive": roles.positive, "sensitive": list(roles.sensitive)}
     people = People.of(table, roles, schema, notes.append)
     return people, said | ({"credit": CREDIT} if path is None else {})

@@ -1,0 +1,105 @@
+"""Run code on many examples at once, while it sees only one.
+
+Privacy argument. Under `torch.vmap` the code is handed a batch of one example, and torch widens
+each operation to the others. So no operation, shape or size can reach across examples. A number
+that the code takes out of a tensor, to branch or to slice, is handed over only if it is the same
+for all of them. Otherwise the examples are sorted by it and run again. Either way each gets just
+what it would have got alone.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from evenveil._base.types import Ints
+from evenveil.deep.private.batches import mapped
+
+_NUMBERS = {
+    getattr(torch.Tensor, name)
+    for name in ("__bool__", "__int__", "__float__", "__index__", "item", "tolist")
+}
+
+
+class DivergedError(RuntimeError):
+    """The examples take different paths. Each of `parts` lists some that go the same way."""
+
+    def __init__(self, parts: list[Ints]) -> None:
+        super().__init__("The examples take different paths.")
+        self.parts = parts
+
+
+class _Side(torch.autograd.Function):  # type: ignore[misc]
+    """Hands `use` the tensors of all examples, side by side on a first axis."""
+
+    @staticmethod
+    def forward(use: Any, *tensors: Any) -> Any:
+        return use(*(tensor[None] for tensor in tensors))[0]
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, use: Any, *tensors: Any) -> tuple[Any, int]:
+        pairs = zip(tensors, axes[1:], strict=True)
+        size = info.batch_size
+        return use(
+            *(t.expand(size, *t.shape) if a is None else t.movedim(a, 0) for t, a in pairs)
+        ), 0
+
+
+def side_by_side(use: Callable[..., Any], *tensors: Any) -> Any:
+    """From within `each_alone`, call `use` on all examples' tensors. It returns one such."""
+    return _Side.apply(use, *tensors)
+
+
+class _Branches(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _NUMBERS:
+            args = (_shared(args[0]),)
+        return func(*args, **(kwargs or {}))
+
+
+def _shared(tensor: Any) -> Any:
+    seen = []
+    side_by_side(lambda every: seen.append(every) or every.clone(), tensor.detach())  # type: ignore[func-returns-value]
+    flat = seen[0].reshape(len(seen[0]), -1)
+    if not (flat == flat[0]).all():
+        paths = flat.double().nan_to_num(0.5).unique(dim=0, return_inverse=True)[1].cpu().numpy()
+        raise DivergedError([np.flatnonzero(paths == path) for path in range(paths.max() + 1)])
+    return seen[0][0]
+
+
+def each_alone(function: Callable[[Any], Any], batch: Any) -> Any:
+    """Apply `function` to each example as a batch of one, and stack the results.
+
+    Raises `DivergedError`, or whatever else `torch.vmap` cannot do.
+    """
+
+    def alone(example: Any) -> Any:
+        with _Branches():
+            return function(mapped(lambda x: x[None], example))
+
+    return torch.vmap(alone, randomness="different")(batch)
+
+
+def row_by_row(function: Callable[[Any], Any], rows: Any, instead: Any = None) -> Any:
+    """Return what `function` gives each of `rows` alone, or `instead` where it raises an error."""
+    if len(rows) > 1:
+        try:
+            return each_alone(function, rows)[:, 0]
+        except DivergedError as error:
+            parts = error.parts if len(error.parts) > 1 else np.arange(len(rows))[:, None]
+        except Exception:
+            parts = np.arange(len(rows))[:, None]
+        found = torch.cat([row_by_row(function, rows[part], instead) for part in parts])
+        return found[np.argsort(np.concatenate(list(parts)))]
+    try:
+        return function(rows)
+    except Exception:
+        if instead is None:
+            raise
+        return instead

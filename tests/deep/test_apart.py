@@ -1,0 +1,90 @@
+"""Whatever a module does with its batch, one row moves a step by no more than the clip."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from evenveil.deep import PrivateNetworkClassifier, PrivateTrainer
+
+ROWS = 48
+WAYS = {  # none of these shows on made-up examples
+    "trims padding": lambda x: x[:, : int((x != 0).any(-1).sum(1).max())],
+    "fills blanks": lambda x: torch.where(x.isnan(), x.nanmean(0).nan_to_num(), x),
+    "branches": lambda x: x / 1e3 if x.nan_to_num().abs().max() > 1e3 else x,
+    "minds its size": lambda x: x * (1 + (len(x) > ROWS - 1)),
+    "goes through numpy": lambda x: x / max(np.nanmax(x.numpy()) / 1e3, 1.0),
+}
+
+
+class Mixing(nn.Module):
+    def __init__(self, way):
+        super().__init__()
+        self.way, self.layer = way, nn.Linear(3, 2)
+
+    def forward(self, x):
+        return self.layer(self.way(x).nan_to_num()).mean(1)
+
+
+def loss(module, batch):
+    return functional.cross_entropy(module(batch[0]), batch[1], reduction="none")
+
+
+def examples():
+    x = torch.randn(ROWS, 8, 3, generator=torch.Generator().manual_seed(0))
+    x[1:, 2:], x[1::2, 0, 0], x[0, 0, 0] = 0, torch.nan, 1e4
+    return x, torch.arange(ROWS) % 5 // 4
+
+
+def clipped_total(started, rows):
+    with started._engine.attached():
+        for part in started._summing.parts(np.array(rows)):
+            part.add(1 / np.maximum(part.norms, 1))
+    return started._summing.total()
+
+
+@pytest.mark.parametrize("fast", [True, False])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_batch_is_the_sum_of_its_rows_alone(way, fast):
+    torch.manual_seed(0)
+    trainer = PrivateTrainer(Mixing(WAYS[way]), loss, epsilon=1.0, size=ROWS, fast=fast)
+    started = trainer.start(examples())
+    alone = sum(clipped_total(started, [row]) for row in range(ROWS))
+    assert clipped_total(started, range(ROWS)) == pytest.approx(alone, abs=1e-4)
+    assert np.linalg.norm(alone) > 1
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_prediction_does_not_depend_on_its_batch(way):
+    x, y = examples()
+    model = PrivateNetworkClassifier(Mixing(WAYS[way]), epsilon=None, epochs=1).fit(
+        x[2::2], y[2::2]
+    )
+    alone = np.vstack([model.predict_proba(row[None]) for row in x])
+    assert model.predict_proba(x) == pytest.approx(alone, abs=1e-5)
+
+
+def test_a_penalty_that_only_real_rows_wake_is_not_dropped():
+    def capped(module, batch):
+        penalty = module.weight.square().sum() if batch.max() > 500 else 0.0
+        return 1e-4 * (module(batch)[:, 0] + penalty)
+
+    module = nn.Linear(2, 1, bias=False)
+    started = PrivateTrainer(module, capped, epsilon=1.0, size=4).start(torch.full((4, 2), 900.0))
+    assert started._engine.name == "layers"
+    wanted = 4e-4 * (900 + 2 * module.weight.detach().numpy()[0])
+    assert clipped_total(started, range(4)) == pytest.approx(wanted, rel=1e-5)
+
+
+def test_resuming_keeps_the_learning_rate(tmp_path):
+    x, y = examples()
+    first = Mixing(WAYS["fills blanks"])
+    second, asked = copy.deepcopy(first), {"epsilon": None, "optimizer": "sgd", "epochs": 6}
+    whole = PrivateTrainer(first, loss, learning_rate=0.3, **asked).start((x[1:], y[1:]))
+    whole.train(2).save(tmp_path / "run")
+    whole.train()
+    PrivateTrainer(second, loss, **asked).start((x[1:], y[1:]), checkpoint=tmp_path / "run").train()
+    assert torch.allclose(first.layer.weight, second.layer.weight, atol=1e-5)
