@@ -21,6 +21,7 @@ from evenveil.store.archive import FORMAT
 from evenveil.store.stateful import Stateful
 from evenveil.tables.notation import Notation
 from evenveil.tasks.catalogue import KINDS, METHODS
+from evenveil.tasks.catalogue.method import Protects
 from tests.contract import (
     ESTIMATORS,
     EXAMPLES,
@@ -220,3 +221,8 @@ def test_a_trainable_method_runs_from_the_command_line(method, cli):
     right = (decided["decision"] == people["repaid"]).mean()
     assert audit["overall"]["accuracy"]["value"] == pytest.approx(right)
     assert is_classifier(ev.load("m"))
+
+
+@pytest.mark.parametrize("method", [m for m in METHODS if m.trainable], ids=lambda m: m.name)
+def test_the_unit_that_is_charged_is_the_one_that_is_shown(method):
+    assert (method.protects is Protects.SENSITIVE) == ("sensitive column" in method.guarantee)

@@ -1,6 +1,7 @@
 """Batches, files and Dask workers all give what one table in memory does."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,12 @@ from evenveil.mitigation.training import Roles, train_model
 from evenveil.privacy.budget import Budget
 from evenveil.privacy.parties import Coordinator, Request
 from evenveil.privacy.terms import Terms
-from evenveil.tables import text, typed
+from evenveil.tables import text, typed, workers
 from evenveil.tables.batches import Files
 from evenveil.tables.delimited import Dialect
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Receipt, Table
-from evenveil.tasks.audit import Question, audit_files, audit_table, rows
+from evenveil.tasks.audit import Question, audit_files, audit_table, rows, run
 from evenveil.tasks.describe import describe
 from evenveil.tasks.spread import Job, train_on_cluster
 from tests.people import FEATURES
@@ -180,3 +181,24 @@ def test_a_workers_error_is_told_plainly(audit, scheduler):
     result = audit(*flags, data=["rows.csv", "odd.csv"])
     assert result.status == 2
     assert result.err.endswith("odd.csv: Row 1 of 'score' holds 'high', which is no score.\n")
+
+
+@pytest.mark.parametrize("lost", ["workers", "scheduler"])
+def test_a_cluster_that_is_lost_gives_one_line(cli, parts, monkeypatch, lost):
+    distributed, spread_over = pytest.importorskip("distributed"), run.spread_over
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with distributed.LocalCluster(
+        n_workers=1, protocol="tcp", scheduler_port=0, **local
+    ) as cluster:
+
+        def losing(client):
+            for part in cluster.workers.values() if lost == "workers" else [cluster.scheduler]:
+                cluster.sync(part.close)
+            return spread_over(client)
+
+        monkeypatch.setattr(run, "spread_over", losing)
+        monkeypatch.setattr(workers, "_PATIENCE", 2)
+        asked = ["--sensitive", "sex", "--score", "score", "--threshold", 0.5]
+        done = cli("audit", parts, *asked, "--scheduler", cluster.scheduler_address)
+    assert done.status == 2
+    assert re.search(f"^error: The Dask cluster lost .*{lost}.* stays spent.$", done.err, re.M)

@@ -66,6 +66,13 @@ def test_percentages_are_cut_as_fractions(privacy):
     assert parity(report) == pytest.approx(0.5, abs=0.01)
 
 
+@privately
+def test_percentages_are_cut_as_points_by_a_threshold_above_one(privacy):
+    scores = np.where(HIRED, RNG.choice(["80%", "80"], 8_000), "20%")
+    report = ev.audit(None, scores, sensitive_features=SEX, threshold=50, **privacy)
+    assert parity(report) == pytest.approx(0.5, abs=0.01)
+
+
 @pytest.mark.parametrize("scale", [1, 10])
 def test_a_low_score_can_be_the_good_one(scale):
     risk = np.round(np.where(HIRED, 0.3, 0.7) + RNG.uniform(-0.3, 0.3, 8_000), 1) * scale

@@ -146,6 +146,12 @@ def test_clean_rows_are_hardly_ever_flagged(trained, tmp_path):
     assert decided(trained[1], tmp_path / "t.csv")["flags"].count() <= 2
 
 
+def test_a_table_in_other_units_stops_and_a_later_one_does_not(trained):
+    with pytest.raises(ev.InputError, match="out of range"):
+        trained[0].predict(NEW.with_columns(pl.col("income") / 1_000))
+    assert len(trained[0].predict(NEW.with_columns(pl.col("income") + 9_000))) == len(NEW)
+
+
 def test_a_band_that_training_never_filled_scores_neutral():
     model = KINDS["scorecard"]().fit(SEEN[FEATURES], SEEN["repaid"], sensitive_features=SEEN["sex"])
     card = model._state.model.scorecard

@@ -1,6 +1,7 @@
 """Whatever a module does with its batch, one row moves a step by no more than the clip."""
 
 import copy
+import random
 
 import numpy as np
 import pytest
@@ -88,3 +89,43 @@ def test_resuming_keeps_the_learning_rate(tmp_path):
     whole.train()
     PrivateTrainer(second, loss, **asked).start((x[1:], y[1:]), checkpoint=tmp_path / "run").train()
     assert torch.allclose(first.layer.weight, second.layer.weight, atol=1e-5)
+
+
+class Flipping(nn.Linear):
+    """Each example's gradient is 1, or -1 if the `coin` says so."""
+
+    def __init__(self, coin):
+        super().__init__(1, 1, bias=False)
+        self.coin = coin
+
+    def forward(self, x):
+        x = x + 0 * torch.zeros(2)[x.long()]  # fails on a row that holds 9
+        return super().forward(-x if self.coin() < 0.25 else x)[:, 0]
+
+
+def steps_of(coin, rows):
+    trainer = PrivateTrainer(Flipping(coin), lambda module, x: module(x), epsilon=1.0, size=9)
+    started, totals = trainer.start(torch.tensor(rows)[:, None]), []
+    for started._engine.objective.seed in range(60):
+        totals.append(clipped_total(started, range(len(rows))).item())
+    return np.array(totals)
+
+
+@pytest.mark.parametrize("coin", [random.random, np.random.random])
+def test_a_row_that_fails_does_not_change_the_others_coins(coin):
+    without = steps_of(coin, [1.0] * 16)
+    assert set(without) == {-16, 16}
+    assert np.array_equal(steps_of(coin, [1.0] * 5 + [9.0] + [1.0] * 11), without)
+
+
+def test_a_random_branch_is_taken_as_often_in_a_batch_as_alone():
+    torch.manual_seed(0)
+    assert steps_of(lambda: torch.rand([]), [1.0] * 16).mean() / 16 == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_module_may_change_its_input_in_place():
+    x, y = examples()
+    module = Mixing(lambda x: x.sub_(3.0) * float(x.numpy().ndim))
+    model = PrivateNetworkClassifier(module, epochs=1, size=20).fit(x[2::2], y[2::2])
+    alone = np.vstack([model.predict_proba(row[None]) for row in x[2::2]])
+    assert model.predict_proba(x[2::2]) == pytest.approx(alone, abs=1e-5)

@@ -175,3 +175,10 @@ def test_one_edge_has_no_say_in_how_a_file_of_private_edges_is_read(tmp_path):
     assert read("source,target\n").nnz == adjacency([], 9, strict=False).nnz == 0
     with pytest.raises(ev.InputError, match="source"):
         read("0,1\n1,2\n")
+
+
+def test_named_nodes_must_be_listed_for_a_private_fit():
+    ring = pytest.importorskip("networkx").cycle_graph(["ann", "bo", "cy"])
+    with pytest.raises(ev.InputError, match="nodes="):
+        private_edges(ring, 3, None)
+    assert private_edges(ring, 3, list(ring))(Receipt()).nnz == 6

@@ -9,6 +9,7 @@ from evenveil.privacy.noise import Noise
 from evenveil.release import allocate, release_counts, split_budget, study_allocation
 from evenveil.tasks.counts import read_places
 from tests.privacy import oracle
+from tests.privacy.replay import replay
 
 SHAPES = {
     "flat": (5, 3),
@@ -231,3 +232,15 @@ def test_one_person_changes_one_count_by_one_however_thousands_are_written(mark,
         assert read(*counts) == counts
     with pytest.raises(ev.InputError, match="State decimal"):
         read(12_000, 5_000)  # or are they 12 and 5, to three decimals?
+
+
+@pytest.mark.parametrize(("delta", "appearances"), [(1e-6, 64), (0.0, 1), (0.0, 64)])
+def test_rounding_does_not_carry_a_huge_series_past_its_sensitivity(delta, appearances):
+    def release(counts):
+        asked = {"method": "fourier", "coefficients": 8, "appearances": appearances}
+        return release_counts(counts, epsilon=1.0, delta=delta, **asked)
+
+    for seed in range(20):
+        counts = np.random.default_rng(seed).integers(10**12, size=64)
+        (look,) = replay(release, counts, counts + (np.arange(64) < appearances))[2]
+        assert 0 < look.shift <= look.sensitivity

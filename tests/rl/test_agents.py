@@ -164,3 +164,23 @@ def test_one_mofir_model_sweeps_the_frontier():
     )
     assert feedback[0] > 0.75 > feedback[1] > feedback[2] > 0.4
     assert exposure[0] < 0.3 < exposure[1] < 0.95 < exposure[2]
+
+
+class Door(gymnasium.Env):
+    """Waiting costs 1. Leaving is free, and ends the episode."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, action - 1.0, bool(action), False, {}
+
+
+@pytest.mark.parametrize("span", [(-1, 0), (-1, 1)])
+def test_an_agent_seeks_the_goal_when_rewards_start_below_zero(span):
+    given = {"reward_range": span, "horizon": 10, "random_state": 0}
+    private = rl.PrivateQLearning(1, 2, epsilon=8.0, noise=ev.InsecureSeed(0), **given)
+    assert private.learn(Door(), 4_000).probabilities(0)[1] > 0.9
+    assert rl.MeritocraticAgent(1, 2, **given).learn(Door(), 1_500).probabilities(0)[1] > 0.9

@@ -144,9 +144,9 @@ def test_a_zip_of_several_tables_is_refused(tmp_path):
 
 
 def test_one_record_names_no_column_of_a_private_run(tmp_path):
-    (tmp_path / "t.jsonl").write_text('{"secret": 1, "y": 0}\n[\n' + '{"y": 1, "a": 2}\n' * 9)
+    (tmp_path / "t.jsonl").write_text('{"secret": 1, "y": 0}\n' + '{"y": 1, "a": 2}\n' * 9)
     table = open_table(tmp_path / "t.jsonl", ["y"], private=True).read(Receipt())
-    assert (table.header.names, len(table)) == (["a", "y"], 11)
+    assert (table.header.names, len(table)) == (["a", "y"], 10)
 
 
 @pytest.mark.parametrize("tail", ["41,", '41,"m'])
@@ -187,3 +187,44 @@ def test_private_rows_cannot_be_read_without_a_receipt(tmp_path):
     (tmp_path / "t.csv").write_text("sex,y\nf,1\n")
     with pytest.raises(RuntimeError, match="paid"):
         open_table(tmp_path / "t.csv", ["y"], private=True).read()
+
+
+def private_rows(path, needed):
+    return open_table(path, needed, private=True).read(Receipt()).frame
+
+
+def test_records_with_different_keys_need_a_schema_in_a_private_run(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"y": 1}\n{"y": 0, "debt": 2}\n' * 9)
+    with pytest.raises(InputError, match="--schema"):
+        private_rows(tmp_path / "t.jsonl", ["y"])
+
+
+def test_one_impossible_cell_does_not_stop_a_private_run(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(2, 1, ["y", 1, 0, 1])
+        sheet.write(4, 2, 1e10, book.add_format({"num_format": "[h]:mm:ss"}))
+    assert private_rows(tmp_path / "t.xlsx", ["y"])["y"].to_list() == ["1", "1"]
+    days = pd.DataFrame({"day": [0.0, 20_240_131], "name": ["Zoë", "Abcd"]})
+    write = pytest.importorskip("pyreadstat").write_dta
+    write(days, str(tmp_path / "t.dta"), variable_format={"day": "%td"})
+    (tmp_path / "t.dta").write_bytes((tmp_path / "t.dta").read_bytes().replace(b"Abcd", b"A\xffcd"))
+    first, second = private_rows(tmp_path / "t.dta", ["day"]).rows()
+    assert (first, second[0]) == ((datetime.datetime(1960, 1, 1), "Zoë"), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rows"),
+    [
+        ("t.txt", '"a"\t"y"\n"1"\t5\t\n"2"\t6\t1\n', [("5", None), ("6", "1")]),
+        ("t.txt", 'a y\n"Doe,y,flu" 1\n', [("Doe,y,flu", "1")]),
+        ("t.csv", "a,y,b\nPart,3,m\nTotal,3,f\n", [("Part", "3", "m"), ("Total", "3", "f")]),
+        ("t.csv", "a,y\nLee,3\nSum,7\n", [("Lee", "3"), ("Sum", "7")]),
+        ("t.csv", "a,b,c,y\na,b,c,1\n---,---,---,0\n", [(*"abc", "1"), (*["---"] * 3, "0")]),
+    ],
+)
+def test_rows_that_only_look_like_something_else(tmp_path, name, text, rows):
+    (tmp_path / name).write_text(text)
+    assert private_rows(tmp_path / name, ["y"]).rows() == rows
+    if "Doe" not in text:
+        assert open_table(tmp_path / name, ["y"]).read().frame.rows() == rows

@@ -18,6 +18,7 @@ from evenveil import text
 from evenveil.privacy.noise import Noise
 from evenveil.privacy.vectors import local_terms, local_vectors
 from evenveil.text.pretrained import token_rows
+from evenveil.text.strings import as_texts
 from tests.contract.text import BAD, ENCODER, EXAMPLES, FITTED, GOOD, LABELS, TEXTS, used
 
 SEEDED = {"noise": ev.InsecureSeed(0), "random_state": 0}
@@ -159,3 +160,27 @@ def test_a_tokenizer_keeps_no_word_of_the_texts(tmp_path):
     assert b"confidential" not in pickle.dumps(tokenizer)
     tokenizer("confidential")
     assert b"confidential" in pickle.dumps(tokenizer)
+
+
+def test_texts_in_a_column_are_read_and_other_shapes_refused():
+    assert as_texts(np.array(TEXTS)[:, None]) == as_texts(np.array(TEXTS, dtype="S")) == TEXTS
+    assert as_texts(["a", None, 7]) == ["a", "", ""]
+    for shapeless in (np.array([TEXTS, TEXTS]), [{"text": "a"}]):
+        with pytest.raises(ev.InputError, match="one column of texts"):
+            as_texts(shapeless)
+
+
+def test_a_long_prompt_does_not_make_its_answers_alike():
+    model = text.PrivateRewardModel(ENCODER, epochs=1, max_length=16, size=4, **SEEDED)
+    prompts = ["Please answer this question. " * 20] * 2
+    first, second = model.fit(["Well?"] * 4, GOOD, BAD).reward(prompts, [GOOD[0], BAD[0]])
+    assert first != second
+
+
+def test_an_encoder_and_decoder_learns_to_classify():
+    model = text.PrivateTextClassifier(
+        "google-t5/t5-small", epochs=1, max_length=8, size=8, **SEEDED
+    )
+    chances = model.fit(TEXTS, LABELS).predict_proba([TEXTS[0], "Ends </s> twice"])
+    assert chances[0] == pytest.approx(model.predict_proba(TEXTS[:1])[0], abs=1e-4)
+    assert chances[0, 0] != chances[1, 0]

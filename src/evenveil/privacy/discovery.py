@@ -127,9 +127,7 @@ def with_extent(sketch: Sketch) -> Bins:
     """Return the column's bins, with the values that are usual in it."""
     if sketch.type == "category":
         return sketch.bins
-    low, high = _range(sketch, sketch.noise, 0.0)
-    if sketch.declared:
-        low, high = sketch.bounds[[0, -1]]
+    low, high = sketch.bounds[[0, -1]]
     reached = np.append(0.0, np.cumsum(sketch.interval_rows + 1e-9))
     middle = np.interp(reached[-1] / 2, reached, sketch.bounds)
     return replace(sketch.bins, usual=(float(low), float(middle), float(high)))

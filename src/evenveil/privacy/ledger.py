@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress

@@ -238,8 +238,8 @@ class Spending(ABC):
         said = [
             "Column names and all settings are public, and were not tuned on these rows.",
             "No row had a say in how the others were prepared, or in the type that a column is "
-            "stored as in a data frame or a typed file, or in the keys that most records of JSON "
-            "Lines have.",
+            "stored as in a data frame or a typed file, or in the keys that all other records of "
+            "JSON Lines have.",
         ]
         if self._schema.reading.multiline:
             said[1] += " In a text file, a row closes every quote that it opens."

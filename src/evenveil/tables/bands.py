@@ -11,6 +11,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil.tables.cells import NUMBER, clean
+from evenveil.tables.context import against
 from evenveil.tables.notation import Notation
 
 MAX_EDGES = 100
@@ -38,7 +39,7 @@ class Bands:
         return (f"under {shown[0]}", *between, f"{shown[-1]} or more")
 
     def cut(self, column: pl.Series, notation: Notation) -> pl.Series:
-        cells = clean(column, notation)
+        cells = clean(against(column, self.edges), notation)
         places = np.searchsorted(self.edges, cells.values, side="right")
         places[cells.codes != NUMBER] = len(self.names)
         return pl.Series(column.name, [*self.names, None]).gather(places)

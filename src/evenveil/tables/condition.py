@@ -13,7 +13,7 @@ def conditions(table: Table, usable: Mask | None = None) -> Ints:
     """A line of a text file that did not fit its header has been read as all null."""
     codes = np.full(len(table), USABLE, dtype=np.int8) if usable is None else usable.astype(np.int8)
     for column in table.frame:
-        if column.dtype == pl.String and column.str.contains("\\x", literal=True).any():
+        if column.dtype == pl.String:
             codes[column.str.contains(UNDECODED).fill_null(False).to_numpy()] = UNDECODABLE
     if table.separator:
         blank = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()

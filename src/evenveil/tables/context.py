@@ -17,6 +17,14 @@ _SERIAL_OF_1970 = 25_569
 _PACKED = (19_000_101, 21_001_231)  # dates written as YYYYMMDD
 _NO_FRACTION = 5.0  # a column whose middle is this high holds percentages as 45, not as 0.45
 
+_FAR = 10
+
+
+def against(column: pl.Series, cuts: Sequence[float]) -> pl.Series:
+    """Prepare a column to be cut. If the `cuts` are above 1, `72%` stands for 72."""
+    in_points = column.dtype == pl.String and np.abs(cuts).max(initial=0) > 1
+    return column.str.replace("%", "") if in_points else column
+
 
 def in_context(cells: Cells, dated: bool, extent: Sequence[float]) -> Cells:
     """`extent` is the lowest, the middle and the highest usual value, if those are known."""
@@ -28,13 +36,15 @@ def in_context(cells: Cells, dated: bool, extent: Sequence[float]) -> Cells:
         days = _as_days(values[rows])
         rows, days = rows[~np.isnan(days)], days[~np.isnan(days)]
         codes[rows], values[rows] = DATE, days
-        if extent and np.any(short := dates & abridged):
+        if extent and cells.edition > 1 and np.any(short := dates & abridged):
             values[short] = _nearest_century(values[short], extent[0], extent[-1])
     elif extent and _PACKED[0] <= extent[1] <= _PACKED[1] and dates.any():
         codes[dates] = NUMBER
         values[dates] = _dates(values[dates]).dt.to_string("%Y%m%d").cast(pl.Float64).to_numpy()
     elif extent and abs(extent[1]) >= _NO_FRACTION and cells.edition > 1:
-        values[numbers & abridged] = np.round(100 * values[numbers & abridged], 10)
+        # In a column of 300% to 900%, the points would lie far beyond all that is usual.
+        short = numbers & abridged & (np.abs(values) * 100 <= _FAR * np.abs(extent).max())
+        values[short] = np.round(100 * values[short], 10)
     return replace(cells, codes=codes, values=values)
 
 

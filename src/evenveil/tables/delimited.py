@@ -12,6 +12,7 @@ from evenveil._base.errors import InputError
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 MAX_ROW_BYTES = 64 << 20
+_END = "\x1a"  # which has been taken out of the text
 _MANY_LINES = 5  # in a cell with fewer, a separator before a space is taken for prose
 
 
@@ -45,7 +46,8 @@ class Dialect:
     """How the rows under a header of `width` fields are written.
 
     With `multiline`, a quoted cell may run over several lines. Cells that are `aligned` lie between
-    runs of spaces. A `numbered` row starts with a name for itself, as R writes it.
+    runs of spaces. A `numbered` row starts with a name for itself, as R writes it. In a `padded`
+    file a space follows each separator.
     """
 
     separator: str
@@ -53,6 +55,7 @@ class Dialect:
     multiline: bool
     aligned: bool = False
     numbered: bool = False
+    padded: bool = False
 
     @property
     def _edge(self) -> bytes:
@@ -62,9 +65,12 @@ class Dialect:
         """Read `width` text columns, and mark the rows that do not fit them."""
         if self.aligned:
             text = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", text)
+        text, ending = self._tidy_quotes(text), f"{self.separator}{_END}\n"
+        if self.numbered:  # to tell a blank last cell from none
+            text = (text + b"\n").replace(b"\n", ending.encode())
         names = list(map(str, range(self.width + 1 + self.numbered)))
         frame = pl.read_csv(
-            b"-\n" + self._tidy_quotes(text),  # polars takes some first bytes for a packed file
+            b"-\n" + text,  # polars takes some first bytes for a packed file
             has_header=False,
             separator=self.separator,
             schema=dict.fromkeys(names, pl.String),
@@ -73,12 +79,12 @@ class Dialect:
             extra_columns="ignore",
         )[1:]
         if self.numbered:
-            named = pl.nth(self.width).is_not_null()
+            named = pl.last().eq_missing(_END)
             named &= pl.first().str.contains(".*" if self.separator == " " else "^[0-9]+$")
             frame = frame.select(
                 pl.when(named).then(later).otherwise(name).alias(name)
                 for name, later in itertools.pairwise(names)
-            )
+            ).select(pl.all().replace(_END, None).str.replace_all(ending, "\n", literal=True))
         misfit = pl.nth(self.width).str.strip_chars().fill_null("") != ""
         if self.aligned:  # a blank cell leaves no trace, so the others would move
             misfit |= pl.nth(self.width - 1).is_null() & pl.nth(1).is_not_null()
@@ -123,12 +129,12 @@ class Dialect:
     def swallowing(self, frame: pl.DataFrame) -> pl.Series:
         """Mark the rows with a quoted cell whose lines look like rows themselves."""
         found = pl.repeat(False, frame.height, eager=True)
-        for column in frame if self.width > 1 and self.separator != " " else ():
+        for column in frame if self.width > 1 else ():
             if column.str.contains("\n", literal=True).any():
                 lines = column.str.count_matches("\n", literal=True)
                 marks = column.str.count_matches(self.separator, literal=True)
                 prose = column.str.count_matches(f"{self.separator} ", literal=True)
-                marks -= prose * (lines < _MANY_LINES)
+                marks -= prose * (lines < _MANY_LINES) * (not self.padded)
                 enough = (lines * (self.width - 1)).clip(lower_bound=2)
                 found |= ((lines > 0) & (marks >= enough)).fill_null(False)
         return found

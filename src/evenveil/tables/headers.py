@@ -34,7 +34,9 @@ def best_header(lines: Sequence[Line], asked: Asked, path: Path) -> Line:
         raise no_rows(path)
     needed = asked.needed or (asked.schema.names if asked.private else ())
     if needed:  # spaces come last, because a title's words would otherwise pass for names
-        best = max(lines, key=lambda x: (matches(x, needed), x.separator != " ", -x.end))
+        best = max(
+            lines, key=lambda x: (matches(x, needed), asked.private or x.separator != " ", -x.end)
+        )
         if matches(best, needed):
             return best
     if asked.schema.reading.header_first:

@@ -70,7 +70,10 @@ def positive_among(values: Collection[str], positive: str | None, column: str) -
         )
     positive = "1" if positive is None else positive
     by_key, (key,) = dict(zip(keys_of(list(values)), values, strict=True)), keys_of([positive])
-    spelled = next((by_key[alike] for alike in (key, *_meaning(key)) if alike in by_key), None)
+    worded = all(_meaning(each) in _SYNONYMS for each in by_key)
+    spelled = next(
+        (by_key[alike] for alike in (key, *_meaning(key) * worded) if alike in by_key), None
+    )
     if spelled is None and len(values) > 1:
         raise InputError(
             f"The positive label {positive!r} was not found in {column!r}, which holds "

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import polars as pl
+
+from evenveil.tables.cells import clean
+from evenveil.tables.notation import Notation
 
 TOTAL = r"(?i)^\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|overall)\W*$"
 _FENCE = r"^\s*```\w*\s*$"
-_RULE = r"^\s*:?-{3,}:?\s*$"
+_RULE = "^(:-+:?|-+:|-{3,})$"
 
 
 def filled(frame: pl.DataFrame) -> pl.Series:
@@ -25,10 +29,17 @@ def filled(frame: pl.DataFrame) -> pl.Series:
 
 def records(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Drop repeats of the header, and the lines that frame a table pasted from Markdown."""
-    first = [(pl.col(column), name) for column, name in zip(frame.columns, names[:3], strict=False)]
-    repeat = pl.all_horizontal(cell.str.strip_chars().eq_missing(name) for cell, name in first)
-    rule = pl.all_horizontal(cell.str.contains(_RULE) for cell, _ in first) & (len(names) > 1)
-    return frame.filter(~(repeat | rule | pl.first().str.contains(_FENCE)).fill_null(False))
+    first = frame.to_series().str.strip_chars()
+    if not ((first == names[0]) | first.str.contains("^(```|:?-+:?$)")).any():
+        return frame
+    cells = [pl.col(column).str.strip_chars() for column in frame.columns]
+    repeat = pl.all_horizontal(c.eq_missing(name) for c, name in zip(cells, names, strict=True))
+    repeat &= not all(name.isdigit() for name in names)
+    rule = pl.all_horizontal(cell.str.contains(_RULE) for cell in cells) & (len(names) > 1)
+    fence = cells[0].str.contains(_FENCE) & pl.all_horizontal(
+        True, *(c.is_null() for c in cells[1:])
+    )
+    return frame.filter(~(repeat | rule | fence).fill_null(False))
 
 
 def without_foot(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -52,6 +63,13 @@ def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _ends_in_total(frame: pl.DataFrame) -> bool:
-    """A value that other rows hold too, as a total loss is, is a category."""
-    column = next(column for column in frame if (column[-1] or "").strip())
-    return bool(column.tail(1).str.contains(TOTAL).item()) and column.str.contains(TOTAL).sum() == 1
+    """A person or a loss may be called Total too. But their row has words, or does not add up."""
+    label, *others = (column for column in frame if (column[-1] or "").strip())
+    if not label.tail(1).str.contains(TOTAL).item() or label.str.contains(TOTAL).sum() > 1:
+        return False
+    amounts = [clean(column, Notation()) for column in others]
+    if any(cells.codes[-1] >= 0 for cells in amounts):
+        return False
+    blank = (column for column in frame if not (column[-1] or "").strip())
+    wordless = any(np.mean(clean(column, Notation()).codes[:-1] >= 0) > 0.5 for column in blank)
+    return wordless or any(np.isclose(np.nansum(c.values[:-1]), c.values[-1]) for c in amounts)

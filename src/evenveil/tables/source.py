@@ -1,6 +1,7 @@
 """The bytes of a file, unpacked if its name says that it is packed, and what is asked of it."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -15,12 +16,22 @@ import polars as pl
 
 from evenveil._base.errors import InputError, listing
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Header
+from evenveil.tables.table import FIRST_MARK, Header
 
 MAX_BYTES = 4 << 30
 ZIP = ".zip"
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 1 << 20
+MARKING = "evenveil-marks"
+
+
+def _marks(error: Any) -> tuple[str, int]:
+    return "".join(
+        chr(FIRST_MARK + byte) for byte in error.object[error.start : error.end]
+    ), error.end
+
+
+codecs.register_error(MARKING, _marks)
 
 
 @dataclass(frozen=True)
@@ -107,11 +118,11 @@ class Source:
     def text(self, encoding: str, strict: bool, size: int) -> Iterator[str]:
         """Yield about `size` letters at a time, up to the end of a line where there is one.
 
-        Unless `strict`, a byte that does not decode becomes an escape, so that values stay apart.
+        Unless `strict`, a byte that does not decode becomes a mark, so that values stay apart.
         """
         codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
         with self.open() as file:
-            text = io.TextIOWrapper(file, codec, "strict" if strict else "backslashreplace")
+            text = io.TextIOWrapper(file, codec, "strict" if strict else MARKING)
             try:
                 while block := text.read(size) + text.readline(_BLOCK):
                     yield block

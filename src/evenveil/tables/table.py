@@ -11,8 +11,9 @@ from evenveil._base.errors import InputError, listing, near_match
 from evenveil._base.types import Ints, Mask
 
 MAX_COLUMNS = 2_000
-UNDECODED = r"\\x[89a-f][0-9a-f]"
-"""What a private run makes of a byte that does not decode."""
+FIRST_MARK = 0xF0000
+UNDECODED = f"[{chr(FIRST_MARK)}-{chr(FIRST_MARK + 255)}]"
+"""A private run turns a byte that does not decode into one of these private-use letters."""
 
 
 class Receipt:

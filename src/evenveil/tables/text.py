@@ -1,5 +1,6 @@
 """Open a CSV or TSV file."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,16 @@ from dataclasses import dataclass
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil.tables.delimited import Dialect, Line, readings
+from evenveil.tables.delimited import SEPARATORS, Dialect, Line, readings
 from evenveil.tables.headers import TOP_LINES, best_header, schema_header
 from evenveil.tables.records import filled, records, without_foot
-from evenveil.tables.source import Asked, Opened, Source
+from evenveil.tables.source import MARKING, Asked, Opened, Source
 from evenveil.tables.table import UNDECODED, Header
 
 BATCH_BYTES = 16 << 20
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", "")
 _TOP_LETTERS = 1 << 20
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _GARBLED = re.compile(rf"\0|{UNDECODED}")
 
 
@@ -29,7 +31,9 @@ def open_text(source: Source, asked: Asked) -> Opened:
     width = max(place for place, name in enumerate(fields) if name) + 1
     all_quoted = written.strip() == line.separator.join(f'"{name}"' for name in fields)
     multiline = asked.schema.reading.multiline or not asked.private
-    dialect = Dialect(line.separator, width, multiline, aligned, all_quoted and all(fields))
+    numbered = all_quoted and all(fields) and line.separator in " \t"
+    padded = f"{line.separator} " in written or line.separator == " "
+    dialect = Dialect(line.separator, width, multiline, aligned, numbered, padded)
     header = Header([name for name in fields if name], str(source.path))
     empty = not any(text.strip(f' "\x1a{line.separator}') for text in top[line.end :])
     rows = _Rows(source, asked, dialect, fields[:width], header, line.end)
@@ -38,7 +42,13 @@ def open_text(source: Source, asked: Asked) -> Opened:
 
 def _header(source: Source, asked: Asked, top: Sequence[str]) -> Line:
     """Find the header. Names that do not decode, or a format that is no text, are refused."""
-    lines, schema = list(readings(top[:TOP_LINES])), asked.schema
+    # A title's words could pass for names, and a cell's for another line's. Under privacy only
+    # the file's name may settle that, since no row may.
+    spaced = not (asked.private and asked.schema.header and source.suffix in (".csv", ".tsv"))
+    lines, schema = (
+        list(readings(top[:TOP_LINES], SEPARATORS[: None if spaced else -1])),
+        asked.schema,
+    )
     unreadable = source.undecodable(schema.reading.encoding)
     if source.suffix not in SUFFIXES:
         unreadable = unknown_format(source)
@@ -47,7 +57,7 @@ def _header(source: Source, asked: Asked, top: Sequence[str]) -> Line:
         line = find(lines, asked, source.path)
     except InputError:
         # In a private run the first line may be a row, so only a byte order mark may speak.
-        marked = top[0].startswith((r"\xff\xfe", r"\xfe\xff"))
+        marked = top[0][:2] in (mark.decode(errors=MARKING) for mark in _UTF_16)
         unknown = source.suffix not in SUFFIXES and asked.private
         if marked or unknown or (not asked.private and _GARBLED.search(top[0])):
             raise unreadable from None

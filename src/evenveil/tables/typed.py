@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
+from evenveil._base.types import Json
 from evenveil.tables.frames import as_column, plain_column, spell
 from evenveil.tables.headers import no_rows
 from evenveil.tables.schema import Reading
-from evenveil.tables.source import Asked, Opened, Source
+from evenveil.tables.source import MARKING, Asked, Opened, Source
 from evenveil.tables.table import Header, fold_name
 
 BATCH_ROWS = 1 << 20
@@ -27,6 +29,18 @@ STATISTICAL = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
+_DAY, _FROM_1960, _FROM_1582 = 86_400, -3_653 * 86_400, -141_428 * 86_400  # seconds
+_SAS_CLOCKS = (
+    ("DATETIME|DATEAMPM|[EB]8601DT|IS8601DT", _FROM_1960, 1),
+    ("DATE|DDMMYY|MMDDYY|YYMMDD|WEEKDATE|WORDDATE|MONYY|[EB]8601DA|IS8601DA", _FROM_1960, _DAY),
+)
+_CLOCKS: dict[str, Sequence[tuple[str, int, float]]] = {
+    "read_dta": (("%-?t[cC]", _FROM_1960, 1e-3), ("%-?t?d", _FROM_1960, _DAY)),
+    "read_sav": (("[AEJS]?DATE|YMDHMS", _FROM_1582, 1),),
+    "read_sas7bdat": _SAS_CLOCKS,
+    "read_xport": _SAS_CLOCKS,
+}
+"""By reader: the display formats of dates, the moment that they count from, and their unit."""
 _TOP_RECORDS, _BLOCK_LETTERS = 101, 4 << 20
 
 
@@ -59,46 +73,60 @@ def open_statistical(source: Source, asked: Asked) -> Opened:
     import pyreadstat
 
     content, reading = source.in_memory(), asked.schema.reading
-    encoding = None if reading.encoding == Reading.encoding else reading.encoding
+    declared = None if reading.encoding == Reading.encoding else reading.encoding
 
-    def read(**options: Any) -> Any:
+    def read(encoding: str | None, **options: Any) -> Any:
         content.seek(0)
         reader = getattr(pyreadstat, STATISTICAL[source.suffix])
+        plain = {"output_format": "dict", "disable_datetime_conversion": True}
         try:
-            return reader(content, encoding=encoding, output_format="dict", **options)
+            return reader(content, encoding=encoding, **plain, **options)
         except UnicodeError:
             raise source.undecodable(reading.encoding) from None
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, ValueError):
             raise OSError from None
 
-    facts = read(metadataonly=True)[1]
+    facts = read(declared, metadataonly=True)[1]
     header = Header(facts.column_names, str(source.path))
-    stored = dict(zip(header.names, facts.column_names, strict=True))
+    codec = declared or facts.file_encoding or reading.encoding
 
     def column(name: str, cells: Sequence[Any]) -> pl.Series:
+        if asked.private:  # they were read byte by byte, so that none could stop the run
+            cells = [
+                c.encode("latin-1").decode(codec, MARKING) if isinstance(c, str) else c
+                for c in cells
+            ]
         if labels := facts.variable_value_labels.get(name):
             return pl.Series([spell(labels.get(cell, cell)) for cell in cells], dtype=pl.String)
-        narrow = facts.readstat_variable_types[name] == "float"
-        spelled = (np.float32(c) if narrow and isinstance(c, float) else c for c in cells)
-        return as_column(list(spelled), name)
+        written, kind = (
+            facts.original_variable_types[name] or "",
+            facts.readstat_variable_types[name],
+        )
+        for pattern, origin, unit in (
+            _CLOCKS[STATISTICAL[source.suffix]] if kind != "string" else ()
+        ):
+            if re.match(pattern, written):
+                seconds = pl.Series(np.array(cells, dtype=float) * unit + origin)
+                return plain_column(
+                    (seconds * 1_000).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
+                )
+        return as_column(
+            [np.float32(c) if kind == "float" and isinstance(c, float) else c for c in cells], name
+        )
 
     def load(wanted: Sequence[str], streamed: bool) -> Iterator[pl.DataFrame]:
-        cells = read(usecols=[stored[name] for name in wanted])[0]
-        yield pl.DataFrame({name: column(stored[name], cells[stored[name]]) for name in wanted})
+        every = read("latin1" if asked.private else declared)[0].values()
+        found = dict(zip(header.names, zip(facts.column_names, every, strict=True), strict=True))
+        yield pl.DataFrame({name: column(*found[name]) for name in wanted})
 
     return Opened(header, load, facts.number_rows == 0)
 
 
 def open_json_lines(source: Source, asked: Asked) -> Opened:
-    """Each record names its own columns, so a private run takes only the names that most of the
-    first ones share, and those in the schema, in an order that no record decides."""
     source.check(limited=not asked.streamed)
     every = itertools.chain.from_iterable(_records(source, asked))
     if asked.private:
-        top = list(itertools.islice(every, _TOP_RECORDS))
-        seen = Counter(key for record in top for key in record)
-        shared = [key for key, count in seen.items() if count > len(top) / 2]
-        names = sorted({fold_name(name): name for name in shared + asked.schema.names}.values())
+        names = _confirmed_keys(source, asked, every)
     else:
         names = list(dict.fromkeys(itertools.chain.from_iterable(every)))
     if not names:
@@ -115,6 +143,25 @@ def open_json_lines(source: Source, asked: Asked) -> Opened:
             yield pl.DataFrame(cells, schema=dict.fromkeys(wanted, pl.String))
 
     return Opened(header, load, False)
+
+
+def _confirmed_keys(source: Source, asked: Asked, records: Iterable[Json]) -> list[str]:
+    """Each record names its own columns, and no one of them may have a say.
+
+    So beyond the names in flags and the schema, only keys that the first records all share, but
+    for one, stand for a header. A file among several may be too short to show that.
+    """
+    declared = [*asked.schema.names, *asked.needed]
+    top = Counter(map(frozenset, itertools.islice(records, _TOP_RECORDS * (not asked.streamed))))
+    shared, count = top.most_common(1)[0] if top else (frozenset(), 0)
+    if count > 1 and top.total() - count <= 1:
+        declared = [*asked.schema.names, *sorted(shared)]
+    elif not (asked.streamed or asked.schema.names):
+        raise InputError(
+            f"The records of {source.path} are too few, or differ in their keys. A private run "
+            "then needs a --schema that lists every column."
+        )
+    return sorted({fold_name(name): name for name in declared}.values())
 
 
 def _records(source: Source, asked: Asked) -> Iterator[list[dict[str, Any]]]:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute
@@ -23,54 +23,62 @@ _WORDS = ("", "unreadable", "unknown", "out of range", "blank")
 _USUAL, _UNREADABLE, _UNKNOWN, _OUTSIDE, _BLANK = range(len(_WORDS))
 _FEWEST_ROWS, _ENOUGH_ROWS = 10, 1_000  # to speak of most rows, and to tell how many
 _MOST = 0.5
-_RARE = 0.02  # a blank is expected where more of the training rows had one
+_RARE = 0.05  # a blank or a rare category is no surprise where more of the training rows had one
+_WIDTHS, _DWARFED = 2, 200  # out of range: so far beyond the ends, or so much smaller than usual
+_FULL = 0.25  # with this share in its last band, a column's end was not seen
 _allowed = ContextVar("unusual", default=False)
 
 
 @dataclass(frozen=True)
 class Expected:
-    """A column's `bins`, and the shares of training rows that were "other", blank or outside
-    the usual range."""
+    """A column's `bins`, and the shares of training rows that were "other", blank, and in its
+    first and last interval."""
 
     bins: Bins
     other: float
     blank: float
-    outside: float = 0.0
+    ends: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def of(cls, bins: Bins, shares: Floats) -> "Expected":
         """`shares` estimates those of the training rows in each bin."""
-        outside = 0.0
-        if bins.usual:
-            first, last = np.searchsorted(bins.edges, bins.usual[::2], side="right")
-            outside = float(shares[:first].sum() + shares[last + 1 : bins.intervals].sum())
-        return cls(bins, float(shares[bins.other]), float(shares[bins.other + 1]), outside)
+        first, last, other, blank = shares[[0, bins.intervals - 1, bins.other, -1]].tolist()
+        return cls(bins, other, blank, (first, last))
 
     @property
     def name(self) -> str:
         return self.bins.name
 
     @property
-    def share(self) -> float:
-        """The share of training rows that `codes` would have marked."""
-        return self.other + self.outside + self.blank * (self.blank <= _RARE)
+    def shares(self) -> Floats:
+        """The share of training rows with each of the `codes`."""
+        return np.array([1.0, self.other, self.other, 0.0, self.blank])
 
     def codes(self, table: Table, notation: Notation) -> Ints:
         bins = self.bins
         cells = bins.read(table[bins.name], notation)
         placed, codes = bins.place(cells), np.zeros(len(table), dtype=np.int8)
         if bins.usual:
-            low, _, high = bins.usual
-            late = (cells.values > high) & (bins.type != "date")  # new rows are bound to be later
-            codes[(placed < bins.intervals) & ((cells.values < low) | late)] = _OUTSIDE
+            codes[(placed < bins.intervals) & self._outside(cells.values)] = _OUTSIDE
         codes[placed == bins.other] = _UNREADABLE if bins.intervals else _UNKNOWN
-        codes[placed > bins.other] = _BLANK if self.blank <= _RARE else _USUAL
+        codes[placed > bins.other] = _BLANK
         return codes
 
-    def lost_blanks(self, table: Table) -> bool:
-        """Say whether a column that was only sometimes blank now nearly always is."""
-        share = np.mean(keys(table[self.name]).codes == BLANK) if self.blank > _RARE else 0.0
-        return bool(share > _MOST + self.blank)
+    def surprises(self, table: Table, notation: Notation) -> Ints:
+        """Return the `codes`, less those that training often saw."""
+        codes = self.codes(table, notation)
+        return np.where((self.shares[codes] > _RARE) & (codes != _UNREADABLE), _USUAL, codes)
+
+    def _outside(self, values: Floats) -> Mask:
+        low, middle, high = self.bins.usual
+        width = high - low
+        if width < 1e-9:
+            return np.zeros(len(values), dtype=bool)
+        below = (values < low - _WIDTHS * width) & (self.ends[0] < _FULL)
+        if self.bins.type == "date":  # new rows are bound to be later
+            return np.asarray(below)
+        above = (values > high + _WIDTHS * width) & (self.ends[1] < _FULL)
+        return np.asarray(below | above | ((values > 0) & (values < middle / _DWARFED)))
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ def flags_of(
     groups: Sequence[ExpectedGroup] = (),
 ) -> pl.Series:
     """Name each row's unusual values, as in "age: out of range; city: unknown"; else null."""
-    coded = [(column.name, column.codes(table, notation)) for column in expected]
+    coded = [(column.name, column.surprises(table, notation)) for column in expected]
     coded += [(group.attribute.column, group.codes()) for group in groups]
     texts = [
         pl.Series([None, *(f"{name}: {word}" for word in _WORDS[1:])]).gather(codes)
@@ -112,13 +120,9 @@ def complaints(table: Table, expected: Sequence[Expected], notation: Notation) -
     if len(table) > _ENOUGH_ROWS:
         table = table.rows(np.random.default_rng(0).integers(len(table), size=_ENOUGH_ROWS))
     for column in expected:
-        counts = np.bincount(column.codes(table, notation), minlength=len(_WORDS))[1:]
-        word = (
-            _WORDS[1 + counts.argmax()]
-            if counts.sum() > len(table) * (_MOST + column.share)
-            else ""
-        )
-        if word := word or _WORDS[_BLANK] * column.lost_blanks(table):
+        seen = np.bincount(column.codes(table, notation), minlength=len(_WORDS)) / len(table)
+        if (excess := (seen - column.shares).clip(0)).sum() > _MOST:
+            word = _WORDS[excess.argmax()]
             yield f"Most values of {column.name!r} are {word}, unlike those in training."
 
 

@@ -1,9 +1,10 @@
 """Open one sheet of a workbook. Its numbers and dates keep their type."""
 
 import io
+import itertools
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -28,7 +29,7 @@ def open_workbook(source: Source, asked: Asked) -> Opened:
     book = CalamineWorkbook.from_filelike(content)
     names = _sheets(book.sheet_names, asked.schema.reading.sheet, source)
     sheets = {name: book.get_sheet_by_name(name) for name in names}
-    tops = {name: sheet.to_python(nrows=TOP_LINES) for name, sheet in sheets.items()}
+    tops = {name: list(itertools.islice(_rows(sheet), TOP_LINES)) for name, sheet in sheets.items()}
     lines = [  # the sheet's name stands in for the separator
         Line([(spell_label(cell) or "").strip() for cell in row], f"sheet {name}", number + 1)
         for name, top in tops.items()
@@ -41,7 +42,9 @@ def open_workbook(source: Source, asked: Asked) -> Opened:
         if matches(line, wanted) == len(wanted):
             found.setdefault(line.separator, line)
     headed = {name: found[f"sheet {name}"] for name in names if f"sheet {name}" in found}
-    with_rows = [name for name, line in headed.items() if sheets[name].height > line.end]
+    with_rows = [
+        name for name, line in headed.items() if (sheets[name].end or (0, 0))[0] >= line.end
+    ]
     rivals = list(headed) if asked.private else with_rows or list(headed)[:1]
     if len(rivals) > 1:
         raise InputError(
@@ -53,14 +56,29 @@ def open_workbook(source: Source, asked: Asked) -> Opened:
     header = Header([line.fields[place] for place in named], str(source.path))
 
     def load(wanted: Sequence[str], streamed: bool) -> Iterable[pl.DataFrame]:
-        rows = sheets[rivals[0]].to_python()[line.end :]
-        columns = (_text([row[place] for row in rows]) for place in named)
+        rows = list(_rows(sheets[rivals[0]]))[line.end :]
+        if [] in rows and not asked.private:
+            number = line.end + rows.index([]) + 1
+            raise InputError(f"Row {number:,} of {source.path} holds a time that is out of range.")
+        columns = (_text([row[place] if row else "" for row in rows]) for place in named)
         frame = pl.DataFrame(dict(zip(header.names, columns, strict=True)))
         frame = frame if asked.blanks else frame.filter(filled(frame))
         frames = [records(frame, [line.fields[place] for place in named])]
         return frames if asked.private else without_foot(frames)
 
     return Opened(header, load, rivals[0] not in with_rows)
+
+
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    """Yield each row from the sheet's first, and an empty list for one that cannot be read."""
+    rows = sheet.iter_rows() if sheet.height else None
+    while rows is not None:
+        try:
+            yield next(rows)
+        except StopIteration:
+            return
+        except (OverflowError, ValueError):
+            yield []
 
 
 def _text(cells: Sequence[Any]) -> pl.Series:

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import logit, softmax
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
@@ -154,3 +155,9 @@ def test_a_tree_that_does_not_fit_is_refused(model, scale, message):
     (X, y), protocol = levels(), EncryptedTrees(levels=4, max_depth=3)
     with pytest.raises(ev.InputError, match=message):
         scored(protocol, X[:, :1], model.fit(X * scale, y))
+
+
+def test_a_model_that_centres_its_rows():
+    X = np.random.default_rng(0).uniform(1, 3, (50, 3))
+    model = PLSRegression(2).fit(X, X @ [1, 2, 3])
+    assert scored(EncryptedScoring(), X, model) == pytest.approx(model.predict(X), abs=1e-3)

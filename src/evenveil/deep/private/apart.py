@@ -7,12 +7,15 @@ for all of them. Otherwise the examples are sorted by it and run again. Either w
 what it would have got alone.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from evenveil._base.types import Ints
 from evenveil.deep.private.batches import mapped
@@ -21,6 +24,10 @@ _NUMBERS = {
     getattr(torch.Tensor, name)
     for name in ("__bool__", "__int__", "__float__", "__index__", "item", "tolist")
 }
+_RANDOM = re.compile(
+    "rand|bernoulli|normal_?$|uniform|dropout|multinomial|binomial|poisson$|exponential|gumbel"
+    "|cauchy|geometric|gamma$|dirichlet|rrelu|attention"
+)
 
 
 class DivergedError(RuntimeError):
@@ -57,10 +64,36 @@ def side_by_side(use: Callable[..., Any], *tensors: Any) -> Any:
 
 
 class _Branches(TorchFunctionMode):  # type: ignore[misc]
+    """Also follows what was drawn at random. To branch on that, an example must be alone: a second
+    try would draw again, until the examples happened to agree."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self._count, self._drawn = count, WeakTensorKeyDictionary()
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        drawn = bool(self._drawn) and any(t in self._drawn for t in _tensors((args, kwargs)))
         if func in _NUMBERS:
+            if drawn and self._count > 1:
+                raise DivergedError(list(np.arange(self._count)[:, None]))
             args = (_shared(args[0]),)
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        if drawn or _draws(getattr(func, "__name__", ""), kwargs or {}):
+            for tensor in _tensors(args[:1] if result is None else result):
+                self._drawn[tensor] = True
+        return result
+
+
+def _draws(name: str, options: dict[str, Any]) -> bool:
+    return (
+        bool(_RANDOM.search(name))
+        and options.get("training", True)
+        and options.get("dropout_p", 1) > 0
+    )
+
+
+def _tensors(held: Any) -> list[Any]:
+    return [leaf for leaf in tree_leaves(held) if torch.is_tensor(leaf)]
 
 
 def _shared(tensor: Any) -> Any:
@@ -80,7 +113,7 @@ def each_alone(function: Callable[[Any], Any], batch: Any) -> Any:
     """
 
     def alone(example: Any) -> Any:
-        with _Branches():
+        with _Branches(len(tree_leaves(batch)[0])):
             return function(mapped(lambda x: x[None], example))
 
     return torch.vmap(alone, randomness="different")(batch)
@@ -90,7 +123,7 @@ def row_by_row(function: Callable[[Any], Any], rows: Any, instead: Any = None) -
     """Return what `function` gives each of `rows` alone, or `instead` where it raises an error."""
     if len(rows) > 1:
         try:
-            return each_alone(function, rows)[:, 0]
+            return each_alone(function, rows.clone())[:, 0]
         except DivergedError as error:
             parts = error.parts if len(error.parts) > 1 else np.arange(len(rows))[:, None]
         except Exception:
@@ -98,7 +131,7 @@ def row_by_row(function: Callable[[Any], Any], rows: Any, instead: Any = None) -
         found = torch.cat([row_by_row(function, rows[part], instead) for part in parts])
         return found[np.argsort(np.concatenate(list(parts)))]
     try:
-        return function(rows)
+        return function(rows.clone())
     except Exception:
         if instead is None:
             raise

@@ -3,6 +3,7 @@
 In none does the module or its loss ever see two examples.
 """
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import mtrand
 from torch import nn
 from torch.autograd.graph import get_gradient_edge
 from torch.utils._pytree import tree_leaves
@@ -26,15 +28,37 @@ from evenveil.deep.private.pieces import TINY, Dense, Piece, joined
 Loss = Callable[[Any, Any], Any]
 
 
+@contextmanager
+def _replaying(seed: int | None) -> Iterator[None]:
+    if seed is None:
+        yield
+        return
+    python, numpy = random.getstate(), mtrand.get_bit_generator()
+    random.seed(seed)
+    mtrand.set_bit_generator(np.random.PCG64(seed))
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        mtrand.set_bit_generator(numpy)
+
+
 class Objective(nn.Module):  # type: ignore[misc]
-    """A module with its loss. It gives each example's loss, and a vector to tally for each."""
+    """A module with its loss. It gives each example's loss, and a vector to tally for each.
+
+    With a `seed`, every pass finds Python's and numpy's generators in the same state. One draw of
+    theirs serves a whole pass, so how the examples fall into passes would otherwise show.
+    """
+
+    seed: int | None = None
 
     def __init__(self, module: Any, loss: Loss) -> None:
         super().__init__()
         self.module, self._loss = module, [loss]
 
     def forward(self, batch: Any, count: int) -> tuple[Any, Any]:
-        found = self._loss[0](self.module, batch)
+        with _replaying(self.seed):  # on a copy, which the module may change in place
+            found = self._loss[0](self.module, mapped(torch.clone, batch))
         losses, tally = found if isinstance(found, tuple) else (found, None)
         if not torch.is_tensor(losses) or losses.shape != (count,):
             raise InputError(

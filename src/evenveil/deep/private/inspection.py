@@ -1,6 +1,7 @@
 """Try a module on made-up examples: refuse what would leak, and pick the fastest exact engine."""
 
 import inspect
+import random
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from evenveil.deep.private.engines import Layered, Objective, OneByOne, Totals, 
 
 TRIALS = 3
 FAILURES = (RuntimeError, IndexError, ValueError, NotImplementedError, AssertionError, TypeError)
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
 _MIXES = (
     "One example's loss changes with the others in its batch, but under privacy each is run by "
     "itself. Remove what works across the batch, such as a mean over the first axis, "
@@ -40,6 +42,10 @@ def check_module(module: Any) -> None:
             )
         if tracks and layer.training:
             raise InputError(f"{what} keeps exact statistics. Set track_running_stats=False.")
+        if any(isinstance(held, _GENERATORS) for held in vars(layer).values()):
+            raise InputError(
+                f"{what} has a random generator of its own. Draw from torch's instead."
+            )
         if getattr(layer, "max_norm", None) or getattr(layer, "scale_grad_by_freq", False):
             raise InputError(
                 f"{what} depends on which ids a batch holds. Unset max_norm and scale_grad_by_freq."
@@ -90,7 +96,7 @@ def evaluating(module: Any) -> Iterator[None]:
 def choose_engine(objective: Objective, trial: Any, fast: bool = True) -> tuple[OneByOne, int]:
     """Return an engine, and how many examples it should take at once. `trial` is public, and has
     `TRIALS` examples."""
-    plain = OneByOne(objective)
+    plain, objective.seed = OneByOne(objective), 0
     device, weights = plain.parameters[0].device, [p.detach().clone() for p in plain.parameters]
     with own_randomness(device, 0), warnings.catch_warnings():
         warnings.simplefilter("ignore")

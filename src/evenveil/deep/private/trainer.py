@@ -332,6 +332,7 @@ class PrivateTrainer:
             torch._foreach_copy_(summing.totals.views, slopes)
             tallies = [tally.sum(0).cpu().numpy()]
         else:
+            self._engine.objective.seed = self._run.secret()
             widths = [each for each in (width, rule.width) if each]
             total, tallies = self._run.step(summing, rule.bound, widths)
             summing.totals.flat.copy_(torch.from_numpy(total))

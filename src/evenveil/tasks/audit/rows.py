@@ -1,7 +1,7 @@
 """The little that an audit keeps of each row, and how that adds up over batches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from evenveil.metrics.scores import bin_of
 from evenveil.tables.batches import joined
 from evenveil.tables.cells import BLANK, clean, identities
 from evenveil.tables.condition import CONDITIONS, conditions
+from evenveil.tables.context import against
 from evenveil.tables.groups import MAX_GROUPS, check_groups
 from evenveil.tables.labels import could_be_decisions, positive_among, with_unticked
 from evenveil.tables.notation import Notation
@@ -184,7 +185,10 @@ class Reader:
                 passed[np.isnan(scores)] = -1
         else:
             kind = ("amount", 1e60) if question.regression else ("score", math.inf)
-            scores = self._numbers(table, str(question.column), *kind)
+            cut = against(table[str(question.column)], question.thresholds)
+            scores = self._numbers(
+                replace(table, frame=table.frame.with_columns(cut)), cut.name, *kind
+            )
             passed, scores = question.passed(scores).astype(np.int8), question.upright(scores)
             passed[np.isnan(scores)] = -1
         outputs: dict[str, Any] = {"passed": passed}
