@@ -137,7 +137,7 @@ def test_an_edited_array_is_refused_or_works(members, pack):
         ),
         ("../extra", b"", "damaged"),
         ("manifest.json", b"[" * 100_000, "damaged"),
-        ("manifest.json", b'{"format": 2}', "Upgrade"),
+        ("manifest.json", b'{"format": 3}', "Upgrade"),
         ("manifest.json", b'{"format": 1, "kind": "os.system", "content": {}}', "damaged"),
     ],
     ids=["pickle", "nan", "huge shape", "extra member", "deep", "newer", "unknown kind"],

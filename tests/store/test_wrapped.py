@@ -125,6 +125,13 @@ def test_a_stored_pipeline_gives_the_scores_it_gave(name):
     assert scores[:, 1] == pytest.approx(stored[name])
 
 
+def test_a_model_of_the_second_version_gives_the_decisions_it_gave():
+    stored = json.loads((SAMPLES / "scorecard-2.json").read_text())
+    decided = ev.load(SAMPLES / "scorecard-2.evenveil").decide(stored["rows"])
+    assert decided["score"].to_list() == pytest.approx(stored["score"])
+    assert decided["decision"].to_list() == stored["decision"]
+
+
 def test_what_train_keeps_beside_a_model_opens(cli):
     result = cli("inspect", SAMPLES / "trained-1.evenveil", "--json").json
     assert (result["method"]["name"], result["guarantee"]["epsilon"]) == ("impact-remover", 20)

@@ -119,7 +119,7 @@ def test_repeated_names_are_numbered_and_dropped_together(tmp_path):
         ("t.csv", "âge,sex,y\n1,f,no\n".encode("cp1252"), "--encoding"),
         ("t.arff", b"@relation loans\n", "no .arff format"),
         ("t.xyz", bytes(range(256)), "no .xyz format"),
-        ("t.dta", b"<stata_dta>", "damaged"),
+        ("t.dta", b"<stata_dta>", "damaged|needs pyreadstat"),
         ("t.zip", b"PK", "damaged"),
         ("t.feather", b"ARROW1", "damaged"),
         ("t.jsonl", b'{"sex": 1, "y": 1}\n[1]\n', "Line 2"),

@@ -16,6 +16,8 @@ from evenveil.tables.table import Header, Table
 
 MAX_CATEGORIES = 100
 
+_STRETCH = 10  # of a regression's inputs, which weakens its penalty a hundredfold
+
 
 @dataclass(frozen=True)
 class Change:
@@ -111,8 +113,9 @@ class CausalModel:
             return np.zeros((design.shape[1], 1)), np.zeros((len(design), 1))
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=100, max_iter=1000).fit(design, variable.values)
-        slopes = fitted.coef_.T
+        design = _STRETCH * design
+        fitted = LogisticRegression(max_iter=1000).fit(design, variable.values)
+        slopes = _STRETCH * fitted.coef_.T
         if slopes.shape[1] == 1:
             slopes = np.hstack([np.zeros_like(slopes), slopes])
         chances = np.maximum(fitted.predict_proba(design), 1e-300)

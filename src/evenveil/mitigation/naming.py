@@ -43,7 +43,7 @@ class Named:
         values = list(exact_values(raw.names, repeats))
         places = keys(raw.names).positions(keys_of(values))
         return cls(
-            values, np.append(np.where(places < len(values), places, BLANK), BLANK)[raw.codes]
+            values, np.append(np.where(places < len(values), places, BLANK), [BLANK])[raw.codes]
         )
 
     def rows(self, chosen: Mask) -> "Named":

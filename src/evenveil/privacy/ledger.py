@@ -131,7 +131,9 @@ class Ledger:
             )
         try:
             address = f"{self.path.as_uri()}?mode=rw"
-            with closing(sqlite3.connect(address, 60, isolation_level=None, uri=True)) as database:
+            with closing(
+                sqlite3.connect(address, timeout=60, isolation_level=None, uri=True)
+            ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute(f"BEGIN {kind}")
                 if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:

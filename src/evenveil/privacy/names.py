@@ -31,7 +31,7 @@ def common_values(
     """Return the values that many rows hold, each with its noisy count, commonest first."""
     spelled = [spellings(column) for column in columns]
     homes = [_buckets(column.names.to_list()) for column in spelled]
-    codes = [(np.append(h, -1)[c.codes], _BUCKETS) for c, h in zip(spelled, homes, strict=True)]
+    codes = [(np.append(h, [-1])[c.codes], _BUCKETS) for c, h in zip(spelled, homes, strict=True)]
     needed = budget.share_for(rows / 50 / _CLEAR, len(columns))
     noisy = budget.histograms(name, min(max(needed, 0.002), 0.4 * most_share), codes)
     found = []

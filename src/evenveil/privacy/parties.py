@@ -105,7 +105,7 @@ class PartyBudget(Budget):
         common = read.names.filter(held * self._parties >= floor).to_list()
         names = self._ask(Request("names", common))
         places = lookup(read.names, names)
-        recoded = np.append(np.where(places < len(names), places, BLANK), BLANK)
+        recoded = np.append(np.where(places < len(names), places, BLANK), [BLANK])
         codes = np.where(read.codes >= 0, recoded[np.maximum(read.codes, BLANK)], read.codes)
         return Keys(codes, pl.Series(names, dtype=pl.String))
 
@@ -121,7 +121,7 @@ class PartyBudget(Budget):
     ) -> list[tuple[int, int]]:
         """A row of no weight gives every party's cross tables the same shape."""
         largest = self._ask(Request("largest", [int(codes.max(initial=0)) for codes in columns]))
-        padded = [np.append(codes, last) for codes, last in zip(columns, largest, strict=True)]
+        padded = [np.append(codes, [last]) for codes, last in zip(columns, largest, strict=True)]
         return super().worst_pairs(
             name, share, padded, handicaps, np.append(weights, 0), clip, most
         )

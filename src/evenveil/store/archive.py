@@ -17,7 +17,7 @@ from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 256 << 20
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_ARRAYS = 20_000
@@ -97,7 +97,7 @@ def _read(path: PathLike) -> tuple[Json, list[NDArray[Any]]]:
             raise InputError(
                 f"{path} has format {manifest['format']}. Upgrade evenveil to open it."
             )
-        if manifest["format"] != FORMAT:
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise ValueError("the format is not known")
         count = len(archive.infolist()) - 1
         return manifest, [_array(read(f"arrays/{number}.npy")) for number in range(count)]

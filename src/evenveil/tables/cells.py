@@ -54,7 +54,7 @@ class Keys:
 
     def positions(self, wanted: Sequence[str]) -> Ints:
         """Return each cell's position among the keys `wanted`, or their number if it has none."""
-        return np.append(lookup(self.names, wanted), len(wanted))[self.codes]
+        return np.append(lookup(self.names, wanted), [len(wanted)])[self.codes]
 
 
 def lookup(names: pl.Series, wanted: Sequence[str]) -> Ints:
@@ -72,7 +72,7 @@ def encode(text: pl.Series) -> Keys:
 
 def _regroup(raw: Keys, renamed: pl.Series) -> Keys:
     merged = encode(renamed)
-    return Keys(np.append(merged.codes, BLANK).astype(np.int32)[raw.codes], merged.names)
+    return Keys(np.append(merged.codes, [BLANK]).astype(np.int32)[raw.codes], merged.names)
 
 
 def plain_words(text: pl.Series) -> pl.Series:

@@ -28,7 +28,7 @@ def open_workbook(source: Source, asked: Asked) -> Opened:
     content.seek(0)
     book = CalamineWorkbook.from_filelike(content)
     names = _sheets(book.sheet_names, asked.schema.reading.sheet, source)
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     tops = {name: list(itertools.islice(_rows(sheet), TOP_LINES)) for name, sheet in sheets.items()}
     lines = [  # the sheet's name stands in for the separator
         Line([(spell_label(cell) or "").strip() for cell in row], f"sheet {name}", number + 1)
