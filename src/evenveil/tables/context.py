@@ -43,7 +43,7 @@ def in_context(cells: Cells, dated: bool, extent: Sequence[float]) -> Cells:
         values[dates] = _dates(values[dates]).dt.to_string("%Y%m%d").cast(pl.Float64).to_numpy()
     elif extent and abs(extent[1]) >= _NO_FRACTION and cells.edition > 1:
         # In a column of 300% to 900%, the points would lie far beyond all that is usual.
-        short = numbers & abridged & (np.abs(values) * 100 <= _FAR * np.abs(extent).max())
+        short = numbers & abridged & (np.abs(values) <= np.abs(extent).max() / (100 / _FAR))
         values[short] = np.round(100 * values[short], 10)
     return replace(cells, codes=codes, values=values)
 
