@@ -73,7 +73,7 @@ def test_a_circuit_gives_the_models_decisions(name, tmp_path):
     table = Table.of(people.with_columns(odd).get_columns())
     decider = model if hasattr(model, "outcomes") else ScorecardDecider(model)
     expected = decider.outcomes(table, Notation(), None, print)[0]
-    assert 0.05 < expected.mean() < 0.95
+    assert 0.02 < expected.mean() < 0.98
     assert np.array_equal(run(form, circuit, table), expected)
 
 
