@@ -42,7 +42,10 @@ def main():
     print("kind\tgroups\trows each\tepsilon\tsetting\tgaps hold\trates hold\tpasses\twrong")
     misses = 0
     for scenario, found in zip(chosen, Parallel(-1, return_as="generator")(work), strict=True):
-        short = min(found["gaps"], found["rates"]) < LEAST_COVERAGE or found["wrong"] > MOST_WRONG
+        short = (
+            round(min(found["gaps"], found["rates"]), 9) < LEAST_COVERAGE
+            or found["wrong"] > MOST_WRONG
+        )
         misses += short
         shares = (f"{share:.1%}" for share in found.values())
         print(scenario, *shares, "MISSED" * int(short), sep="\t", flush=True)

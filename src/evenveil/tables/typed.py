@@ -154,12 +154,12 @@ def _confirmed_keys(source: Source, asked: Asked, records: Iterable[Json]) -> li
     declared = [*asked.schema.names, *asked.needed]
     top = Counter(map(frozenset, itertools.islice(records, _TOP_RECORDS * (not asked.streamed))))
     shared, count = top.most_common(1)[0] if top else (frozenset(), 0)
-    if count > 1 and top.total() - count <= 1:
+    if shared and count > 1 and top.total() - count <= 1:
         declared = [*asked.schema.names, *sorted(shared)]
     elif not (asked.streamed or asked.schema.names):
         raise InputError(
-            f"The records of {source.path} are too few, or differ in their keys. A private run "
-            "then needs a --schema that lists every column."
+            f"The records of {source.path} are too few, are no JSON objects or differ in their "
+            "keys. A private run then needs a --schema that lists every column."
         )
     return sorted({fold_name(name): name for name in declared}.values())
 
