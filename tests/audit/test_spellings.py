@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
+from evenveil.models import PrivateLogisticRegression
 
 RATES = {"W": 0.7, "NA": 0.2}
 RNG = np.random.default_rng(0)
@@ -82,3 +83,17 @@ def test_a_low_score_can_be_the_good_one(scale):
     for cut, part in zip(cuts, found["thresholds"], strict=True):
         assert part["overall"]["selection_rate"]["value"] == pytest.approx(np.mean(risk <= cut))
     assert found["attributes"][0]["groups"][0]["auc"]["value"] > 0.9
+
+
+@pytest.mark.parametrize("learner", [PrivateLogisticRegression, ev.PrivateFairClassifier])
+@pytest.mark.parametrize("way", WAYS)
+def test_an_estimator_answers_with_the_positive_label_as_given(way, learner):
+    cells, positive = WAYS[way]
+    X = pl.DataFrame({"x": HIRED * 4 + np.random.default_rng(1).normal(size=8_000)})
+    groups = {"sensitive_features": np.arange(8_000) % 2}
+    model = learner(epsilon=5, pos_label=positive, noise=ev.InsecureSeed(0))
+    model.fit(X, cells, **groups)
+    decided = (
+        model.predict(X, **groups) if learner is ev.PrivateFairClassifier else model.predict(X)
+    )
+    assert np.mean((decided == positive) == HIRED) > 0.9

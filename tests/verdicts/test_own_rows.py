@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import evenveil as ev
+from evenveil.mitigation.after.scored import _too_plain_to_overfit
 
 
 def postcodes(seed, rows=12_000):
@@ -55,3 +56,12 @@ def test_training_without_privacy_earns_no_pass_on_overfitted_rows(cli, method):
     result = cli(*command.split()).json
     assert result["verdict"] != "pass"
     assert any("learned from" in reason for reason in result["reasons"])
+
+
+def test_a_pipeline_step_without_tags_may_overfit():
+    class Untagged:
+        def fit(self, X, y=None):
+            return self
+
+    line = LogisticRegression().fit([[0], [1]], [0, 1])
+    assert not _too_plain_to_overfit(Pipeline([("own", Untagged()), ("line", line)]), None)

@@ -236,7 +236,8 @@ class Study:
         if sensitive and len(self.known) < 2:
             self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
         if labelled:
-            self.names = names = self._label_names(distinct_labels(found[0]))
+            distinct = distinct_labels(found[0], spell_label(plan.pos_label))
+            self.names = names = self._label_names(distinct)
             column = table[labelled[0]]
             if self.budget is not None and plan.pos_label is None:
                 check_labels_cover(self.budget, column, found[0], names, self.rows)

@@ -213,7 +213,7 @@ def layout_of(schema: Schema, notation: Notation) -> Schema:
 
 def label_names(values: Sequence[str], roles: Roles, goal: Goal, note: Note) -> tuple[str, str]:
     """Return the negative and the positive label."""
-    positive, values = roles.positive, distinct_labels(values)
+    positive, values = roles.positive, distinct_labels(values, roles.positive)
     if positive is None and not is_zero_one(values):
         if len(values) > 2:
             raise InputError(

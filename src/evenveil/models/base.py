@@ -24,7 +24,7 @@ from evenveil.privacy.spending import Spending
 from evenveil.privacy.terms import Terms
 from evenveil.store.interface import label_array
 from evenveil.tables.frames import spell_label
-from evenveil.tables.labels import check_positive
+from evenveil.tables.labels import check_positive, ticked
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
 
@@ -58,10 +58,14 @@ class Learner(Estimator):
             self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
         )
         self._check(sample, schema)
-        return self._adopt(self._learn(self._lesson(sample, schema, terms), y))
+        return self._adopt(self._learn(self._lesson(self._labelled(sample), schema, terms), y))
 
     def _check(self, sample: Sample, schema: Schema) -> None:
         """Refuse what is wrong with the settings, before anything is spent. Read no row."""
+
+    def _labelled(self, sample: Sample) -> Sample:
+        """Return the sample with its labels as they are to be learned, each by its own cell."""
+        return sample
 
     def _lesson(self, sample: Sample, schema: Schema, terms: Terms) -> Lesson:
         return Lesson(sample, schema, self._budget(terms, schema))
@@ -108,6 +112,10 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Estimate each label's probability, in the order of `classes_`."""
         return self._chances(self._scores(X))
+
+    def _labelled(self, sample: Sample) -> Sample:
+        table = ticked(sample.table, str(sample.inputs.target), spell_label(self.pos_label))
+        return replace(sample, table=table)
 
     def _check(self, sample: Sample, schema: Schema) -> None:
         target, positive = str(sample.inputs.target), spell_label(self.pos_label)

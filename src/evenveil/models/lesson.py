@@ -113,7 +113,7 @@ class Lesson:
         (found,), _ = discover_outline(
             self.scout, self.table, [target], [], self.schema, self.rows, 0.2, 0.2
         )
-        found = distinct_labels(found)
+        found = distinct_labels(found, spell_label(pos_label))
         names = label_names(found[:MAX_CLASSES], spell_label(pos_label), target, one_sided)
         if not set(names) <= set(found) or len(found) > len(names):
             self.notes.append(

@@ -30,11 +30,13 @@ def _meaning(key: str) -> tuple[str, ...]:
     return next((alike for alike in _SYNONYMS if key in alike), (key,))
 
 
-def distinct_labels(values: Collection[str]) -> list[str]:
-    """Keep the first of the labels that mean the same, as yes, Y and true do."""
+def distinct_labels(values: Collection[str], positive: str | None = None) -> list[str]:
+    """Of labels that mean the same, as yes, Y and true do, keep `positive` or else the first."""
     firsts: dict[tuple[str, ...], str] = {}
+    named = [] if positive is None else keys_of([positive])
     for key, value in zip(keys_of(list(values)), values, strict=True):
-        firsts.setdefault(_meaning(key), value)
+        if key in named or _meaning(key) not in firsts:
+            firsts[_meaning(key)] = value
     return list(firsts.values()) if len(firsts) <= 2 else list(values)
 
 

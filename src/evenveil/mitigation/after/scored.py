@@ -128,10 +128,14 @@ class PostProcessor(Wrapper):
         return scores
 
 
+def _may_read_labels(step: object) -> bool:
+    return not hasattr(step, "__sklearn_tags__") or bool(get_tags(step).target_tags.required)
+
+
 def _too_plain_to_overfit(model: object, study: Study) -> bool:
     """A linear model scores its own rows much as new ones, if each group has many for a weight."""
     *preparing, (_, last) = steps_of(model) or [("", model)]
-    if not hasattr(last, "coef_") or any(get_tags(s).target_tags.required for _, s in preparing):
+    if not hasattr(last, "coef_") or any(_may_read_labels(step) for _, step in preparing):
         return False
     groups = max(len(study.known), 1)
     smallest = study.rows / groups**2  # a guess, since a private fit may not count
