@@ -97,3 +97,32 @@ def test_an_estimator_answers_with_the_positive_label_as_given(way, learner):
         model.predict(X, **groups) if learner is ev.PrivateFairClassifier else model.predict(X)
     )
     assert np.mean((decided == positive) == HIRED) > 0.9
+
+
+TICKS = np.where(HIRED, "x", "")
+FEATURE = pl.DataFrame({"x": HIRED * 2 + np.random.default_rng(2).normal(size=8_000)})
+
+
+def test_unticked_rows_are_counted_as_rejected():
+    counts = ev.metrics.count(TICKS, TICKS, sensitive_features=SEX, pos_label="x")
+    gaps = ev.metrics.measure(counts)["attributes"][0]["gaps"]
+    assert gaps["demographic_parity"]["value"] == pytest.approx(0.5)
+
+
+def test_a_model_is_scored_and_attacked_on_its_unticked_rows_too():
+    model = ev.PrivateFairClassifier(5.0, pos_label="x", noise=ev.InsecureSeed(0))
+    model.fit(FEATURE, TICKS, sensitive_features=SEX)
+    right = (model.predict(FEATURE, sensitive_features=SEX) == "x") == HIRED
+    assert model.score(FEATURE, TICKS, sensitive_features=SEX) == pytest.approx(right.mean())
+    member = np.arange(8_000) % 2 == 0
+    found = ev.attack(
+        model, FEATURE, TICKS, member=member, sensitive_features=SEX, shadow_models=0, canaries=0
+    ).to_dict()
+    assert (found["members"], found["non_members"]) == (4_000, 4_000)
+
+
+def test_a_search_keeps_the_unticked_rows():
+    model = PrivateLogisticRegression(pos_label="x")
+    search = ev.PrivateSearch(model, {}, epsilon=20.0, noise=ev.InsecureSeed(0))
+    decided = search.fit(FEATURE, TICKS).predict(FEATURE) == "x"
+    assert np.mean(decided == HIRED) > 0.8

@@ -41,7 +41,7 @@ from evenveil.privacy.terms import Terms
 from evenveil.store.interface import Inputs
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys
 from evenveil.tables.frames import as_column, spell_label
-from evenveil.tables.labels import positives, with_unticked
+from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import as_schema
 
@@ -214,7 +214,6 @@ class PrivateSearch(Estimator):
             return np.where(cells.codes == NUMBER, 1 - np.fmin(errors, 1.0), 0.0)
         positive = spell_label(getattr(steps_of(model)[-1][1], "pos_label", None))
         if positive is not None:
-            truth = with_unticked(truth, positive)
             return np.asarray(
                 (positives(truth, positive, -1) == positives(predicted, positive, -2)) * 1.0
             )

@@ -214,7 +214,12 @@ class Study:
         self._admitted, self._usable = table, usable
         self._special = table if usable.all() else table.rows(usable)
         if len(self._special) < len(self.X):
-            self.X = take(self.X, self._special.frame[:, -1].to_numpy(writable=True))
+            self.X = take(self.X, self.kept)
+
+    @property
+    def kept(self) -> Ints:
+        """The place of each row that is kept, among those that `fit` was given."""
+        return self._special.frame[:, -1].to_numpy(writable=True)
 
     def _outline(self, y: Any) -> None:
         plan, table = self.plan, self._special

@@ -43,7 +43,7 @@ class PartlyLabelled(Study):
                 "label, so it cannot be a class."
             )
         super()._keep_usable()
-        self.labelled = np.isin(np.arange(len(X)), self._special.frame[:, -1].to_numpy())
+        self.labelled = np.isin(np.arange(len(X)), self.kept)
         self._special, self.X, self.notes = everyone, X, notes
 
     def _outline(self, y: Any) -> None:

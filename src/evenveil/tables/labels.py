@@ -40,9 +40,13 @@ def distinct_labels(values: Collection[str], positive: str | None = None) -> lis
     return list(firsts.values()) if len(firsts) <= 2 else list(values)
 
 
+def is_tick(label: str | None) -> bool:
+    return label is not None and keys_of([label])[0] in _TICKS
+
+
 def with_unticked(column: pl.Series, positive: str | None) -> pl.Series:
     """Where the positive label is a tick, an empty cell is the negative one, and no blank."""
-    if positive is None or keys_of([positive])[0] not in _TICKS:
+    if not is_tick(positive):
         return column
     text = as_text(column)
     return text.set(text.str.strip_chars().fill_null("") == "", f"not {positive}")
@@ -161,7 +165,7 @@ def classes_among(labels: Collection[str] | None, decisions: Collection[str]) ->
 
 def positives(column: pl.Series, positive: str, blank: int) -> Ints:
     """Return 1 where a cell is `positive`, 0 where it is anything else, and `blank` for blanks."""
-    read, alike = keys(column), _meaning(keys_of([positive])[0])
+    read, alike = keys(with_unticked(column, positive)), _meaning(keys_of([positive])[0])
     return np.where(read.codes == BLANK, blank, read.positions(alike) < len(alike))
 
 

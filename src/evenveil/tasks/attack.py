@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from evenveil.tables.batches import stacked
 from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column, spell_label
+from evenveil.tables.labels import is_tick, with_unticked
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
@@ -120,6 +121,8 @@ def attack_model(
     model, generator = victim.model, np.random.default_rng(effort.random_state)
     if not hasattr(model, "classes_"):
         raise InputError("The model must be a fitted classifier, with classes_.")
+    for label in filter(is_tick, map(spell_label, model.classes_)):
+        victim = replace(victim, y=with_unticked(as_column(victim.y, "y"), label))
     labelled = keys(as_column(victim.y, "y")).codes != BLANK
     targets, member = Targets.of(sensitive, generator)[labelled], member[labelled]
     check_both_sides(member)

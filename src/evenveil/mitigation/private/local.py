@@ -36,8 +36,8 @@ from evenveil.models.estimator import check_target, columns_of, read_features, s
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.terms import Terms
-from evenveil.tables.cells import BLANK, as_text, keys
-from evenveil.tables.frames import as_column, check_aligned, column_names
+from evenveil.tables.cells import as_text
+from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.schema import Schema, as_schema
 
 _GIVE_GROUPS = "Give it sensitive_features. It protects nothing else."
@@ -201,8 +201,7 @@ class SemiPrivateClassifier(_Local):
         rows, notion = np.column_stack([study.matrix, np.ones(study.size)]), self._notion
         members = np.zeros((study.size, 0))
         if responses is not None and notion is not None and len(study.known) > 1:
-            labelled = keys(as_column(y, "y")).codes != BLANK
-            sure = np.zeros(study.size, dtype=bool) if marks is None else marks[labelled]
+            sure = np.zeros(study.size, dtype=bool) if marks is None else marks[study.kept]
             members = _likely_groups(rows, study.labels, study.indicators, sure, responses)
         weights = _fair_weights(rows, study.labels, members, notion, self.strength)
         return self._finish(Weights(weights=weights, **study.done(_GIVE_GROUPS)), responses)

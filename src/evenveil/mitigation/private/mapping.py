@@ -18,7 +18,6 @@ from evenveil.mitigation.batch import Batch
 from evenveil.mitigation.outline import Outline, are_chances
 from evenveil.mitigation.study import Study
 from evenveil.models.estimator import sized
-from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.frames import as_column, check_aligned
 from evenveil.tables.groups import exact_attribute
 
@@ -92,7 +91,7 @@ class FairMapping(Transformer):
         if private_features is not None:
             check_aligned(y=sized(y), private_features=private_features)
             column = as_column(private_features, "private_features")
-            secrets = exact_attribute(column).place(column)[keys(as_column(y, "y")).codes != BLANK]
+            secrets = exact_attribute(column).place(column)[study.kept]
         codes = [np.unique(c, return_inverse=True)[1] for c in (study.labels, secrets, study.slots)]
         marks = [np.eye(column.max() + 1)[column] for column in codes]
         projection, centres = _cells(study.matrix, np.hstack(marks), self.n_cells, study.rng)

@@ -23,7 +23,7 @@ from evenveil.privacy.terms import Terms
 from evenveil.tables.batches import Batches, InMemory
 from evenveil.tables.groups import slots_of
 from evenveil.tables.headcount import Headcount
-from evenveil.tables.labels import positives, with_unticked
+from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -69,7 +69,7 @@ def _cells(table: Table, question: Question, seen: Observations) -> Ints:
     if question.target is None:
         return slots * len(LABELS) + UNLABELLED
     positive = str(question.positive_label)
-    labels = positives(with_unticked(table[question.target], positive), positive, UNLABELLED)
+    labels = positives(table[question.target], positive, UNLABELLED)
     return slots * len(LABELS) + labels
 
 
