@@ -14,6 +14,7 @@ import polars as pl
 from real_tables import adult
 from sklearn.cluster import KMeans
 
+from evenveil.catalogue.cluster import METHODS
 from evenveil.cluster import FairKMeans
 from evenveil.cluster.assignment import Assigner
 from evenveil.cluster.geometry import costs_of
@@ -21,7 +22,6 @@ from evenveil.cluster.rounding import rounded
 from evenveil.metrics.clustering import cluster_balance, representation_violation, social_cost
 from evenveil.metrics.makeup import share_bounds
 from evenveil.metrics.membership import Membership
-from evenveil.tasks.catalogue.cluster import METHODS
 from tests.cluster.oracle import whole_programme
 
 COLUMNS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 
 from evenveil.federated.simulation import Simulation
-from evenveil.mitigation.model import Goal
-from evenveil.mitigation.training import Roles, train_model
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.scorecard.model import Goal
+from evenveil.scorecard.training import Roles, train_model
 from evenveil.tables.schema import Schema
 from tests.federated import sites
 from tests.federated.small import kill

@@ -7,7 +7,7 @@ import torch
 
 from evenveil.deep import PrivateTrainer
 from evenveil.federated import average_module
-from evenveil.privacy.discovery import public_encoding
+from evenveil.privacy.discovery.features import public_encoding
 from tests.federated import sites
 
 TRAINING, TEST = sites.adult_parts()

@@ -18,7 +18,7 @@ import numpy as np
 
 import evenveil as ev
 from evenveil.federated.simulation import Simulation
-from evenveil.privacy.discovery import public_encoding
+from evenveil.privacy.discovery.features import public_encoding
 from tests.federated import sites
 from tests.federated.deployment import Deployment
 

@@ -18,12 +18,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeRegressor
 
 from evenveil import deep, mitigation
+from evenveil.catalogue.mitigations import METHODS
+from evenveil.estimator.wrapped import ask, fit_model
 from evenveil.metrics.causal import CausalModel
-from evenveil.mitigation.wrapped import ask, fit_model
 from evenveil.tables.frames import as_table
 from evenveil.tables.notation import Notation
-from evenveil.tasks.catalogue.mitigations import METHODS
-from evenveil.tasks.hosted import notion_of
+from evenveil.tasks.model_files.adapter import notion_of
 
 SPLITS = 5
 

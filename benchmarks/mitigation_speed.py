@@ -57,7 +57,7 @@ def thresholds():
 def fit_adult(name):
     from real_tables import adult
 
-    from evenveil.tasks.catalogue import METHODS
+    from evenveil.catalogue import METHODS
 
     train, model = adult()[0], next(m for m in METHODS if m.name == name).make()
     seconds, _ = fastest(lambda: model.fit(train.X, train.y, sensitive_features=train.groups), 1)
@@ -70,7 +70,7 @@ def main(what):
     if what in (None, "thresholds"):
         thresholds()
     if what in (None, "adult"):
-        from evenveil.tasks.catalogue.mitigations import METHODS
+        from evenveil.catalogue.mitigations import METHODS
 
         print("\n| Method | Seconds | Peak MiB |\n|---|---|---|", flush=True)
         for method in (method for method in METHODS if method.area != "pipelines"):

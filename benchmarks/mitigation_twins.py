@@ -18,8 +18,8 @@ import numpy as np
 from mitigation_effects import chances, logistic
 from mitigation_tables import Rows, accuracy, gap, split
 
-from evenveil.mitigation.wrapped import fit_model
-from evenveil.tasks.catalogue import check_trainable
+from evenveil.catalogue import check_trainable
+from evenveil.estimator.wrapped import fit_model
 
 PARITY, ODDS = "demographic_parity", "equalized_odds"
 GROUPS = {"unprivileged_groups": [{"group": 0}], "privileged_groups": [{"group": 1}]}

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 import evenveil as ev
-from evenveil.tasks.catalogue import METHODS
+from evenveil.catalogue import METHODS
 
 RUNS = 5
 BUDGETS = [(1.0, 0.0), (1.0, 1e-6), (1e6, 1e-6)]

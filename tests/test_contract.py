@@ -16,12 +16,12 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import evenveil as ev
-from evenveil.models.estimator import reading_as
+from evenveil.catalogue import KINDS, METHODS
+from evenveil.catalogue.method import Protects
+from evenveil.estimator.base import reading_as
 from evenveil.store.archive import FORMAT
 from evenveil.store.stateful import Stateful
 from evenveil.tables.notation import Notation
-from evenveil.tasks.catalogue import KINDS, METHODS
-from evenveil.tasks.catalogue.method import Protects
 from tests.contract import (
     ESTIMATORS,
     EXAMPLES,

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import evenveil as ev
 from evenveil.models import PrivateEncoder
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
 from evenveil.semisupervised import FairLabelPropagation
 from tests.privacy.oracle import allowed_mu
 from tests.privacy.replay import replay

@@ -9,19 +9,19 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.mitigation.model import Goal
-from evenveil.mitigation.training import Roles, train_model
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.parties import Coordinator, Request
-from evenveil.privacy.terms import Terms
-from evenveil.tables import text, typed, workers
-from evenveil.tables.batches import Files
-from evenveil.tables.delimited import Dialect
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.distributed.central_noise import Coordinator, Request
+from evenveil.scorecard.model import Goal
+from evenveil.scorecard.training import Roles, train_model
+from evenveil.tables.io import text, typed, workers
+from evenveil.tables.io.batches import Files
+from evenveil.tables.io.delimited import Dialect
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Receipt, Table
 from evenveil.tasks.audit import Question, audit_files, audit_table, rows, run
-from evenveil.tasks.describe import describe
-from evenveil.tasks.spread import Job, train_on_cluster
+from evenveil.tasks.model_files.describe import describe
+from evenveil.tasks.train.dask import Job, train_on_cluster
 from tests.people import FEATURES
 from tests.privacy.oracle import allowed_mu
 

@@ -5,7 +5,7 @@ import gzip
 import polars as pl
 import pytest
 
-from evenveil.tables.writing import write_table
+from evenveil.tables.io.writing import write_table
 
 AUDIT = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex", "--json"]
 

@@ -9,9 +9,9 @@ import pytest
 
 import evenveil as ev
 from evenveil import crypto
-from evenveil.tables.batches import Files
 from evenveil.tables.cells import identities
-from evenveil.tables.writing import write_table
+from evenveil.tables.io.batches import Files
+from evenveil.tables.io.writing import write_table
 from tests.people import applicants
 
 AUDIT = ["audit", "t.csv", "--sensitive", "sex", "--prediction", "repaid", "--positive", "yes"]

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 import evenveil as ev
 from evenveil._base.errors import EvenveilWarning
 from evenveil.models import PrivateLogisticRegression
+from evenveil.tables.io.writing import write_table
 from evenveil.tables.schema import Schema
-from evenveil.tables.writing import write_table
-from evenveil.tasks.opening import open_model
-from evenveil.tasks.predict import predict_file
+from evenveil.tasks.model_files.opening import open_model
+from evenveil.tasks.model_files.predict import predict_file
 
 FEATURES = ["city", "income", "ratio", "born"]
 

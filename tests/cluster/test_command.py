@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 import evenveil as ev
+from evenveil.catalogue.cluster import METHODS
 from evenveil.metrics.clustering import representation_violation
-from evenveil.tasks.catalogue.cluster import METHODS
 from tests.people import applicants
 
 BASE = ["cluster", "people.csv", "--sensitive", "sex", "--clusters", 3]

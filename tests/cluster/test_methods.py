@@ -10,13 +10,13 @@ from sklearn.metrics import adjusted_rand_score
 
 import evenveil as ev
 from evenveil import cluster
+from evenveil.catalogue.cluster import METHODS
 from evenveil.cluster.balanced import _soft_cost
 from evenveil.cluster.base import Points
 from evenveil.cluster.social import Pulls
 from evenveil.cluster.spectral import fair_embedding
 from evenveil.metrics import clustering as notions
 from evenveil.metrics.membership import Membership
-from evenveil.tasks.catalogue.cluster import METHODS
 from tests.contract import make
 
 EXACT = {method.name: method for method in METHODS if method.guarantee == "none"}

@@ -14,9 +14,9 @@ from evenveil.cluster.private import correlation
 from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.space import Space
 from evenveil.metrics.clustering import max_fairness_cost, social_cost
+from evenveil.privacy.accountant.subsampling import Sampled
+from evenveil.privacy.config import Terms
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.sampling import Sampled
-from evenveil.privacy.terms import Terms
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from tests.people import applicants

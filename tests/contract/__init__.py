@@ -22,8 +22,8 @@ from sklearn.utils import get_tags
 
 from evenveil import InsecureSeed
 from evenveil._base.extras import MissingExtraError
-from evenveil.mitigation.wrapped import risks_of
-from evenveil.tasks.catalogue import METHODS
+from evenveil.catalogue import METHODS
+from evenveil.estimator.wrapped import risks_of
 from tests.people import FEATURES, applicants
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "models"

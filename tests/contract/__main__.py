@@ -5,8 +5,8 @@ import json
 import numpy as np
 
 import evenveil as ev
+from evenveil.catalogue import METHODS
 from evenveil.store.archive import FORMAT
-from evenveil.tasks.catalogue import METHODS
 from tests.contract import SAMPLES, example
 
 for method in METHODS:

@@ -1,8 +1,8 @@
 import numpy as np
 
 from evenveil import InsecureSeed
+from evenveil.catalogue.cluster import METHODS
 from evenveil.cluster import PrivateCorrelationClustering
-from evenveil.tasks.catalogue.cluster import METHODS
 
 _NO_LABELS = "A private fit keeps no row's label."
 _WORDS = "A word in a column of numbers is an InputError, or is ignored under privacy."

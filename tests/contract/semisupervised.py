@@ -2,7 +2,7 @@ import numpy as np
 from scipy import sparse
 
 from evenveil import InsecureSeed
-from evenveil.tasks.catalogue.semisupervised import METHODS
+from evenveil.catalogue.semisupervised import METHODS
 from tests.people import FEATURES, applicants
 
 _MINUS_ONE = "-1 marks a row with no label, so it cannot be a class."

@@ -3,7 +3,7 @@
 tests/text/test_tuning.py runs each example, and holds it to the contract.
 """
 
-from evenveil.tasks.catalogue.text import METHODS
+from evenveil.catalogue.text import METHODS
 
 GOOD = ["I love this dress.", "A great fit, and so soft.", "Perfect for summer.", "Lovely colour."]
 BAD = ["I hate this dress.", "It fell apart at once.", "Awful, I sent it back.", "Cheap and ugly."]

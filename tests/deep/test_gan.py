@@ -4,9 +4,9 @@ import pytest
 import evenveil as ev
 from evenveil._base.types import silent
 from evenveil.deep import GanGenerator
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.terms import Terms
 from evenveil.release import synthesize
 from evenveil.release.levels import Levelled
 from evenveil.tables.schema import Schema

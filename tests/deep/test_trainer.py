@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset, WeightedRandomS
 import evenveil as ev
 from evenveil.deep import PrivateTrainer
 from evenveil.deep.private.clipping import RULES
-from evenveil.privacy import training
+from evenveil.privacy.mechanisms import dp_sgd as training
 from evenveil.privacy.noise import Noise
 
 SEEDED = {"noise": ev.InsecureSeed(0)}

@@ -6,7 +6,7 @@ import pkgutil
 from pathlib import Path
 
 import evenveil
-from evenveil.tasks.catalogue import METHODS
+from evenveil.catalogue import METHODS
 
 DOCS = Path(__file__).parents[2] / "docs"
 API_HEAD = """\

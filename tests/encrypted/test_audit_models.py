@@ -8,16 +8,16 @@ import pytest
 
 import evenveil as ev
 from evenveil._base.errors import InputError
+from evenveil.catalogue import check_trainable
 from evenveil.encrypted.audit import messages
 from evenveil.encrypted.audit.circuit import of_scorecard
 from evenveil.encrypted.audit.form import Form
-from evenveil.privacy.blind import histogram_noise
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.accountant.external_noise import histogram_noise
+from evenveil.privacy.config import Terms
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.decider import ScorecardDecider
-from evenveil.tasks.catalogue import check_trainable
-from evenveil.tasks.opening import open_model
+from evenveil.tasks.model_files.opening import open_model
 from evenveil.tasks.secure_audit.models import split
 from tests.people import FEATURES, applicants
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as form
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from evenveil.federated.quiet import SETTINGS
+from evenveil.federated.flower.telemetry import SETTINGS
 
 PATIENCE = 300
 """Seconds. Only a broken run waits this long, however busy the machine is."""

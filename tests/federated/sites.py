@@ -8,7 +8,7 @@ import numpy as np
 from evenveil.tables.draft import draft_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.demo import adult
-from evenveil.tasks.train import audit_held_out
+from evenveil.tasks.train.run import audit_held_out
 
 ADULT = {"target": "income", "positive": ">50K", "sensitive": ("sex",)}
 

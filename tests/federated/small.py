@@ -3,9 +3,9 @@
 import numpy as np
 
 from evenveil import InsecureSeed
-from evenveil.federated import queries
 from evenveil.federated.simulation import Simulation
-from evenveil.privacy.shared import PooledBudget
+from evenveil.federated.training import queries
+from evenveil.privacy.distributed.shared_noise import PooledBudget
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Schema

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import evenveil as ev
 from evenveil import InputError
-from evenveil.federated import queries as q
-from evenveil.federated.messages import SEALED, Ask, Presence, Refusal, Start
-from evenveil.federated.wire import decode, encode
-from evenveil.privacy.findings import Findings
+from evenveil.federated.protocol.messages import SEALED, Ask, Presence, Refusal, Start
+from evenveil.federated.protocol.wire import decode, encode
+from evenveil.federated.training import queries as q
+from evenveil.privacy.distributed.site_discovery import Findings
 from evenveil.tables.bins import Bins
 from evenveil.tables.table import Table
 from tests.federated import small

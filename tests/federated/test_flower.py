@@ -8,9 +8,9 @@ import pytest
 
 import evenveil as ev
 from evenveil import federated
-from evenveil.federated.deployed import DeployedSite, SiteFiles
-from evenveil.federated.messages import RollCall, Start
-from evenveil.federated.wire import encode
+from evenveil.federated.flower.deployed import DeployedSite, SiteFiles
+from evenveil.federated.protocol.messages import RollCall, Start
+from evenveil.federated.protocol.wire import encode
 from tests.federated import small
 from tests.federated.deployment import PATIENCE, Deployment
 from tests.people import applicants
@@ -100,9 +100,9 @@ def test_sites_resume_in_new_processes_and_a_silent_one_is_not_waited_for(cli, m
 
     for name in ("task_id", "run_id", "node_id"):
         monkeypatch.setattr(TaskIdentity, f"_{name}", 1)
-    monkeypatch.setattr("evenveil.federated.flower._POLL", 0.001)
+    monkeypatch.setattr("evenveil.federated.flower.apps._POLL", 0.001)
     clock = iter(range(10**6))
-    monkeypatch.setattr("evenveil.federated.flower.monotonic", lambda: next(clock))
+    monkeypatch.setattr("evenveil.federated.flower.apps.monotonic", lambda: next(clock))
     context = Context(1, 1, {}, RecordDict(), {"out": "model", "timeout": 20})
     if "--dropouts" in flags:
         with pytest.raises(ev.InputError, match="'west' did not answer"):

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evenveil import InputError
-from evenveil.federated import site
-from evenveil.federated.masks import Masker, Unmasker, public_text, read_key, write_key
-from evenveil.federated.messages import SEALED
-from evenveil.federated.promise import trust
-from evenveil.federated.roster import Roster
+from evenveil.federated.aggregation.masks import Masker, Unmasker, public_text, read_key, write_key
+from evenveil.federated.protocol import site
+from evenveil.federated.protocol.messages import SEALED
+from evenveil.federated.protocol.roster import Roster
+from evenveil.federated.threat_model import trust
 from tests.federated import small
 
 KEYS = [X25519PrivateKey.from_private_bytes(bytes([8 * k + 8] * 32)) for k in range(12)]

@@ -10,10 +10,10 @@ from dp_accounting import get_sigma_gaussian
 from scipy import stats
 
 import evenveil as ev
-from evenveil.federated import queries as q
-from evenveil.federated.promise import site_terms
-from evenveil.federated.wire import encode
-from evenveil.privacy.shared import ONE, SHARED, SiteBudget, SiteTerms
+from evenveil.federated.protocol.wire import encode
+from evenveil.federated.threat_model import site_terms
+from evenveil.federated.training import queries as q
+from evenveil.privacy.distributed.shared_noise import ONE, SHARED, SiteBudget, SiteTerms
 from evenveil.store.records import flatten
 from evenveil.tables.bins import Bins
 from evenveil.tables.table import Table

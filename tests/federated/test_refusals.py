@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.federated import queries as q
-from evenveil.federated.messages import Ask, Refusal
-from evenveil.federated.wire import decode, encode
-from evenveil.privacy.shared import SHARED
+from evenveil.federated.protocol.messages import Ask, Refusal
+from evenveil.federated.protocol.wire import decode, encode
+from evenveil.federated.training import queries as q
+from evenveil.privacy.distributed.shared_noise import SHARED
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 from evenveil.tables.table import Table

@@ -10,9 +10,10 @@ import numpy as np
 import evenveil as ev
 from evenveil import crypto
 from evenveil._base.extras import require
-from evenveil.federated import queries, wire
 from evenveil.federated.agreement import Agreement
-from evenveil.federated.messages import Refusal
+from evenveil.federated.protocol import wire
+from evenveil.federated.protocol.messages import Refusal
+from evenveil.federated.training import queries
 from evenveil.privacy.sidecar import read_sidecar
 from tests.federated import small
 from tests.fuzz import damage

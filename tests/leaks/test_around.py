@@ -18,8 +18,8 @@ import evenveil as ev
 from evenveil import mitigation, privacy, rl
 from evenveil.models import PrivateEncoder, PrivateNaiveBayes
 from evenveil.privacy.noise import Noise
-from evenveil.tables.files import open_table
 from evenveil.tables.frames import plain_column, spell
+from evenveil.tables.io.files import open_table
 from evenveil.tables.schema import Reading
 from tests.people import applicants
 

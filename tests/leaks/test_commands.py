@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import chi2
 
 import evenveil as ev
-from evenveil.privacy import terms
-from evenveil.privacy.budget import Budget
+from evenveil.privacy import config as terms
+from evenveil.privacy.accountant.gaussian import Budget
 from evenveil.privacy.noise import Noise
 from evenveil.release import synthesize
 from tests.leaks.game import lower_bound
@@ -137,6 +137,6 @@ def test_cluster_reads_no_row_before_it_has_paid(cli, tmp_path, monkeypatch):
         spent.append(ledger.spent[0])
         raise ev.InputError("The disk failed.")
 
-    monkeypatch.setattr("evenveil.tables.files.TableFile.read", read)
+    monkeypatch.setattr("evenveil.tables.io.files.TableFile.read", read)
     cli(*COMMANDS["cluster"].format("t.csv").split(), "--epsilon", 1, "--ledger", "ledger")
     assert spent == [1]

@@ -12,7 +12,7 @@ import polars as pl
 from sklearn.base import is_regressor
 
 import evenveil as ev
-from evenveil.tasks.catalogue import METHODS
+from evenveil.catalogue import METHODS
 from tests.contract import ESTIMATORS, SETTINGS, call, resolved, text
 from tests.federated.small import SCHEMA
 from tests.leaks.game import lower_bound

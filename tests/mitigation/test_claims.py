@@ -11,12 +11,12 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.mitigation.wrapped import fit_model
+from evenveil.catalogue import check_trainable
+from evenveil.estimator.wrapped import fit_model
 from evenveil.models import PrivateNaiveBayes
 from evenveil.tables.schema import as_schema
-from evenveil.tasks.catalogue import check_trainable
-from evenveil.tasks.recipe import Recipe, Terms, train_recipe
-from evenveil.tasks.train import Columns
+from evenveil.tasks.train.method import Recipe, Terms, train_recipe
+from evenveil.tasks.train.run import Columns
 from tests.people import applicants
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")

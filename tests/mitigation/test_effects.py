@@ -7,9 +7,9 @@ from sklearn.neighbors import NearestNeighbors
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.mitigation.wrapped import ask, fit_model
-from evenveil.tasks.catalogue.mitigations import METHODS
-from evenveil.tasks.hosted import notion_of
+from evenveil.catalogue.mitigations import METHODS
+from evenveil.estimator.wrapped import ask, fit_model
+from evenveil.tasks.model_files.adapter import notion_of
 
 QUICKER = {
     "fair-autoencoder": {"steps": 400},

@@ -18,11 +18,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.mitigation.before.prototypes import objective
-from evenveil.mitigation.before.relabelling import massaged
-from evenveil.mitigation.during import penalties
-from evenveil.mitigation.during.regression import unfairness
-from evenveil.mitigation.parity import Parity
+from evenveil.mitigation.core.parity import Parity
+from evenveil.mitigation.inprocessing import penalties
+from evenveil.mitigation.inprocessing.regression import unfairness
+from evenveil.mitigation.preprocessing.prototypes import objective
+from evenveil.mitigation.preprocessing.relabelling import massaged
 
 
 def test_reweighing_gives_the_weights_of_kamiran_and_calders():

@@ -16,9 +16,9 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 
 import evenveil as ev
 from evenveil import mitigation, models
-from evenveil.mitigation.wrapped import fit_model
+from evenveil.catalogue import METHODS
+from evenveil.estimator.wrapped import fit_model
 from evenveil.tables.schema import Column
-from evenveil.tasks.catalogue import METHODS
 
 
 def private(epsilon=1.0, **settings):

@@ -9,11 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.mitigation.before.chain import with_classifier
-from evenveil.mitigation.wrapped import fit_model
+from evenveil.estimator.wrapped import fit_model
+from evenveil.mitigation.preprocessing.chain import with_classifier
 from evenveil.models import PrivateNaiveBayes
+from evenveil.privacy.accountant.base import Spending
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.spending import Spending
 from evenveil.tables.schema import Column
 from tests.people import FEATURES, applicants
 from tests.privacy.oracle import allowed_mu, has_spread, weaken_noise

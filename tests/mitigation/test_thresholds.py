@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import evenveil as ev
 from evenveil.mitigation import RejectOption
-from evenveil.mitigation.after.scored import bins_of
+from evenveil.mitigation.postprocessing.scored import bins_of
 
 PEER_NAMES = {
     "demographic_parity": "demographic_parity",

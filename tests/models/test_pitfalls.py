@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 import evenveil as ev
 from evenveil import models, privacy
+from evenveil.composition.guarantees import guarantee_of
 from evenveil.mitigation import FairThresholds
-from evenveil.mitigation.guarantees import guarantee_of
 from evenveil.tables.schema import Column
 from tests.people import FEATURES, applicants
 from tests.privacy.oracle import allowed_mu, budget, has_spread, pure_budget

@@ -6,10 +6,10 @@ import numpy as np
 from dp_accounting import gaussian_mechanism
 from scipy import stats
 
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.config import Terms
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.terms import Terms
 from evenveil.tables.schema import Schema
 
 DELTA = 1e-6

@@ -15,10 +15,13 @@ import pytest
 from scipy import linalg
 
 from evenveil.models import regression
-from evenveil.privacy import minima, moments, names, terms
+from evenveil.privacy import config as terms
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.mechanisms import erm as minima
+from evenveil.privacy.mechanisms import moments
+from evenveil.privacy.mechanisms import partition_selection as names
 from evenveil.privacy.noise import InsecureSeed, Noise
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.spending import Spending
 
 
 @dataclass

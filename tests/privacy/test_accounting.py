@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import evenveil as ev
-from evenveil.privacy.accounting import attacker_accuracy, gaussian_delta, gaussian_mu
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.terms import Terms, optional_terms
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accounting.gdp import attacker_accuracy, gaussian_delta, gaussian_mu
+from evenveil.privacy.config import Terms, optional_terms
 from tests.people import FEATURES, applicants
 
 

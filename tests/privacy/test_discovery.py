@@ -9,9 +9,14 @@ from scipy import optimize
 
 import evenveil as ev
 from evenveil import InputError
-from evenveil.privacy import grid
-from evenveil.privacy.columns import discover_columns
-from evenveil.privacy.outline import MAX_SLOTS, count_rows, discover_notation, discover_outline
+from evenveil.privacy.discovery import grid
+from evenveil.privacy.discovery.columns import discover_columns
+from evenveil.privacy.discovery.domains import (
+    MAX_SLOTS,
+    count_rows,
+    discover_notation,
+    discover_outline,
+)
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column

@@ -9,11 +9,12 @@ from scipy import special
 from sklearn.base import is_regressor
 
 import evenveil as ev
-from evenveil.models import PrivateEncoder, lesson
+from evenveil.catalogue.private import METHODS
+from evenveil.models import PrivateEncoder
+from evenveil.models import context as lesson
+from evenveil.privacy.accountant.base import CHOICE, Spending
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.spending import CHOICE, Spending
 from evenveil.tables.schema import Column
-from evenveil.tasks.catalogue.private import METHODS
 from tests.people import FEATURES, applicants
 from tests.privacy.oracle import (
     DELTA,

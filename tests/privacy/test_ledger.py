@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import evenveil as ev
-from evenveil.tables.files import TableFile
+from evenveil.tables.io.files import TableFile
 from tests.people import FEATURES, applicants
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "ledger-1.sqlite"

@@ -11,7 +11,7 @@ from scipy import stats
 
 import evenveil as ev
 from evenveil import privacy
-from evenveil.privacy.accounting import gaussian_delta
+from evenveil.privacy.accounting.gdp import gaussian_delta
 
 DATABASES = [rows for n in range(4) for rows in itertools.combinations_with_replacement((0, 1), n)]
 

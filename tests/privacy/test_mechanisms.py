@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 
 import evenveil as ev
 from evenveil import privacy
-from evenveil.privacy import special as mechanisms
+from evenveil.privacy.mechanisms import special as mechanisms
 from tests.privacy.oracle import (
     DELTA,
     allowed_mu,

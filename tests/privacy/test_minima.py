@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import evenveil as ev
-from evenveil.privacy import minima, moments
-from evenveil.privacy.minima import Margin
+from evenveil.privacy.mechanisms import erm as minima
+from evenveil.privacy.mechanisms import moments
+from evenveil.privacy.mechanisms.erm import Margin
 from evenveil.privacy.noise import Noise
 from tests.privacy.oracle import DELTA, budget, pure_budget
 from tests.privacy.replay import replay

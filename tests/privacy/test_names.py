@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.privacy import names
+from evenveil.privacy.mechanisms import partition_selection as names
 from tests.privacy.oracle import has_chances, pure_budget, weaken_noise
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.mitigation import training
+from evenveil.scorecard import training
 from evenveil.tables.schema import Column
 from tests.people import applicants
 from tests.privacy.oracle import allowed_mu

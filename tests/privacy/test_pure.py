@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy import special
 
 import evenveil as ev
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.pure import PureBudget, open_budget
+from evenveil.privacy.config import Terms
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.pure import PureBudget, open_budget
-from evenveil.privacy.terms import Terms
 from tests.privacy.oracle import (
     DELTA,
     allowed_mu,

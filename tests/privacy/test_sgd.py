@@ -1,4 +1,4 @@
-"""The accountant for noisy descent, against dp-accounting and published figures."""
+"""The accountant for noisy descent, against published figures, a closed form and a finer grid."""
 
 import dp_accounting
 import pytest
@@ -6,6 +6,7 @@ from dp_accounting import pld
 
 import evenveil as ev
 from evenveil.privacy import sgd_epsilon, sgd_noise_multiplier
+from evenveil.privacy.accounting.gdp import gaussian_delta
 
 PUBLISHED = [
     (0.04, 1.5, 2250, 1e-5, 7.32911117143),
@@ -43,7 +44,7 @@ def test_published_values_are_ceilings(rate, sigma, steps, delta, ceiling):
         (0.9, 2.0, 200, 1e-5),
     ],
 )
-def test_it_agrees_with_dp_accounting(plan):
+def test_the_grid_is_as_tight_as_a_very_fine_one(plan):
     """Both are upper bounds. The peer's own error shows in how much a coarser grid adds."""
     fine, coarse = peer(*plan, 2e-4), peer(*plan, 1e-3)
     assert fine - abs(coarse - fine) - 1e-6 <= sgd_epsilon(*plan) <= 1.002 * fine
@@ -67,3 +68,11 @@ def test_no_steps_or_no_rows_cost_nothing():
 def test_nonsense_is_refused(plan):
     with pytest.raises(ev.InputError):
         sgd_epsilon(*plan)
+
+
+@pytest.mark.parametrize("delta", [1e-5, 1e-11, 1e-13, 1e-15])
+def test_rounding_never_understates_epsilon(delta):
+    """Nearly every row is in every batch, so the closed form for one Gaussian release holds."""
+    epsilon = sgd_epsilon(1 - 1e-12, 100.0, 100_000, delta)
+    mu = 100_000**0.5 / 100
+    assert gaussian_delta(mu, epsilon) <= delta < gaussian_delta(mu, epsilon / 1.1)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import evenveil as ev
 from evenveil.privacy.noise import Noise
 from evenveil.release import allocate, release_counts, split_budget, study_allocation
-from evenveil.tasks.counts import read_places
+from evenveil.tasks.release.counts import read_places
 from tests.privacy import oracle
 from tests.privacy.replay import replay
 

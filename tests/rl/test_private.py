@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import evenveil as ev
 from evenveil import rl
-from evenveil.privacy.continual import RunningSum
+from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.units import UnitTerms
 from tests.privacy import oracle
 from tests.rl.worlds import Table, coins, corridor, customers
 

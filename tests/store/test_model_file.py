@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import evenveil as ev
-from evenveil.mitigation.reasons import decision_table
 from evenveil.report.result import Report
+from evenveil.scorecard.reasons import decision_table
 from evenveil.store.archive import MAX_BYTES
 from evenveil.tables.frames import as_column, as_table
-from evenveil.tasks.describe import describe
-from evenveil.tasks.opening import open_model
+from evenveil.tasks.model_files.describe import describe
+from evenveil.tasks.model_files.opening import open_model
 from tests.people import FEATURES, applicants
 
 PEOPLE = applicants(3000)

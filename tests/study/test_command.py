@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenveil.tasks.catalogue.studies import FINDINGS
-from evenveil.tasks.study.design import Trial
-from evenveil.tasks.study.run import find
+from evenveil.catalogue.studies import FINDINGS
+from evenveil.studies.design import Trial
+from evenveil.studies.run import find
 from tests.people import applicants
 
 ROLES = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex"]
@@ -36,7 +36,7 @@ def test_one_seed_measures_all_that_the_claims_compare(name, people, cli, monkey
         return measured[0]
 
     quick = type(study)(**vars(study) | {"measure": once})
-    monkeypatch.setattr("evenveil.tasks.study.run.find", lambda _: (find(name)[0], quick))
+    monkeypatch.setattr("evenveil.studies.run.find", lambda _: (find(name)[0], quick))
     table = ["people.csv", *ROLES] if study.rows else []
     ran = cli("study", name, *table, "--seeds", 3, "--report", "study.html")
     if "pip install" in ran.err + ran.out:

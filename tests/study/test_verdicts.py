@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evenveil.tasks.study.design import Claim
-from evenveil.tasks.study.limits import always_fair
-from evenveil.tasks.study.verdict import interval, judge, overall
+from evenveil.studies.design import Claim
+from evenveil.studies.limits import always_fair
+from evenveil.studies.verdict import interval, judge, overall
 
 
 def trials(own, base):

@@ -6,13 +6,13 @@ import pytest
 import xlsxwriter
 
 from evenveil import InputError, Schema
-from evenveil.tables import source
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
-from evenveil.tables.files import open_table
+from evenveil.tables.io import source
+from evenveil.tables.io.files import open_table
+from evenveil.tables.io.writing import write_table
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column
 from evenveil.tables.table import Receipt
-from evenveil.tables.writing import write_table
 
 CLEAN = "age,sex,y\n30,f,no\n41,m,yes\n"
 ROWS = [("30", "f", "no"), ("41", "m", "yes")]

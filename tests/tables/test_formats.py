@@ -12,7 +12,7 @@ import xlsxwriter
 
 from evenveil import InputError, Schema
 from evenveil.tables.cells import clean
-from evenveil.tables.files import open_table
+from evenveil.tables.io.files import open_table
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Reading
 from evenveil.tables.table import Receipt

@@ -11,8 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evenveil.tables.cells import BLANK, clean, identities, keys, spellings
-from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column
+from evenveil.tables.io.files import open_table
 from evenveil.tables.notation import DATE_ORDERS, DECIMAL_MARKS, Notation
 from evenveil.tables.table import Receipt, Table
 from evenveil.tables.votes import votes

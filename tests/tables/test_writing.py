@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from evenveil import InputError
-from evenveil.tables.files import open_table
-from evenveil.tables.writing import write_table
+from evenveil.tables.io.files import open_table
+from evenveil.tables.io.writing import write_table
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "{=1}"]
 

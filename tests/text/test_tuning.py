@@ -15,8 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 import evenveil as ev
 from evenveil import text
+from evenveil.privacy.mechanisms.local_vectors import local_terms, local_vectors
 from evenveil.privacy.noise import Noise
-from evenveil.privacy.vectors import local_terms, local_vectors
 from evenveil.text.pretrained import token_rows
 from evenveil.text.strings import as_texts
 from tests.contract.text import BAD, ENCODER, EXAMPLES, FITTED, GOOD, LABELS, TEXTS, used

@@ -10,7 +10,7 @@ import evenveil as ev
 from evenveil.federated import simulate
 from evenveil.metrics.figures import Estimates
 from evenveil.metrics.gaps import largest_gap
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.config import Terms
 from evenveil.tables.schema import as_schema
 from evenveil.tasks import cluster
 from tests.people import applicants

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import evenveil as ev
-from evenveil.mitigation.after.scored import _too_plain_to_overfit
+from evenveil.mitigation.postprocessing.scored import _too_plain_to_overfit
 
 
 def postcodes(seed, rows=12_000):

@@ -10,9 +10,9 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil.metrics.benefit import benefit_ratio
 from evenveil.metrics.custom import bind
+from evenveil.privacy.config import optional_terms
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.terms import optional_terms
 from evenveil.report.result import Report
 from evenveil.tables.bands import Bands
 from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, spell_label

@@ -3,15 +3,15 @@
 from typing import Any
 
 from evenveil._base.atomic import PathLike
+from evenveil.catalogue import KINDS
 from evenveil.report.result import Report
 from evenveil.store.archive import open_archive
 from evenveil.store.objects import Unpacker, write_object
-from evenveil.tasks.catalogue import KINDS
 
 
 def inspect(model: Any) -> Report:
     """Report a fitted model's guarantee and what it has learned. This spends no budget."""
-    from evenveil.tasks.overview import overview
+    from evenveil.tasks.model_files.overview import overview
 
     return Report(overview(model))
 

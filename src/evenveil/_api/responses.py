@@ -5,13 +5,13 @@ from typing import Any
 
 from evenveil._base.errors import InputError
 from evenveil.mitigation.private.responses import listed_groups
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.config import Terms
 from evenveil.report.result import Report
 from evenveil.tables.frames import as_column, check_aligned, spell_label
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import Question
-from evenveil.tasks.responses import audit_answers
+from evenveil.tasks.audit.responses import audit_answers
 
 
 def audit_responses(

@@ -1,19 +1,5 @@
 """What a model's outputs give away. `evenveil.attack` runs all of these, and trains for them."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from evenveil._base.exports import lazy
-
-if TYPE_CHECKING:
-    from evenveil.attacks.attribute import attribute_inference
-    from evenveil.attacks.canaries import epsilon_lower_bound
-    from evenveil.attacks.membership import membership_inference
-
-__all__ = ["attribute_inference", "epsilon_lower_bound", "membership_inference"]
-
-_HOMES = {
-    "attribute": ("attribute_inference",),
-    "canaries": ("epsilon_lower_bound",),
-    "membership": ("membership_inference",),
-}
-__getattr__ = lazy(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

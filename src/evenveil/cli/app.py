@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from evenveil import __version__, cli
+from evenveil import cli
 from evenveil._base.errors import InputError
+from evenveil._base.version import __version__
 from evenveil.cli.output import tell
 
 BAD_INPUT = 2

@@ -114,12 +114,12 @@ def run(
     epsilon
         Make the audit private at this budget. Without it the figures are exact.
     """
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.report.views import audit as view
     from evenveil.tables.bands import Bands
-    from evenveil.tables.batches import table_paths
+    from evenveil.tables.io.batches import table_paths
     from evenveil.tasks.audit import Extras, Question, audit_files
-    from evenveil.tasks.opening import open_model
+    from evenveil.tasks.model_files.opening import open_model
 
     if [prediction, score, model].count(None) != 2:
         raise InputError("Give exactly one of --prediction, --score and --model.")

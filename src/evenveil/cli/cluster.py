@@ -62,9 +62,9 @@ def run(
     epsilon
         Make the centres and the report private, at this budget.
     """
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.report.views import clusters as view
-    from evenveil.tables.writing import check_format, write_table
+    from evenveil.tables.io.writing import check_format, write_table
     from evenveil.tasks.cluster import Request, cluster_file
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)

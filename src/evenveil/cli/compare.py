@@ -67,9 +67,9 @@ def run(
     drop
         A column to leave out. Repeat it for several.
     """
-    from evenveil.mitigation.roles import Columns
+    from evenveil.catalogue import check_trainable
     from evenveil.report.views import compare as view
-    from evenveil.tasks.catalogue import check_trainable
+    from evenveil.scorecard.roles import Columns
     from evenveil.tasks.compare import Grid, compare_file
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
 

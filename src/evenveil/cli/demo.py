@@ -16,7 +16,7 @@ def run(*, out: Path = Path("evenveil-demo")) -> None:
     from evenveil.report.terminal import plain
     from evenveil.report.views import model as view
     from evenveil.tasks.demo import CREDIT, run_demo
-    from evenveil.tasks.describe import describe
+    from evenveil.tasks.model_files.describe import describe
 
     out.mkdir(parents=True, exist_ok=True)
     with progress_bar() as progress:

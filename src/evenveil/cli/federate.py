@@ -80,8 +80,8 @@ class Agreed:
     settings: flags.Settings = None
 
     def to_dict(self) -> "Json":
+        from evenveil.catalogue.fair import DEFAULT_METHOD
         from evenveil.federated.agreement import SCORECARD, method_settings
-        from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
 
         given = dict(vars(self))
         if (self.epsilon is None) != given.pop("no_privacy"):
@@ -127,7 +127,7 @@ def simulate(
     report_test
         Put the exact figures of --test in the report too, marked as not private.
     """
-    from evenveil.tables.batches import table_paths
+    from evenveil.tables.io.batches import table_paths
     from evenveil.tasks.federate import simulate_files
 
     paths, ledgers = table_paths(data), site_ledger or []
@@ -150,7 +150,7 @@ def key(out: Path, /) -> None:
     out
         Write the key here. It never leaves the site.
     """
-    from evenveil.federated.masks import new_keys, public_text, write_key
+    from evenveil.federated.aggregation.masks import new_keys, public_text, write_key
 
     (made,) = new_keys(1)
     write_key(out, made)
@@ -220,8 +220,8 @@ def site(
     port
         The SuperNode's port on this machine. Default: 9094.
     """
-    from evenveil.federated.deployed import SiteFiles
-    from evenveil.federated.runner import Runner
+    from evenveil.federated.flower.deployed import SiteFiles
+    from evenveil.federated.flower.runner import Runner
 
     check_number("--port", port, 1, 65_535)
     Runner(SiteFiles(agreement, data, key, ledger, encoding, sheet), port, tell).serve()

@@ -10,7 +10,7 @@ def run(
 ) -> None:
     """Show a model's guarantee and what it has learned. This spends no budget."""
     from evenveil.report.terminal import view_of
-    from evenveil.tasks.opening import describe_file
+    from evenveil.tasks.model_files.opening import describe_file
 
     check_outputs([report], [model])
     result = describe_file(model)

@@ -39,7 +39,7 @@ def run(
     """
     from evenveil.metrics.gaps import notion_named, tolerance
     from evenveil.report.views import plan as view
-    from evenveil.tasks.plan import Guess, plan_audit
+    from evenveil.tasks.audit.plan import Guess, plan_audit
 
     notion = notion_named(fairness)
     if notion is None:

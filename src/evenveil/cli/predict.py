@@ -31,9 +31,9 @@ def run(
         Go on even if most of a column is unlike what the model was trained on.
     """
     from evenveil.tables import unusual
-    from evenveil.tables.writing import check_format, write_table
-    from evenveil.tasks.opening import open_model
-    from evenveil.tasks.predict import predict_file
+    from evenveil.tables.io.writing import check_format, write_table
+    from evenveil.tasks.model_files.opening import open_model
+    from evenveil.tasks.model_files.predict import predict_file
 
     check_outputs([out], [model, data, reading.schema])
     check_format(out)

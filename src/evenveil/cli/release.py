@@ -64,8 +64,8 @@ def counts(
     delta
         Above 0, the noise is Gaussian. Default: 0.
     """
-    from evenveil.privacy.terms import Terms
-    from evenveil.tasks.counts import Counting, count_file
+    from evenveil.privacy.config import Terms
+    from evenveil.tasks.release.counts import Counting, count_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [data, reading.schema, ledger])
@@ -109,7 +109,7 @@ def study(
         How often to draw the noise. Default: 200.
     """
     from evenveil.release.decisions import study_allocation
-    from evenveil.tasks.counts import read_places
+    from evenveil.tasks.release.counts import read_places
 
     check_outputs([report], [data])
     exact, table = read_places(data, count, [] if region is None else [region])
@@ -151,8 +151,8 @@ def patterns(
     drop
         A column to leave out. Repeat it for several.
     """
-    from evenveil.privacy.terms import Terms
-    from evenveil.tasks.release import mine_file
+    from evenveil.privacy.config import Terms
+    from evenveil.tasks.release.tables import mine_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
     _show(

@@ -14,7 +14,7 @@ from evenveil.cli.output import emit, progress_bar, status_of, tell, warn, write
 if TYPE_CHECKING:
     from evenveil._base.types import Json
     from evenveil.encrypted.audit.messages import Order
-    from evenveil.privacy.terms import Terms
+    from evenveil.privacy.config import Terms
     from evenveil.tasks.secure_audit.auditor import Brief
     from evenveil.tasks.secure_audit.company import Policy
 
@@ -78,7 +78,7 @@ def local(
         mpc (the default): three parties decide and count on shares. counting: the company decides
         the rows itself, and counts in encrypted groups.
     """
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.tasks.secure_audit.local import audit_locally
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
@@ -175,7 +175,7 @@ def auditor(
 ) -> int:
     """Audit the company's model on rows that stay secret."""
     from evenveil.encrypted.audit.mesh import address
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.tasks.secure_audit.auditor import audit_with
 
     terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
@@ -286,7 +286,7 @@ def open_reply(
     key
         The secret key of the request.
     """
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.tasks.secure_audit.auditor import report as opened
 
     terms = optional_terms(epsilon, delta, None, 1, ledger)
@@ -308,7 +308,7 @@ def _brief(
 ) -> "Brief":
     from evenveil.tasks.audit import Question
     from evenveil.tasks.secure_audit.auditor import Brief
-    from evenveil.tasks.secure_audit.looks import check_notion
+    from evenveil.tasks.secure_audit.counters import check_notion
 
     check_notion(fairness)
     question = Question(
@@ -321,7 +321,7 @@ def _policy(
     cells: int | None, epsilon: float | None, delta: float, ledger: Path | None
 ) -> "Policy":
     from evenveil.encrypted.audit.messages import MAX_CELLS
-    from evenveil.privacy.terms import optional_terms
+    from evenveil.privacy.config import optional_terms
     from evenveil.tasks.secure_audit.company import Policy
 
     terms = optional_terms(epsilon, delta, None, 1, ledger)
@@ -329,7 +329,7 @@ def _policy(
 
 
 def _check_files(outputs: list[Path | None], data: tuple[Path, ...], *inputs: Path | None) -> None:
-    from evenveil.tables.batches import table_paths
+    from evenveil.tables.io.batches import table_paths
 
     check_outputs(outputs, [*table_paths(data), *inputs])
 

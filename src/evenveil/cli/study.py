@@ -42,9 +42,9 @@ def run(
     seeds
         How many times to run it, each with its own split and noise. Default: the study's own.
     """
-    from evenveil.mitigation.roles import Columns
     from evenveil.report.views import study as view
-    from evenveil.tasks.study.run import listed, run_study
+    from evenveil.scorecard.roles import Columns
+    from evenveil.studies.run import listed, run_study
 
     if name is None:
         if any([target, positive, sensitive, drop, reading.given(), seeds is not None, report]):

@@ -50,11 +50,11 @@ def run(
     method
         marginals (the default), or with torch, gan or convolutional-gan.
     """
+    from evenveil.privacy.config import Terms
     from evenveil.privacy.sidecar import sidecar_of
-    from evenveil.privacy.terms import Terms
     from evenveil.release.synthesis.table import Wanted
     from evenveil.report.views import synthetic as view
-    from evenveil.tasks.release import generator_named, synthesize_file
+    from evenveil.tasks.release.tables import generator_named, synthesize_file
 
     terms = Terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, sidecar_of(out), report], [data, reading.schema, ledger])

@@ -68,16 +68,16 @@ def run(
     report_test
         Put the exact figures of --test in the report too, marked as not private.
     """
+    from evenveil.catalogue import check_trainable
+    from evenveil.catalogue.fair import DEFAULT_METHOD
     from evenveil.metrics.gaps import notion_named
-    from evenveil.mitigation.model import Goal
-    from evenveil.mitigation.roles import Columns
-    from evenveil.privacy.terms import Terms, optional_terms
-    from evenveil.tables.batches import table_paths
-    from evenveil.tasks.catalogue import check_trainable
-    from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
-    from evenveil.tasks.describe import describe
-    from evenveil.tasks.released import NEARLY_EXACT, inherited, restated
-    from evenveil.tasks.train import train_file
+    from evenveil.privacy.config import Terms, optional_terms
+    from evenveil.scorecard.model import Goal
+    from evenveil.scorecard.roles import Columns
+    from evenveil.tables.io.batches import table_paths
+    from evenveil.tasks.model_files.describe import describe
+    from evenveil.tasks.train.run import train_file
+    from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
 
     chosen = check_trainable(method or DEFAULT_METHOD)
     terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
@@ -105,7 +105,7 @@ def run(
         elif scheduler is not None:
             raise InputError("Only the default method, with no --set, can train on a cluster.")
         else:
-            from evenveil.tasks.recipe import Recipe, train_recipe
+            from evenveil.tasks.train.method import Recipe, train_recipe
 
             wanted = flags.read_settings(settings)
             recipe = Recipe(chosen, terms, fairness, max_gap, group_blind, wanted)

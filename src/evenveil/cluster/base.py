@@ -15,9 +15,9 @@ from evenveil._base.types import Floats, Ints, Json
 from evenveil.cluster.assignment import Assigner, priced
 from evenveil.cluster.geometry import OBJECTIVES, Random, costs_of, plain_centres, total_cost
 from evenveil.cluster.space import Space, exact_space
+from evenveil.estimator.base import Estimator, groups_for, notation_for, read_sample, warn
 from evenveil.metrics.makeup import Makeup
 from evenveil.metrics.membership import Membership
-from evenveil.models.estimator import Estimator, groups_for, notation_for, read_sample, warn
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
 from evenveil.tables.groups import Attribute, slots_of

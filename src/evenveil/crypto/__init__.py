@@ -10,41 +10,6 @@ Encryption hides values from whoever computes on them. It has no ε, and does no
 decrypted result reveals.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from evenveil._base.exports import lazy
-
-if TYPE_CHECKING:
-    from evenveil.crypto.algebra import combine, polynomial
-    from evenveil.crypto.bfv import BFV
-    from evenveil.crypto.ciphertext import Ciphertext
-    from evenveil.crypto.ckks import CKKS
-    from evenveil.crypto.gates import Gates
-    from evenveil.crypto.guarantee import EncryptionGuarantee
-    from evenveil.crypto.keys import PublicKey, SecretKey
-    from evenveil.crypto.paillier import Paillier
-
-__all__ = [
-    "BFV",
-    "CKKS",
-    "Ciphertext",
-    "EncryptionGuarantee",
-    "Gates",
-    "Paillier",
-    "PublicKey",
-    "SecretKey",
-    "combine",
-    "polynomial",
-]
-
-_HOMES = {
-    "algebra": ("combine", "polynomial"),
-    "bfv": ("BFV",),
-    "ciphertext": ("Ciphertext",),
-    "ckks": ("CKKS",),
-    "gates": ("Gates",),
-    "guarantee": ("EncryptionGuarantee",),
-    "keys": ("PublicKey", "SecretKey"),
-    "paillier": ("Paillier",),
-}
-__getattr__ = lazy(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

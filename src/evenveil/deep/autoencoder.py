@@ -10,10 +10,10 @@ from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
-from evenveil.mitigation.base import Transformer
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
-from evenveil.mitigation.study import Study
+from evenveil.mitigation.core.base import Transformer
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.state import Outline
 
 _WAVES = 128
 _LABEL_WEIGHT = 20.0

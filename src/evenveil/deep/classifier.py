@@ -9,10 +9,10 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
-from evenveil.mitigation.base import Constrained
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
-from evenveil.mitigation.study import Study
+from evenveil.mitigation.core.base import Constrained
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.state import Outline
 
 _REVIEWS = 80
 

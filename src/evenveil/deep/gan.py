@@ -9,7 +9,7 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil._base.types import Ints, Progress
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
 from evenveil.release.levels import Levelled
 
 

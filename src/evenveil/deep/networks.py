@@ -12,7 +12,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.mitigation.base import Mitigation
+from evenveil.mitigation.core.base import Mitigation
 
 
 @dataclass(frozen=True)

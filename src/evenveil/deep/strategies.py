@@ -8,8 +8,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from evenveil._base.types import Floats, Ints
 from evenveil.deep.networks import Adam, Network, tensor
-from evenveil.mitigation.parity import Parity
-from evenveil.mitigation.study import Study
+from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.parity import Parity
 
 
 class Plain:

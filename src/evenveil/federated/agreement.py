@@ -14,15 +14,15 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, near_match
 from evenveil._base.types import Json
-from evenveil.federated.messages import Clause
-from evenveil.federated.roster import Roster, usual_dropouts
+from evenveil.federated.protocol.messages import Clause
+from evenveil.federated.protocol.roster import Roster, usual_dropouts
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.model import Goal
-from evenveil.mitigation.roles import Columns
+from evenveil.privacy.config import MAX_ROWS_PER_PERSON
+from evenveil.privacy.distributed.shared_noise import SiteTerms
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.shared import SiteTerms
-from evenveil.privacy.terms import MAX_ROWS_PER_PERSON
+from evenveil.scorecard.model import Goal
+from evenveil.scorecard.roles import Columns
 from evenveil.store.records import Reader, flatten
 from evenveil.tables.schema import MAX_BYTES, Schema
 

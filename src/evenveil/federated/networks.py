@@ -16,16 +16,21 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil._base.types import Floats, Ints
-from evenveil.federated.masks import new_keys, public_text
-from evenveil.federated.promise import NOT_PRIVATE, trust
-from evenveil.federated.roster import Roster, usual_dropouts
+from evenveil.estimator.base import warn
+from evenveil.federated.aggregation.masks import new_keys, public_text
+from evenveil.federated.protocol.roster import Roster, usual_dropouts
+from evenveil.federated.protocol.wire import decode
 from evenveil.federated.simulation import Ledgers, Together, check_ledgers, named, own_seed
-from evenveil.federated.wire import decode
-from evenveil.models.estimator import warn
+from evenveil.federated.threat_model import NOT_PRIVATE, trust
+from evenveil.privacy.accounting.pld import MAX_STEPS
+from evenveil.privacy.distributed.shared_noise import (
+    PooledBudget,
+    SiteBudget,
+    SiteTerms,
+    whole_numbers,
+)
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.sgd import MAX_STEPS
-from evenveil.privacy.shared import PooledBudget, SiteBudget, SiteTerms, whole_numbers
 from evenveil.tables.schema import Schema
 
 require("torch", "torch")
@@ -118,7 +123,7 @@ def average_module(
     Privacy argument. For a row, each site runs one plan of `PrivateTrainer` over all the rounds,
     and its weight in the average is its noisy size. That holds whatever the others do, and a row
     lies with one site. For a site, training is plain; each change is shrunk to length `clip`, and
-    gets its part of the Gaussian noise on the sum (Geyer et al. 2017; `evenveil.privacy.shared`).
+    gets its part of the Gaussian noise on the sum (Geyer et al. 2017; `evenveil.privacy.distributed.shared_noise`).
     A batch on which the loss fails ends that site's round in silence.
 
     Parameters

@@ -10,19 +10,26 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Progress, silent
+from evenveil.federated.aggregation.masks import (
+    Masker,
+    Opener,
+    Sealer,
+    Unmasker,
+    new_keys,
+    public_text,
+)
 from evenveil.federated.agreement import Agreement, Member
-from evenveil.federated.holding import Holding, Source, UnreadableError
-from evenveil.federated.job import Job
-from evenveil.federated.masks import Masker, Opener, Sealer, Unmasker, new_keys, public_text
-from evenveil.federated.messages import Clause, Request, Transport
-from evenveil.federated.roster import Roster
-from evenveil.federated.server import Server
-from evenveil.federated.site import Site, Work
-from evenveil.mitigation.saved import Saved
-from evenveil.mitigation.training import Roles
+from evenveil.federated.protocol.messages import Clause, Request, Transport
+from evenveil.federated.protocol.roster import Roster
+from evenveil.federated.protocol.server import Server
+from evenveil.federated.protocol.site import Site, Work
+from evenveil.federated.training.job import Job
+from evenveil.federated.training.site_handler import Holding, Source, UnreadableError
+from evenveil.privacy.distributed.shared_noise import PooledBudget
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.shared import PooledBudget
+from evenveil.scorecard.state import Saved
+from evenveil.scorecard.training import Roles
 from evenveil.tables.table import Table
 
 Ledgers = Mapping[str, Ledger | PathLike]
@@ -43,7 +50,7 @@ class Together:
         sealers: list[Sealer] = [Masker(roster, key) for key in keys]
         opener: Opener = Unmasker()
         if aggregation == "paillier":
-            from evenveil.federated import paillier
+            from evenveil.federated.aggregation import paillier
 
             secret = paillier.new_key(len(keys))
             sealers = [paillier.Encrypter(secret.public)] * len(keys)

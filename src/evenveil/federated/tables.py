@@ -8,14 +8,14 @@ from typing import Any
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
+from evenveil.estimator.base import warn
 from evenveil.federated.agreement import SCORECARD, method_settings
 from evenveil.federated.simulation import Ledgers, Simulation, named
-from evenveil.mitigation.classifier import PrivateFairClassifier
-from evenveil.models.estimator import warn
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.tables.batches import table_paths
+from evenveil.scorecard.classifier import PrivateFairClassifier
 from evenveil.tables.frames import as_table, spell_label
+from evenveil.tables.io.batches import table_paths
 from evenveil.tables.schema import Schema, as_schema
 
 
@@ -51,7 +51,7 @@ def simulate(
     Privacy argument. Each site spends one (`epsilon`, `delta`) of its own on Gaussian mechanisms
     whose sensitivity it sets itself. It either adds all of the noise, or adds its part and masks
     the result, so that only a sum with all of the noise can be opened. A unit lies with one site,
-    so the sites' costs do not add up. See `evenveil.privacy.shared`.
+    so the sites' costs do not add up. See `evenveil.privacy.distributed.shared_noise`.
 
     Parameters
     ----------

@@ -14,12 +14,12 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
 from evenveil.deep.networks import Adam, Network, tensor
+from evenveil.estimator.base import Estimator, warn
 from evenveil.graph.embedding import EXACT
 from evenveil.graph.layers import Adversary, group_gaps, spreader
 from evenveil.graph.reading import adjacency, node_features, node_groups, smoothing
 from evenveil.metrics.membership import Membership
 from evenveil.models.base import public_generator
-from evenveil.models.estimator import Estimator, warn
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.semisupervised.propagation import neighbour_graph
 from evenveil.semisupervised.rows import labelled

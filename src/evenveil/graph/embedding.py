@@ -14,12 +14,12 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
 from evenveil.deep.networks import Adam, Network, tensor
+from evenveil.estimator.base import Estimator
 from evenveil.graph.layers import Adversary, group_gaps, spreader
 from evenveil.graph.reading import adjacency, node_groups, smoothing
 from evenveil.graph.walks import RULES, Walker, sources_of, weighted_by
 from evenveil.metrics.membership import Membership
 from evenveil.models.base import public_generator
-from evenveil.models.estimator import Estimator
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
 from evenveil.tables.table import Header

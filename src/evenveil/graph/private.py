@@ -11,10 +11,10 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.graph.classifier import NodeClassifier, Nodes
 from evenveil.graph.reading import private_edges
+from evenveil.privacy.accountant.base import shrunk
+from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy.accountant.units import EDGES, UnitTerms, unit_guarantee
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.pure import open_budget
-from evenveil.privacy.spending import shrunk
-from evenveil.privacy.units import EDGES, UnitTerms, unit_guarantee
 from evenveil.tables.schema import Schema
 
 _WELL_FORMED = (

@@ -12,17 +12,17 @@ from scipy import sparse
 from evenveil._base.errors import InputError, listing, refuse
 from evenveil._base.types import Floats
 from evenveil.cluster.graphs import read_graph
+from evenveil.estimator.base import read_features
 from evenveil.metrics.membership import Membership
-from evenveil.mitigation.features import exact_features
-from evenveil.models.estimator import read_features
+from evenveil.mitigation.core.features import exact_features
 from evenveil.tables.cells import identities
-from evenveil.tables.files import open_part, open_table
 from evenveil.tables.frames import as_column, as_columns, as_table
-from evenveil.tables.headers import NoRowsError
+from evenveil.tables.io.files import open_part, open_table
+from evenveil.tables.io.headers import NoRowsError
+from evenveil.tables.io.source import Asked
 from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in
 from evenveil.tables.schema import Schema
-from evenveil.tables.source import Asked
 from evenveil.tables.table import Receipt, Table
 from evenveil.tables.votes import exact_notation
 

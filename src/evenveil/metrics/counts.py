@@ -10,7 +10,7 @@ import polars as pl
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.scope import Scope
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
 from evenveil.tables.cells import keys_of
 from evenveil.tables.groups import Attribute, check_intersections, in_order
 from evenveil.tables.table import fold_name

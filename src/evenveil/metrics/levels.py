@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.columns import Sketch
+from evenveil.privacy.discovery.columns import Sketch
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells
 from evenveil.tables.groups import Attribute

@@ -9,16 +9,16 @@ import numpy as np
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, silent
 from evenveil.models.base import Classifier, Learner, Regressor, against_rest
-from evenveil.models.calibration import profile_scores
-from evenveil.models.descent import LogisticLoss
-from evenveil.models.learner import Binned, bin_rows, learn_scorecard
-from evenveil.models.lesson import Learned, Lesson
-from evenveil.models.leverage import left_out_points
-from evenveil.models.scorecard import Scorecard
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.moments import unit_moments
-from evenveil.privacy.outline import discover_notation
-from evenveil.privacy.terms import Terms
+from evenveil.models.context import Learned, Lesson
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.domains import discover_notation
+from evenveil.privacy.mechanisms.moments import unit_moments
+from evenveil.scorecard.calibration import profile_scores
+from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.learning.descent import LogisticLoss
+from evenveil.scorecard.learning.learner import Binned, bin_rows, learn_scorecard
+from evenveil.scorecard.learning.leverage import left_out_points
 from evenveil.tables.cells import clean
 from evenveil.tables.schema import Schema
 

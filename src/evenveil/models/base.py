@@ -14,14 +14,14 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.models.estimator import Estimator, Sample, notation_for, read_sample
-from evenveil.models.lesson import Learned, Lesson, label_names
-from evenveil.privacy.encoding import Encoding
+from evenveil.estimator.base import Estimator, Sample, notation_for, read_sample
+from evenveil.models.context import Learned, Lesson, label_names
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.pure import open_budget
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.terms import Terms
 from evenveil.store.interface import label_array
 from evenveil.tables.frames import spell_label
 from evenveil.tables.labels import check_positive, ticked

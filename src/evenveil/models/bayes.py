@@ -10,9 +10,9 @@ from scipy.special import softmax
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.models.base import Classifier, bins_of
-from evenveil.models.basis import runs
-from evenveil.models.lesson import Learned, Lesson
-from evenveil.privacy.grid import plausible
+from evenveil.models.context import Learned, Lesson
+from evenveil.privacy.discovery.grid import plausible
+from evenveil.scorecard.learning.basis import runs
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from scipy.special import softmax
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Classifier, against_rest, bins_of
-from evenveil.models.descent import logistic
-from evenveil.models.estimator import Sample
+from evenveil.models.context import Lesson
 from evenveil.models.forest import LEAVES, SPLITS, check_sizes
-from evenveil.models.lesson import Lesson
 from evenveil.models.trees import Candidates, Trees
-from evenveil.privacy.spending import Spending, shrunk
+from evenveil.privacy.accountant.base import Spending, shrunk
+from evenveil.scorecard.learning.descent import logistic
 from evenveil.tables.schema import Schema
 
 _FOR_SPLITS = 0.5

@@ -9,9 +9,9 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Classifier, bins_of, public_generator
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import Lesson
+from evenveil.models.context import Lesson
 from evenveil.models.trees import MAX_DEPTH, Candidates, Trees, children
 from evenveil.tables.schema import Schema
 

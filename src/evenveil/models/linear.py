@@ -9,16 +9,16 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Classifier, against_rest, public_generator
-from evenveil.models.descent import LogisticLoss, descend
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import Learned, Lesson
+from evenveil.models.context import Learned, Lesson
 from evenveil.models.space import DenseRows, Space, Waves
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.minima import Margin, perturbed_objective, perturbed_output
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.mechanisms.erm import Margin, perturbed_objective, perturbed_output
+from evenveil.scorecard.learning.descent import LogisticLoss, descend
 from evenveil.tables.schema import Schema
 
 STEP = "Learn the weights"
@@ -80,7 +80,7 @@ class PrivateLogisticRegression(LinearClassifier):
     Privacy argument. Ranges, categories and labels are declared or discovered through the budget,
     and turn each row into a vector by itself. Each row is weighted so that its gradient is at most
     1 long. The classes share what is left of the budget equally, and each spends its part on one
-    of the mechanisms below, whose arguments are in `evenveil.privacy.minima` and `descent`.
+    of the mechanisms below, whose arguments are in `evenveil.privacy.mechanisms.erm` and `descent`.
 
     Parameters
     ----------

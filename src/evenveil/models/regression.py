@@ -10,16 +10,16 @@ from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Regressor
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import Lesson
+from evenveil.models.context import Lesson
 from evenveil.models.linear import Line
 from evenveil.models.space import Space, numeric_entries, slack
-from evenveil.privacy.encoding import Encoding
-from evenveil.privacy.moments import project_moments, release_moments, repaired
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.spending import Noisy, Spending
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.accountant.base import Noisy, Spending
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.privacy.mechanisms.moments import project_moments, release_moments, repaired
 from evenveil.tables.schema import Schema
 
 STEP = "Release the second moments"
@@ -32,7 +32,7 @@ class PrivateLinearRegression(Regressor):
 
     Privacy argument. Ranges and categories are declared or discovered through the budget. Each
     row's features and target then form one vector z, shrunk to a public length, and the rows are
-    read only through Σ zzᵀ. `evenveil.privacy.moments` has the sensitivities. Shrinking a whole
+    read only through Σ zzᵀ. `evenveil.privacy.mechanisms.moments` has the sensitivities. Shrinking a whole
     vector only lowers that row's weight, so it does not bend the line.
 
     Parameters

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Mask
-from evenveil.models.lesson import Lesson
-from evenveil.privacy.encoding import Encoding
-from evenveil.privacy.special import quantile_of
+from evenveil.models.context import Lesson
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.privacy.mechanisms.special import quantile_of
 
 _INTERCEPT = 0.5
 _STEP = "Centre and scale the rows"

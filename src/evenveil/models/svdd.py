@@ -11,14 +11,14 @@ from sklearn.metrics import pairwise_distances_argmin
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Classifier, Learner, public_generator
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import Learned, Lesson
+from evenveil.models.context import Learned, Lesson
 from evenveil.models.linear import check_waves
 from evenveil.models.space import Waves, standard_scale
-from evenveil.privacy.encoding import Encoding
-from evenveil.privacy.minima import ball_centre
-from evenveil.privacy.special import quantile_of
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.privacy.mechanisms.erm import ball_centre
+from evenveil.privacy.mechanisms.special import quantile_of
 from evenveil.tables.schema import Schema
 
 
@@ -77,7 +77,7 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
 
     Privacy argument. The kernel is replaced by public random features of length 1, and the ball is
     solved in those. Its centre has an L2 sensitivity of 2/(`nu`·n), for a released estimate n of
-    the number of rows (`evenveil.privacy.minima`). The radius is a private quantile of the rows'
+    the number of rows (`evenveil.privacy.mechanisms.erm`). The radius is a private quantile of the rows'
     distances from the released centre. No support vector is kept.
 
     Parameters

@@ -18,11 +18,11 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
+from evenveil.estimator.base import Sample
 from evenveil.models.base import Learner
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import MAX_WIDTH, Learned, Lesson
+from evenveil.models.context import MAX_WIDTH, Learned, Lesson
 from evenveil.models.space import numeric_entries, slack
-from evenveil.privacy.moments import release_moments, unit_moments
+from evenveil.privacy.mechanisms.moments import release_moments, unit_moments
 from evenveil.tables.schema import Schema
 
 
@@ -83,7 +83,7 @@ class PrivateEncoder(_Transformer):
     low end and a flag. Rare categories get no column, and a column with nothing common is left out.
 
     Privacy argument. It holds only the encoding, which is declared or discovered through noisy
-    histograms (`evenveil.privacy.columns`).
+    histograms (`evenveil.privacy.discovery.columns`).
 
     Parameters
     ----------
@@ -136,7 +136,7 @@ class PrivatePCA(_Transformer):
 
     Privacy argument. After the encoding, each row is centred by released means and shrunk to a
     public length. The rows are read through one noisy sum, for the mean, and one noisy matrix of
-    second moments (Dwork, Talwar, Thakurta and Zhang 2014; see `evenveil.privacy.moments`).
+    second moments (Dwork, Talwar, Thakurta and Zhang 2014; see `evenveil.privacy.mechanisms.moments`).
 
     Parameters
     ----------

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.basis import runs
-from evenveil.models.lesson import Learned
-from evenveil.privacy.encoding import Encoding
+from evenveil.models.context import Learned
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.scorecard.learning.basis import runs
 
 MAX_DEPTH = 12
 

@@ -11,10 +11,10 @@ import polars as pl
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.privacy.accounting import check_privacy
+from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.records import Reader
-from evenveil.tables.writing import write_table
+from evenveil.tables.io.writing import write_table
 
 FORMAT = 1
 _LARGEST = 1 << 20

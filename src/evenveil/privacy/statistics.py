@@ -15,17 +15,17 @@ import numpy as np
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.accounting import check_bounds, check_range
-from evenveil.privacy.discovery import discover_encoding
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy.accounting.gdp import check_bounds, check_range
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.domains import count_rows, discover_outline
+from evenveil.privacy.discovery.features import discover_encoding
 from evenveil.privacy.ledger import Ledger
-from evenveil.privacy.moments import unit_means, unit_moments
+from evenveil.privacy.mechanisms.moments import unit_means, unit_moments
+from evenveil.privacy.mechanisms.special import quantile_of
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.outline import count_rows, discover_outline
-from evenveil.privacy.pure import open_budget
 from evenveil.privacy.release import Release
-from evenveil.privacy.special import quantile_of
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import as_column, check_aligned, spell_label
 from evenveil.tables.schema import Column, Schema, as_schema

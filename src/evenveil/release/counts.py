@@ -11,8 +11,8 @@ import numpy as np
 from scipy import fft
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.tallies import blur_tallies
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.tallies import blur_tallies
 
 MAX_COUNT = 2.0**40
 _STEP = "Release the counts"

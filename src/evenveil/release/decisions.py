@@ -9,8 +9,8 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
+from evenveil.privacy.config import Terms
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
-from evenveil.privacy.terms import Terms
 from evenveil.release.counts import flat
 from evenveil.release.populations import (
     largest_remainders,

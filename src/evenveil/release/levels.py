@@ -13,11 +13,11 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.discovery import discover_encoding
-from evenveil.privacy.encoding import Field
-from evenveil.privacy.grid import TINY, plausible
-from evenveil.privacy.outline import count_rows
-from evenveil.privacy.spending import Spending
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.discovery.domains import count_rows
+from evenveil.privacy.discovery.encoding import Field
+from evenveil.privacy.discovery.features import discover_encoding
+from evenveil.privacy.discovery.grid import TINY, plausible
 from evenveil.tables.cells import as_text, keys_of, spellings
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table

@@ -11,9 +11,9 @@ import polars as pl
 from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, listing
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
 from evenveil.privacy.release import Release
-from evenveil.privacy.terms import Terms
 from evenveil.release.levels import cross, cross_counts, discover_levels
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import as_table

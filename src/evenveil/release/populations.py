@@ -10,12 +10,12 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.grid import plausible
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.grid import plausible
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.pure import open_budget
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.terms import Terms
 from evenveil.release import counts as methods
 from evenveil.tables.schema import Schema
 

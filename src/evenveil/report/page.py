@@ -6,9 +6,13 @@ import math
 
 import jinja2
 
-from evenveil import __version__
 from evenveil._base.types import Json
-from evenveil.report import comparing, findings, headline, leaks, probing, studying, words
+from evenveil._base.version import __version__
+from evenveil.report.text import attack as leaks
+from evenveil.report.text import compare as comparing
+from evenveil.report.text import findings, headline, words
+from evenveil.report.text import probe as probing
+from evenveil.report.text import study as studying
 
 
 def ticks(low: float, high: float, least: float) -> list[float]:

@@ -10,8 +10,8 @@ import numpy as np
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats
-from evenveil.privacy.continual import RunningSum
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.store.stateful import Stateful
 
 MAX_ENTRIES = 10**7

@@ -9,10 +9,10 @@ from scipy.special import expit
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.descent import minimise, not_converged
-from evenveil.mitigation.during.logistic import Linear
-from evenveil.mitigation.during.penalties import prejudice
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.minimise import minimise, not_converged
+from evenveil.mitigation.inprocessing.logistic import Linear
+from evenveil.mitigation.inprocessing.penalties import prejudice
 from evenveil.semisupervised.rows import SemiSupervised
 
 

@@ -12,23 +12,23 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.mitigation.descent import minimise
+from evenveil.estimator.base import Sample, read_features, read_sample
+from evenveil.mitigation.core.minimise import minimise
 from evenveil.models.base import Classifier, against_rest, bins_of
-from evenveil.models.estimator import Sample, read_features, read_sample
+from evenveil.models.context import Lesson
 from evenveil.models.forest import PrivateForest
-from evenveil.models.lesson import Lesson
 from evenveil.models.linear import STEP, Line, LinearClassifier, minimised
 from evenveil.models.space import Space
 from evenveil.models.trees import Trees
-from evenveil.privacy.encoding import Encoding
+from evenveil.privacy.accountant.base import Spending, shrunk
+from evenveil.privacy.accountant.pure import PureBudget, open_budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.domains import count_conditions
+from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.privacy.guarantee import Guarantee
-from evenveil.privacy.minima import Margin
-from evenveil.privacy.moments import release_moments
+from evenveil.privacy.mechanisms.erm import Margin
+from evenveil.privacy.mechanisms.moments import release_moments
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.outline import count_conditions
-from evenveil.privacy.pure import PureBudget, open_budget
-from evenveil.privacy.spending import Spending, shrunk
-from evenveil.privacy.terms import Terms
 from evenveil.semisupervised.propagation import neighbour_graph
 from evenveil.semisupervised.rows import labelled
 from evenveil.tables.condition import USABLE

@@ -13,8 +13,8 @@ from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.cluster.graphs import read_graph
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.state import Outline
 from evenveil.semisupervised.rows import SemiSupervised
 
 

@@ -9,9 +9,9 @@ from scipy.stats import rankdata
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.mitigation.base import Wrapper
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.core.base import Wrapper
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.state import Outline
 from evenveil.semisupervised.rows import PartlyLabelled, SemiSupervised
 
 

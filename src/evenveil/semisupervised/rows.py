@@ -10,9 +10,9 @@ from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Mask
-from evenveil.mitigation.base import Classifier
-from evenveil.mitigation.parity import Parity
-from evenveil.mitigation.study import Plan, Study
+from evenveil.mitigation.core.base import Classifier
+from evenveil.mitigation.core.context import Plan, Study
+from evenveil.mitigation.core.parity import Parity
 from evenveil.tables.cells import keys
 from evenveil.tables.table import Table
 

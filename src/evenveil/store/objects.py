@@ -76,7 +76,7 @@ class Packer:
 
     def object(self, thing: Any, fitted: bool) -> Json:
         if not isinstance(thing, Stateful):
-            from evenveil.store import foreign
+            from evenveil.store import sklearn_codec as foreign
 
             name, plain, content = foreign.take_apart(thing, fitted, self)
             packed = {"kind": _FOREIGN + name, "settings": self._settings(plain)}
@@ -148,7 +148,7 @@ class Unpacker(Reader):
         if NEVER_STORED & set(settings):
             raise ValueError("the file holds a setting that is never stored")
         if kind.startswith(_FOREIGN):
-            from evenveil.store import foreign
+            from evenveil.store import sklearn_codec as foreign
 
             name = kind.removeprefix(_FOREIGN)
             return foreign.put_together(name, settings, data.get("content"), self)

@@ -10,9 +10,9 @@ import polars as pl
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
-from evenveil.tables.files import open_table
 from evenveil.tables.groups import exact_values, in_order
-from evenveil.tables.headers import holds_numbers
+from evenveil.tables.io.files import open_table
+from evenveil.tables.io.headers import holds_numbers
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import DAYS, MAX_CATEGORIES, Column, Schema
 from evenveil.tables.votes import exact_notation

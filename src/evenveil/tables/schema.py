@@ -13,7 +13,7 @@ from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError, near_match
 from evenveil._base.types import Json
 from evenveil.tables.cells import keys_of
-from evenveil.tables.delimited import SEPARATORS
+from evenveil.tables.io.delimited import SEPARATORS
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import MAX_COLUMNS, fold_name
 

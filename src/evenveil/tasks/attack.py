@@ -19,26 +19,26 @@ from evenveil.attacks.canaries import guess_tosses
 from evenveil.attacks.membership import by_loss, by_signal, confidence_of
 from evenveil.attacks.shadows import likelihood_ratios, log_odds
 from evenveil.attacks.targets import Targets, check_both_sides
+from evenveil.catalogue import KINDS
+from evenveil.composition.guarantees import guarantee_of
+from evenveil.estimator.lineage import fresh_clone
+from evenveil.estimator.wrapped import ask, chances_of, fit_model, indexable, take
 from evenveil.metrics.causal import Change
 from evenveil.metrics.counterfactual import changed
 from evenveil.metrics.gaps import DEFAULT_MAX_GAP, FAIL, worst
-from evenveil.mitigation.guarantees import guarantee_of
-from evenveil.mitigation.wrapped import ask, chances_of, fit_model, indexable, take
-from evenveil.models.lineage import fresh_clone
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import open_archive
 from evenveil.store.objects import Unpacker
-from evenveil.tables.batches import stacked
 from evenveil.tables.cells import BLANK, keys, keys_of
-from evenveil.tables.files import open_table
 from evenveil.tables.frames import as_column, spell_label
+from evenveil.tables.io.batches import stacked
+from evenveil.tables.io.files import open_table
 from evenveil.tables.labels import is_tick, with_unticked
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
-from evenveil.tasks.catalogue import KINDS
-from evenveil.tasks.hosted import Hosted, all_steps
-from evenveil.tasks.opening import Usage
+from evenveil.tasks.model_files.adapter import Hosted, all_steps
+from evenveil.tasks.model_files.opening import Usage
 
 _EXACT = NoGuarantee(
     "attack", "An attack reads the training rows exactly.", "Keep this report with the data."

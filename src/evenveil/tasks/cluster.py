@@ -13,6 +13,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.errors import EvenveilWarning, InputError, listing, refuse
 from evenveil._base.types import Floats, Ints, Json
+from evenveil.catalogue import cluster as catalogue
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.bounded import TOLERANCES, cost_curve
 from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
@@ -21,17 +22,16 @@ from evenveil.metrics.gaps import INCONCLUSIVE, PASS
 from evenveil.metrics.makeup import Makeup, share_bounds
 from evenveil.metrics.membership import Membership
 from evenveil.metrics.rates import Tally, z_score
+from evenveil.privacy.config import Terms
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.sidecar import any_synthetic
-from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import BLANK, clean
-from evenveil.tables.files import open_table
 from evenveil.tables.headcount import Headcount
+from evenveil.tables.io.files import open_table
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.votes import exact_notation
-from evenveil.tasks.catalogue import cluster as catalogue
 
 _CURVE_ROWS = 10_000
 _SYNTHETIC = "These rows are synthetic, and only real rows can earn a verdict."

@@ -3,16 +3,16 @@
 from importlib import resources
 
 from evenveil._base.types import Json, Progress
-from evenveil.mitigation.model import Goal
-from evenveil.mitigation.saved import Saved
-from evenveil.mitigation.training import Roles, train_model
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.scorecard.model import Goal
+from evenveil.scorecard.state import Saved
+from evenveil.scorecard.training import Roles, train_model
 from evenveil.store.interface import Inputs
-from evenveil.tables.files import open_table
+from evenveil.tables.io.files import open_table
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
-from evenveil.tasks.train import audit_held_out
+from evenveil.tasks.train.run import audit_held_out
 
 CREDIT = (
     "Data: Adult, by Barry Becker and Ronny Kohavi (UCI Machine Learning Repository), CC BY 4.0."

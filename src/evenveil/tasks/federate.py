@@ -10,13 +10,13 @@ import tomli_w
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress
+from evenveil.federated.aggregation.masks import new_keys, public_text, write_key
 from evenveil.federated.agreement import Agreement, Member
-from evenveil.federated.masks import new_keys, public_text, write_key
-from evenveil.federated.quiet import SETTINGS
+from evenveil.federated.flower.telemetry import SETTINGS
 from evenveil.federated.simulation import Simulation
-from evenveil.mitigation.saved import Saved
-from evenveil.tasks.describe import describe
-from evenveil.tasks.train import HeldOut, read_held_out
+from evenveil.scorecard.state import Saved
+from evenveil.tasks.model_files.describe import describe
+from evenveil.tasks.train.run import HeldOut, read_held_out
 
 _APP = '''"""The Flower app of one evenveil federation."""
 

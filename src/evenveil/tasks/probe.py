@@ -10,9 +10,9 @@ import polars as pl
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints, Json, Progress, silent
-from evenveil.privacy.accounting import check_privacy
+from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
-from evenveil.tables.files import open_table
+from evenveil.tables.io.files import open_table
 from evenveil.tables.schema import Reading, Schema
 from evenveil.tables.table import Table
 

@@ -10,7 +10,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Json, Progress, silent
-from evenveil.privacy.accounting import check_privacy
+from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.text.language import PrivateLanguageModel
 from evenveil.text.pretrained import load, log_likelihoods
 from evenveil.text.strings import as_texts

@@ -12,8 +12,8 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Json
 from evenveil.privacy.guarantee import NoGuarantee
+from evenveil.privacy.mechanisms.local_vectors import local_terms, local_vectors
 from evenveil.privacy.release import Release
-from evenveil.privacy.vectors import local_terms, local_vectors
 from evenveil.text.pretrained import SMALL_ENCODER, embed, load
 from evenveil.text.strings import as_texts
 from evenveil.text.torchkit import torch

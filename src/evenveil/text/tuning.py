@@ -16,7 +16,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.models.lineage import CountsClones
+from evenveil.estimator.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import DAMAGE
 from evenveil.text.heads import fold_head, standardise_head

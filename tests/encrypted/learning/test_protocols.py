@@ -13,11 +13,11 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import evenveil as ev
 from evenveil import crypto, encrypted
+from evenveil.catalogue.encrypted import METHODS
 from evenveil.crypto import envelope
 from evenveil.encrypted import EncryptedLinearRegression, EncryptedScoring
 from evenveil.encrypted.learning import arithmetic
 from evenveil.encrypted.learning.assisted import MASK, Helper
-from evenveil.tasks.catalogue.encrypted import METHODS
 from tests.encrypted.learning.parties import fitted, keys, line
 
 REGRESSION = EncryptedLinearRegression()

@@ -6,10 +6,10 @@ from typing import Any, Self
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
 from evenveil.cluster.base import Placer
-from evenveil.models.estimator import Sample
+from evenveil.estimator.base import Sample
+from evenveil.privacy.accountant.subsampling import Sampled
+from evenveil.privacy.config import Terms
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.sampling import Sampled
-from evenveil.privacy.terms import Terms
 from evenveil.tables.schema import Schema
 
 _LABELS = (

@@ -11,11 +11,11 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.geometry import Random, sums_by
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph
-from evenveil.models.estimator import Estimator
+from evenveil.estimator.base import Estimator
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.accountant.units import EDGES, UnitTerms, unit_guarantee
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.special import respond
-from evenveil.privacy.units import EDGES, UnitTerms, unit_guarantee
+from evenveil.privacy.mechanisms.special import respond
 from evenveil.store.interface import Inputs
 from evenveil.tables.schema import Schema
 

@@ -13,8 +13,8 @@ from evenveil.cluster.geometry import Random, costs_of, means_of, nearest, plain
 from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.private.synopsis import CLOUD, draw
 from evenveil.metrics.makeup import share_bounds
-from evenveil.privacy.grid import plausible
-from evenveil.privacy.spending import Noisy
+from evenveil.privacy.accountant.base import Noisy
+from evenveil.privacy.discovery.grid import plausible
 
 _CORRECTIONS = 3
 _AIM = 0.8  # of the tolerance, to leave room for noise

@@ -23,10 +23,10 @@ from evenveil.cluster.private.synopsis import (
     released_space,
     tree_cloud,
 )
-from evenveil.models.estimator import Sample, read_sample, warn
-from evenveil.privacy.discovery import discover_encoding
-from evenveil.privacy.outline import check_declared_groups, count_rows, discover_outline
-from evenveil.privacy.spending import Spending
+from evenveil.estimator.base import Sample, read_sample, warn
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.discovery.domains import check_declared_groups, count_rows, discover_outline
+from evenveil.privacy.discovery.features import discover_encoding
 from evenveil.tables.groups import slots_of
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table

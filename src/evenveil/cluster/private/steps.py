@@ -12,8 +12,8 @@ from evenveil._base.types import Floats, Ints
 from evenveil.cluster.social import Pulls
 from evenveil.cluster.space import Space
 from evenveil.metrics.membership import Membership
-from evenveil.privacy.special import quantile_of
-from evenveil.privacy.spending import Noisy, Spending
+from evenveil.privacy.accountant.base import Noisy, Spending
+from evenveil.privacy.mechanisms.special import quantile_of
 from evenveil.tables.groups import Attribute
 
 _MOVE = "Move the centres"

@@ -13,9 +13,9 @@ from evenveil._base.types import Floats, Ints
 from evenveil.cluster.base import Clusters
 from evenveil.cluster.private.base import PrivatePlacer
 from evenveil.cluster.space import LARGEST, Space
-from evenveil.models.estimator import read_sample, warn
-from evenveil.privacy.outline import count_rows, discover_notation
-from evenveil.privacy.spending import Spending, shrunk
+from evenveil.estimator.base import read_sample, warn
+from evenveil.privacy.accountant.base import Spending, shrunk
+from evenveil.privacy.discovery.domains import count_rows, discover_notation
 from evenveil.tables.schema import as_schema
 
 MAX_WIDTH = 200

@@ -14,8 +14,8 @@ from evenveil._base.types import Floats, Ints
 from evenveil.cluster.geometry import Random, means_of
 from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.space import LARGEST, Space
-from evenveil.privacy.encoding import Encoding, Field
-from evenveil.privacy.grid import plausible
+from evenveil.privacy.discovery.encoding import Encoding, Field
+from evenveil.privacy.discovery.grid import plausible
 from evenveil.tables.schema import Schema
 
 CLOUD = 12_000

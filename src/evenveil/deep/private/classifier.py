@@ -32,10 +32,10 @@ from evenveil.deep.private.inspection import (
 )
 from evenveil.deep.private.terms import TERMS, CrossEntropy, logits_of
 from evenveil.deep.private.trainer import PrivateTrainer, codes, column
+from evenveil.estimator.base import warn
+from evenveil.estimator.lineage import CountsClones
+from evenveil.estimator.wrapped import in_secret
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.wrapped import in_secret
-from evenveil.models.estimator import warn
-from evenveil.models.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.tables.cells import BLANK, keys
 

@@ -7,7 +7,7 @@ from typing import Any
 from evenveil._base.types import Json
 from evenveil.deep.private.checkpoint import guarantee_from
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
-from evenveil.privacy.training import after
+from evenveil.privacy.mechanisms.dp_sgd import after
 
 _MARK = "_evenveil_runs"
 Runs = dict[str, Guarantee | NoGuarantee]

@@ -13,7 +13,7 @@ from evenveil.deep.private.descent import Descent
 from evenveil.deep.private.engines import Layered, Objective, Totals
 from evenveil.deep.private.inspection import own_randomness
 from evenveil.deep.private.terms import small_network
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
 from evenveil.release.levels import Levelled, cross
 
 _CODE, _HIDDEN, _BATCH, _CHUNK = 16, 48, 512, 2048

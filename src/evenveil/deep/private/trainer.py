@@ -30,9 +30,9 @@ from evenveil.deep.private.inspection import (
     reseed_fully,
 )
 from evenveil.deep.private.summing import Summing
+from evenveil.privacy.config import Terms, optional_terms
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
-from evenveil.privacy.terms import Terms, optional_terms
-from evenveil.privacy.training import COUNTING, TALLYING, Plan, Run, schedule
+from evenveil.privacy.mechanisms.dp_sgd import COUNTING, TALLYING, Plan, Run, schedule
 from evenveil.tables.frames import as_column
 from evenveil.tables.groups import Attribute
 
@@ -65,7 +65,7 @@ def codes(values: Any, listed: Sequence[Any], what: str, rows: int) -> Ints:
 class PrivateTrainer:
     """DP-SGD and DP-Adam (Abadi et al. 2016) on `module`, which is changed in place.
 
-    Privacy argument. See `evenveil.privacy.training.Run`, which samples, clips, adds noise and
+    Privacy argument. See `evenveil.privacy.mechanisms.dp_sgd.Run`, which samples, clips, adds noise and
     accounts under one frozen `plan`. The optimizer, the clipping rule and the loss see only what it
     releases. The module sees one example at a time (see `apart`), and one that keeps anything of
     them is refused beforehand. If the same module object was trained here before, the two

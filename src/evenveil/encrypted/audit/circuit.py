@@ -17,7 +17,7 @@ from evenveil.encrypted.audit.form import (
     Shape,
     Tables,
 )
-from evenveil.models.scorecard import Scorecard
+from evenveil.scorecard.card import Scorecard
 
 Whole = NDArray[Any]
 """Python integers, which have no limit."""

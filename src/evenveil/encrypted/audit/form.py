@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.types import Floats, Ints
-from evenveil.mitigation.features import Features
-from evenveil.mitigation.lottery import keyed_draws
-from evenveil.mitigation.model import cells_to_decide, slots_for
-from evenveil.models.scorecard import Axis, cells_of
-from evenveil.privacy.encoding import Encoding
+from evenveil.mitigation.core.features import Features
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.scorecard.card import Axis, cells_of
+from evenveil.scorecard.model import cells_to_decide, slots_for
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
+from evenveil.thresholds.lottery import keyed_draws
 
 ENTRY_BITS = 32
 """A row of real numbers is scaled so that its largest is 2 to this power."""

@@ -20,10 +20,10 @@ from evenveil.crypto.engine import Scheme
 from evenveil.crypto.keys import PublicKey
 from evenveil.encrypted.learning.protocol import add_up
 from evenveil.encrypted.learning.scoring import Scoring
-from evenveil.mitigation.saved import Saved
+from evenveil.estimator.base import notation_for, read_features
 from evenveil.models.additive import Cards
-from evenveil.models.estimator import notation_for, read_features
-from evenveil.models.scorecard import Scorecard, Term
+from evenveil.scorecard.card import Scorecard, Term
+from evenveil.scorecard.state import Saved
 from evenveil.tables.bins import Bins
 from evenveil.tables.notation import Notation
 

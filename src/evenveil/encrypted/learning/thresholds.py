@@ -22,15 +22,15 @@ from evenveil.encrypted.learning.protocol import (
     read_column,
     read_labels,
 )
+from evenveil.estimator.base import warn
 from evenveil.metrics.counts import LABELS, Counts
 from evenveil.metrics.gaps import check_max_gap, notion_named
-from evenveil.mitigation.lottery import keyed_draws
-from evenveil.mitigation.rule import RuleSolver
-from evenveil.models.estimator import warn
 from evenveil.tables.cells import clean
 from evenveil.tables.frames import as_column, check_aligned
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
+from evenveil.thresholds.lottery import keyed_draws
+from evenveil.thresholds.solver import RuleSolver
 
 
 @dataclass(frozen=True, kw_only=True)

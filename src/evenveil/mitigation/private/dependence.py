@@ -12,8 +12,8 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.gaps import NOTIONS
-from evenveil.models.descent import logistic
-from evenveil.privacy.spending import Spending
+from evenveil.privacy.accountant.base import Spending
+from evenveil.scorecard.learning.descent import logistic
 
 STEP = "Measure the dependence on the groups"
 _SHARPNESS = 1.5  # of the smooth stand-in for a decision, through which gradients pass

@@ -14,12 +14,15 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
+from evenveil.estimator.base import check_target, columns_of, read_features, sized
+from evenveil.estimator.wrapped import indexable, take
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.after.scored import tabulate, with_draws_checked
-from evenveil.mitigation.after.thresholds import Rule, Ruled
-from evenveil.mitigation.base import Classifier
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline
+from evenveil.mitigation.core.base import Classifier
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.context import Plan, Study
+from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.postprocessing.scored import tabulate, with_draws_checked
+from evenveil.mitigation.postprocessing.thresholds import Rule, Ruled
 from evenveil.mitigation.private.dependence import best_ratios, conditions, prices
 from evenveil.mitigation.private.responses import (
     Responses,
@@ -28,17 +31,14 @@ from evenveil.mitigation.private.responses import (
     listed_groups,
     randomised,
 )
-from evenveil.mitigation.rule import RuleSolver
-from evenveil.mitigation.study import Plan, Study
-from evenveil.mitigation.wrapped import indexable, take
-from evenveil.models.descent import logistic
-from evenveil.models.estimator import check_target, columns_of, read_features, sized
+from evenveil.privacy.config import Terms
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.terms import Terms
+from evenveil.scorecard.learning.descent import logistic
 from evenveil.tables.cells import as_text
 from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.schema import Schema, as_schema
+from evenveil.thresholds.solver import RuleSolver
 
 _GIVE_GROUPS = "Give it sensitive_features. It protects nothing else."
 _SHARPNESS = 6.0  # so that the penalty sees decisions more than chances

@@ -11,21 +11,21 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
+from evenveil.estimator.base import Sample
 from evenveil.metrics.counts import known_slots
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.private.dependence import NoisyDependence, conditions
-from evenveil.models.descent import LogisticLoss, Loss, descend
-from evenveil.models.estimator import Sample
-from evenveil.models.lesson import Lesson
+from evenveil.models.context import Lesson
 from evenveil.models.linear import STEP, Line, LinearClassifier, descent_clip
 from evenveil.models.regression import typical_l1
 from evenveil.models.space import DenseRows, Space, slack
-from evenveil.privacy.budget import Budget
-from evenveil.privacy.moments import release_moments, repaired
+from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.domains import check_declared_groups, discover_outline
+from evenveil.privacy.mechanisms.moments import release_moments, repaired
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.outline import check_declared_groups, discover_outline
-from evenveil.privacy.spending import Spending
-from evenveil.privacy.terms import Terms
+from evenveil.scorecard.learning.descent import LogisticLoss, Loss, descend
 from evenveil.tables.groups import slots_of
 from evenveil.tables.schema import Schema
 

@@ -13,11 +13,11 @@ from sklearn.metrics import pairwise_distances_argmin
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.mitigation.base import Transformer
-from evenveil.mitigation.batch import Batch
-from evenveil.mitigation.outline import Outline, are_chances
-from evenveil.mitigation.study import Study
-from evenveil.models.estimator import sized
+from evenveil.estimator.base import sized
+from evenveil.mitigation.core.base import Transformer
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.state import Outline, are_chances
 from evenveil.tables.frames import as_column, check_aligned
 from evenveil.tables.groups import exact_attribute
 

@@ -14,11 +14,11 @@ import polars as pl
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Mask
 from evenveil.metrics.counts import Counts
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.domains import discover_outline
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
-from evenveil.privacy.outline import discover_outline
-from evenveil.privacy.pure import PureBudget
-from evenveil.privacy.special import respond, truth_rate
-from evenveil.privacy.terms import Terms
+from evenveil.privacy.mechanisms.special import respond, truth_rate
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import Attribute, exact_attribute

@@ -11,13 +11,13 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.models.base import public_generator
-from evenveil.privacy.accounting import check_privacy
+from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.accounting.gdp import check_privacy
+from evenveil.privacy.config import Terms
 from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.mechanisms.special import choose_subset, subset_logs
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.privacy.pure import PureBudget
 from evenveil.privacy.release import Release
-from evenveil.privacy.special import choose_subset, subset_logs
-from evenveil.privacy.terms import Terms
 from evenveil.tables.cells import NUMBER, clean
 from evenveil.tables.frames import as_column, check_aligned, spell_label
 from evenveil.tables.groups import exact_attribute, exact_values

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenveil._base.types import Ints, Progress
-from evenveil.privacy.spending import Spending
+from evenveil.privacy.accountant.base import Spending
 from evenveil.release.levels import Levelled, cross, cross_counts
 from evenveil.release.synthesis.graphical import Clique, Graphical, Marginal, elimination
 

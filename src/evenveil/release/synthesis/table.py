@@ -13,10 +13,10 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, listing
 from evenveil._base.extras import require
 from evenveil._base.types import Ints, Progress, silent
-from evenveil.privacy.budget import Budget
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.privacy.sidecar import Synthetic
-from evenveil.privacy.terms import Terms
 from evenveil.release.levels import Levelled, cross, discover_levels
 from evenveil.release.synthesis.marginals import from_marginals
 from evenveil.release.synthesis.quality import quality

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from evenveil._base.types import Json
-from evenveil.report import words as w
 from evenveil.report.terminal import grid, plain
+from evenveil.report.text import words as w
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

@@ -6,8 +6,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenveil._base.types import Json
-from evenveil.report import leaks, words
 from evenveil.report.terminal import plain, verdict
+from evenveil.report.text import attack as leaks
+from evenveil.report.text import words
 from evenveil.report.views.audit import notes, tables
 
 

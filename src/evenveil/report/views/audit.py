@@ -6,8 +6,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenveil._base.types import Json
-from evenveil.report import findings, headline, words
 from evenveil.report.terminal import grid, plain, verdict
+from evenveil.report.text import findings, headline, words
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

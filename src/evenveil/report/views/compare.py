@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from evenveil._base.types import Json
-from evenveil.report import comparing, words
 from evenveil.report.terminal import grid, plain, verdict
+from evenveil.report.text import compare as comparing
+from evenveil.report.text import words
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

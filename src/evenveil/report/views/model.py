@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from evenveil._base.types import Json
-from evenveil.report import words
 from evenveil.report.terminal import grid, plain, verdict
+from evenveil.report.text import words
 from evenveil.report.views.audit import fairness, notes
 
 _MOST_SITES = 30

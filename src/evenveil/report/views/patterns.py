@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from evenveil._base.types import Json
 from evenveil.report.terminal import grid, plain
-from evenveil.report.words import privacy_line
+from evenveil.report.text.words import privacy_line
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from evenveil._base.types import Json
-from evenveil.report import probing, words
 from evenveil.report.terminal import grid, plain
+from evenveil.report.text import probe as probing
+from evenveil.report.text import words
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

@@ -6,8 +6,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenveil._base.types import Json
-from evenveil.report import studying, words
 from evenveil.report.terminal import grid, plain, verdict
+from evenveil.report.text import study as studying
+from evenveil.report.text import words
 
 
 def listing(studies: list[Json]) -> Iterator[RenderableType]:

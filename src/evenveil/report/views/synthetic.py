@@ -6,8 +6,8 @@ from typing import Any
 from rich.console import RenderableType
 
 from evenveil._base.types import Json
-from evenveil.report import words as w
 from evenveil.report.terminal import grid, plain, verdict
+from evenveil.report.text import words as w
 
 
 def summary(result: Json) -> Iterator[RenderableType]:

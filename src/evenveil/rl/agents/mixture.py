@@ -9,7 +9,7 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.grid import plausible
+from evenveil.privacy.discovery.grid import plausible
 from evenveil.rl.agents.private import PrivateAgent
 from evenveil.rl.bandits.base import UNIT_RANGE
 from evenveil.rl.policy import among_best, numbers, zeros

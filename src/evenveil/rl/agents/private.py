@@ -6,8 +6,8 @@ import numpy as np
 
 from evenveil._base.checks import check_number
 from evenveil._base.types import Floats
-from evenveil.privacy.continual import RunningSum
-from evenveil.privacy.units import UnitTerms
+from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.rl.agents.base import Agent, Move
 from evenveil.rl.policy import Rewards
 

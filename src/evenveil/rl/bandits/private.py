@@ -9,9 +9,9 @@ from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.continual import RunningSum
-from evenveil.privacy.spending import shrunk
-from evenveil.privacy.units import UnitTerms
+from evenveil.privacy.accountant.base import shrunk
+from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.rl.bandits.base import UNIT_RANGE
 from evenveil.rl.bandits.ucb import UCB, LinUCB
 from evenveil.rl.policy import among_best, numbers

@@ -6,7 +6,7 @@ released values, a given model among them. The rest of the budget buys histogram
 every figure is read from the histograms. `Question.check_private` refuses all that cannot be.
 """
 
-from evenveil.tasks.audit.question import Extras, Question
+from evenveil.tasks.audit.config import Extras, Question
 from evenveil.tasks.audit.run import FORMAT, audit_files, audit_table
 
 __all__ = ["FORMAT", "Extras", "Question", "audit_files", "audit_table"]

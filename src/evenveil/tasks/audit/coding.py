@@ -19,8 +19,8 @@ from evenveil.tables.labels import (
     positive_decision,
     positives,
 )
-from evenveil.tasks.audit.looks import Look, Private
-from evenveil.tasks.audit.question import Question
+from evenveil.tasks.audit.config import Question
+from evenveil.tasks.audit.counters import Look, Private
 
 _MOST_NOISY_CELLS = 100_000
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Mask
-from evenveil.mitigation.model import FairModel
+from evenveil.scorecard.model import FairModel
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table

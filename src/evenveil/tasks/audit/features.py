@@ -19,9 +19,9 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from evenveil.tables.votes import exact_notation
 from evenveil.tasks.audit.coding import Coded
+from evenveil.tasks.audit.config import Question
+from evenveil.tasks.audit.counters import Exact, Look
 from evenveil.tasks.audit.findings import Findings, first_cut
-from evenveil.tasks.audit.looks import Exact, Look
-from evenveil.tasks.audit.question import Question
 
 _MOST_TABLES, _MOST_CELLS = 400, 100_000
 

@@ -30,8 +30,8 @@ from evenveil.metrics.undecided import decided, with_undecided
 from evenveil.metrics.views import View, views_of
 from evenveil.tables.groups import MAX_GROUPS, slots_of
 from evenveil.tasks.audit.coding import Coded, by_column, references
-from evenveil.tasks.audit.looks import Look, unlabelled
-from evenveil.tasks.audit.question import CONDITIONAL, Question
+from evenveil.tasks.audit.config import CONDITIONAL, Question
+from evenveil.tasks.audit.counters import Look, unlabelled
 
 _LOW = (
     "A score at or below the threshold is positive. For AUC and calibration, scores were turned "

@@ -11,10 +11,10 @@ from evenveil.metrics.counterfactual import switched
 from evenveil.metrics.law import local_law_144
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.coding import Coded
+from evenveil.tasks.audit.config import Question
+from evenveil.tasks.audit.counters import Exact
 from evenveil.tasks.audit.decider import Decider
 from evenveil.tasks.audit.findings import Findings, first_cut, groups_in
-from evenveil.tasks.audit.looks import Exact
-from evenveil.tasks.audit.question import Question
 
 _NEIGHBOURS = 5
 

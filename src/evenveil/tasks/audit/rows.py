@@ -11,19 +11,19 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.regression import MEASURES, MOMENTS, moments
 from evenveil.metrics.scores import bin_of
-from evenveil.tables.batches import joined
 from evenveil.tables.cells import BLANK, clean, identities
 from evenveil.tables.condition import CONDITIONS, conditions
 from evenveil.tables.context import against
 from evenveil.tables.groups import MAX_GROUPS, check_groups
+from evenveil.tables.io.batches import joined
 from evenveil.tables.labels import could_be_decisions, positive_among, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import complaints
 from evenveil.tables.votes import votes
+from evenveil.tasks.audit.config import DECISIONS, Question
 from evenveil.tasks.audit.decider import possible_outcomes
-from evenveil.tasks.audit.question import DECISIONS, Question
 
 EXACT_SCORES = 1 << 20
 """Once batches hold more rows than this, close scores are merged."""

@@ -9,19 +9,19 @@ from evenveil._base.types import Json
 from evenveil.metrics.custom import add_metrics
 from evenveil.metrics.law import DISCLAIMER, protected_columns
 from evenveil.metrics.summary import on_synthetic_rows
-from evenveil.privacy.parties import TRUSTED
+from evenveil.privacy.config import Terms
+from evenveil.privacy.distributed.central_noise import TRUSTED
 from evenveil.privacy.sidecar import any_synthetic
-from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Batches, Files, InMemory
-from evenveil.tables.files import open_table
+from evenveil.tables.io.batches import Batches, Files, InMemory
+from evenveil.tables.io.files import open_table
+from evenveil.tables.io.workers import connected, spread_over
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Header, Table
-from evenveil.tables.workers import connected, spread_over
 from evenveil.tasks.audit import features, people
 from evenveil.tasks.audit.coding import code
+from evenveil.tasks.audit.config import Question
+from evenveil.tasks.audit.counters import Exact, Look, Private
 from evenveil.tasks.audit.findings import findings, groups_in
-from evenveil.tasks.audit.looks import Exact, Look, Private
-from evenveil.tasks.audit.question import Question
 
 FORMAT = 1
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
+from evenveil.catalogue import check_trainable
+from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.catalogue.method import Method
 from evenveil.metrics.gaps import FOUR_FIFTHS, check_max_gap, notion_named, tolerance
-from evenveil.privacy.terms import Terms
-from evenveil.tasks.catalogue import check_trainable
-from evenveil.tasks.catalogue.fair import DEFAULT_METHOD
-from evenveil.tasks.catalogue.method import Method
-from evenveil.tasks.recipe import Recipe
+from evenveil.privacy.config import Terms
+from evenveil.tasks.train.method import Recipe
 
 METHODS = (DEFAULT_METHOD, "fair-thresholds", "reweighing")
 EPSILONS = (0.3, 1.0, 3.0)

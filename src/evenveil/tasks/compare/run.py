@@ -14,9 +14,9 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Mask, Progress
 from evenveil.metrics.counts import known_slots
 from evenveil.metrics.gaps import NOTIONS
-from evenveil.mitigation.roles import Columns
-from evenveil.mitigation.training import Roles
 from evenveil.privacy.sidecar import any_synthetic
+from evenveil.scorecard.roles import Columns
+from evenveil.scorecard.training import Roles
 from evenveil.tables.cells import identities
 from evenveil.tables.groups import exact_attribute, exact_values, slots_of
 from evenveil.tables.labels import positive_among
@@ -25,9 +25,9 @@ from evenveil.tables.table import Table
 from evenveil.tasks.compare.checkpoint import Checkpoint, fingerprint
 from evenveil.tasks.compare.grid import Grid
 from evenveil.tasks.compare.summary import TEST_SHARE, conclude
-from evenveil.tasks.overview import overview
-from evenveil.tasks.recipe import Recipe
-from evenveil.tasks.train import audit_held_out, open_training
+from evenveil.tasks.model_files.overview import overview
+from evenveil.tasks.train.method import Recipe
+from evenveil.tasks.train.run import audit_held_out, open_training
 
 _FEWEST_ROWS = 20
 _SHORTFALL = re.compile("was not met|did not converge|infeasible")

@@ -8,14 +8,14 @@ from scipy.special import stdtrit
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
+from evenveil.catalogue.method import Protects
 from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS, Gap, Ratio
 from evenveil.metrics.summary import SYNTHETIC, all_alike
 from evenveil.metrics.verdicts import object_to
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tasks.audit import FORMAT
-from evenveil.tasks.catalogue.method import Protects
 from evenveil.tasks.compare.grid import UNMITIGATED, Grid
-from evenveil.tasks.recipe import Recipe
+from evenveil.tasks.train.method import Recipe
 
 TEST_SHARE = 0.3
 WORTH = 0.005

@@ -15,16 +15,16 @@ from evenveil.encrypted.audit import mpc, threats
 from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh
 from evenveil.encrypted.audit.messages import Order, Tally
-from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Files, InMemory, table_paths
+from evenveil.privacy.config import Terms
 from evenveil.tables.groups import exact_values
+from evenveil.tables.io.batches import Files, InMemory, table_paths
 from evenveil.tables.labels import positive_among
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
-from evenveil.tasks.audit.question import DECISIONS, Question
+from evenveil.tasks.audit.config import DECISIONS, Question
 from evenveil.tasks.audit.run import unless_synthetic
-from evenveil.tasks.secure_audit.looks import Unseen, audit_unseen, occupied_cells
+from evenveil.tasks.secure_audit.counters import Unseen, audit_unseen, occupied_cells
 from evenveil.tasks.secure_audit.matching import matched
 
 

@@ -15,18 +15,18 @@ from evenveil.encrypted.audit import mpc
 from evenveil.encrypted.audit.identity import COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh
 from evenveil.encrypted.audit.messages import MAX_CELLS, Answer, Order
-from evenveil.mitigation.model import FairModel
-from evenveil.privacy.blind import histogram_noise
-from evenveil.privacy.terms import Terms
-from evenveil.tables.batches import Files
+from evenveil.privacy.accountant.external_noise import histogram_noise
+from evenveil.privacy.config import Terms
+from evenveil.scorecard.model import FairModel
 from evenveil.tables.groups import exact_values
+from evenveil.tables.io.batches import Files
 from evenveil.tables.labels import approvals, positive_among, positive_decision
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.votes import count_spellings, notation_to_decide
+from evenveil.tasks.audit.config import DECISIONS
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
-from evenveil.tasks.audit.question import DECISIONS
-from evenveil.tasks.opening import open_model
+from evenveil.tasks.model_files.opening import open_model
 from evenveil.tasks.secure_audit.matching import matched
 from evenveil.tasks.secure_audit.models import split
 

@@ -14,12 +14,12 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress, silent
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import Address, address
-from evenveil.mitigation.model import FairModel
+from evenveil.scorecard.model import FairModel
 from evenveil.tasks.audit.decider import ScorecardDecider
-from evenveil.tasks.opening import open_model
+from evenveil.tasks.model_files.opening import open_model
 from evenveil.tasks.secure_audit import auditor
 from evenveil.tasks.secure_audit.auditor import Brief
-from evenveil.tasks.secure_audit.looks import Unseen
+from evenveil.tasks.secure_audit.counters import Unseen
 
 PROTOCOLS = ("mpc", "counting")
 LISTENING = "Listening on "

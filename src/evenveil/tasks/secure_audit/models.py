@@ -10,15 +10,15 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.encrypted.audit.circuit import Circuit, of_network, of_scorecard
 from evenveil.encrypted.audit.form import Form
-from evenveil.mitigation.features import Features
-from evenveil.mitigation.model import FairModel
+from evenveil.mitigation.core.features import Features
+from evenveil.scorecard.model import FairModel
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import Attribute
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
 
 if TYPE_CHECKING:
-    from evenveil.tasks.hosted import Hosted
+    from evenveil.tasks.model_files.adapter import Hosted
 
 _Split = tuple[Any, tuple[Attribute, ...], Circuit]
 
@@ -42,8 +42,8 @@ def split(model: "FairModel | Hosted") -> tuple[Form, Circuit]:
 
 def _hosted(model: "Hosted") -> _Split:
     from evenveil.deep.classifier import FairNetwork
-    from evenveil.mitigation.during.logistic import FairLogisticRegression
-    from evenveil.mitigation.outline import indicators
+    from evenveil.mitigation.core.state import indicators
+    from evenveil.mitigation.inprocessing.logistic import FairLogisticRegression
     from evenveil.models.additive import PrivateScorecardClassifier
     from evenveil.models.linear import LinearClassifier
 

@@ -1,0 +1,11 @@
+from .antidote import AntidoteKMeans as AntidoteKMeans
+from .balanced import BalancedKMeans as BalancedKMeans
+from .bounded import FairKMeans as FairKMeans
+from .fairlets import FairletClustering as FairletClustering
+from .individual import FuzzyKMeans as FuzzyKMeans
+from .individual import ProportionalClustering as ProportionalClustering
+from .private.correlation import PrivateCorrelationClustering as PrivateCorrelationClustering
+from .private.kmeans import PrivateKMeans as PrivateKMeans
+from .private.subspace import PrivateSubspaceClustering as PrivateSubspaceClustering
+from .social import SociallyFairKMeans as SociallyFairKMeans
+from .spectral import FairSpectralClustering as FairSpectralClustering

@@ -1,0 +1,1 @@
+"""The guarantee of several fits together: a Pipeline, a wrapper or a search."""

@@ -1,0 +1,10 @@
+from .algebra import combine as combine
+from .algebra import polynomial as polynomial
+from .bfv import BFV as BFV
+from .ciphertext import Ciphertext as Ciphertext
+from .ckks import CKKS as CKKS
+from .gates import Gates as Gates
+from .guarantee import EncryptionGuarantee as EncryptionGuarantee
+from .keys import PublicKey as PublicKey
+from .keys import SecretKey as SecretKey
+from .paillier import Paillier as Paillier

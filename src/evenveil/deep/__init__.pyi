@@ -1,0 +1,9 @@
+from .autoencoder import FairAutoencoder as FairAutoencoder
+from .classifier import FairNetwork as FairNetwork
+from .clustering import DeepFairClustering as DeepFairClustering
+from .cost import privacy_cost as privacy_cost
+from .gan import GanGenerator as GanGenerator
+from .private.classifier import PrivateNetworkClassifier as PrivateNetworkClassifier
+from .private.trainer import PrivateTrainer as PrivateTrainer
+from .vision.extractor import FairFeatureExtractor as FairFeatureExtractor
+from .vision.generated import GeneratedImageClassifier as GeneratedImageClassifier

@@ -1,0 +1,13 @@
+from .circuits import EncryptedGroupRule as EncryptedGroupRule
+from .circuits import encrypt_query as encrypt_query
+from .learning.kmeans import EncryptedKMeans as EncryptedKMeans
+from .learning.logistic import EncryptedLogisticRegression as EncryptedLogisticRegression
+from .learning.pca import EncryptedPCA as EncryptedPCA
+from .learning.propagation import EncryptedPropagation as EncryptedPropagation
+from .learning.recommender import EncryptedRecommender as EncryptedRecommender
+from .learning.regression import EncryptedLinearRegression as EncryptedLinearRegression
+from .learning.scorecard import EncryptedScorecard as EncryptedScorecard
+from .learning.scoring import EncryptedScoring as EncryptedScoring
+from .learning.thresholds import EncryptedThresholds as EncryptedThresholds
+from .learning.trees import EncryptedTrees as EncryptedTrees
+from .learning.values import EncryptedActionValues as EncryptedActionValues

@@ -1,0 +1,4 @@
+from .flower.apps import client_app as client_app
+from .flower.apps import server_app as server_app
+from .networks import average_module as average_module
+from .tables import simulate as simulate

@@ -1,0 +1,1 @@
+"""A real federation, whose messages Flower carries."""

@@ -1,0 +1,196 @@
+"""What the server can ask of a site's table. It cannot ask anything else."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.scorecard.card import Axis
+from evenveil.scorecard.learning.basis import Block
+from evenveil.scorecard.learning.design import Design
+from evenveil.tables.bins import Bins
+from evenveil.tables.groups import Attribute
+
+_INTERCEPT = 0.2
+_LARGEST = 1e9
+_MOST_WEIGHTS = 1 << 20
+
+
+def check_size(*values: Floats | float) -> None:
+    """Refuse numbers that could overflow, for some rows and not for others."""
+    if any(np.abs(value).max(initial=0) > _LARGEST for value in values):
+        raise ValueError("a number is too large")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The groups and, once they are known, each column's `bins` and the basis of its points."""
+
+    attributes: tuple[Attribute, ...]
+    bins: tuple[Bins, ...] = ()
+    bases: tuple[Floats, ...] = ()
+
+    def __post_init__(self) -> None:
+        pairs = zip(self.bins, self.bases, strict=True)
+        if any(basis.ndim != 2 or len(basis) != len(bins) for bins, basis in pairs):
+            raise ValueError("a basis does not fit its bins")
+        if sum(basis.shape[1] for basis in self.bases) > _MOST_WEIGHTS:
+            raise ValueError("there are too many weights")
+        check_size(*self.bases)
+
+    def design(self, placed: list[Ints], rows: int) -> Design:
+        """Return the vectors of rows that are `placed` in the bins."""
+        blocks = [
+            Block((Axis(column, np.arange(len(basis), dtype=np.int32)),), np.empty(0), basis)
+            for column, basis in enumerate(self.bases)
+        ]
+        return Design(blocks, _INTERCEPT, placed, rows)
+
+
+@dataclass(frozen=True)
+class Points:
+    """A scorecard over the setting's bins: a base, and the points of each bin of each column."""
+
+    base: float
+    tables: tuple[Floats, ...]
+
+    def __post_init__(self) -> None:
+        check_size(self.base, *self.tables)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A scorecard as a base, and `values` in the setting's bases."""
+
+    base: float
+    values: Floats
+
+    def __post_init__(self) -> None:
+        check_size(self.base, self.values)
+
+
+@dataclass(frozen=True)
+class Discover:
+    """Publish your `Findings`."""
+
+
+@dataclass(frozen=True)
+class CountGroups:
+    """Count the rows by group and label."""
+
+
+@dataclass(frozen=True)
+class CountOutside:
+    """Count the rows outside the named groups, and those that you left out."""
+
+
+@dataclass(frozen=True)
+class CountBins:
+    bins: tuple[Bins, ...]
+
+
+@dataclass(frozen=True)
+class CountValues:
+    """Count the distinct words of each of these columns."""
+
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Sum the rows' clipped gradients. With prices, also count the decisions that steer them."""
+
+    weights: Weights
+    tariff: Floats | None = None
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_size(self.scale, 0.0 if self.tariff is None else self.tariff)
+
+
+@dataclass(frozen=True)
+class CountScores:
+    """Count the rows by label and by the `edges` that their score lies between.
+
+    With the scorecard's `leverage`, each row is scored as if it had been left out.
+    """
+
+    points: Points
+    edges: Floats
+    by_group: bool
+    leverage: Points | None = None
+
+    def __post_init__(self) -> None:
+        if self.edges.ndim != 1 or len(self.edges) > 255 or np.any(np.diff(self.edges) < 0):
+            raise ValueError("the edges are too many, or not in order")
+
+
+@dataclass(frozen=True)
+class CountDecisions:
+    """Publish your `Decided`: the rows by group, label and the decision of this rule."""
+
+    scores: CountScores
+    approval: Floats
+
+
+@dataclass(frozen=True)
+class CountDraws:
+    """Count the outcomes of this rule where a draw decides."""
+
+    rule: CountDecisions
+
+
+@dataclass(frozen=True)
+class Decided:
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Count your own rows by group and label, keep that, and add your size to the sum."""
+
+
+@dataclass(frozen=True)
+class Teach:
+    """Train a fair teacher of your own, and keep it."""
+
+    base: float
+    curvature: float
+
+    def __post_init__(self) -> None:
+        check_size(self.base)
+        if not 1e-3 <= self.curvature <= 0.25:
+            raise ValueError("the curvature is out of range")
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Count your own decisions under these `weights`, keep that, and add it to the sum."""
+
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Compare:
+    """Say how far what you counted in this `round` lies from the `overall` counts."""
+
+    round: int
+    overall: Floats
+
+
+@dataclass(frozen=True)
+class Update:
+    """Train from `weights` at this `rate`, and add the change to the sum, times your weight.
+
+    Your weight is your size, less `pressure` for each unit by which your distances from the overall
+    fairness add up to more than the `usual`. It is 0 if you are among those `skipping`.
+    """
+
+    weights: Weights
+    rate: float
+    pressure: float = 0.0
+    usual: float = 0.0
+    skipping: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_size(self.rate, self.usual)

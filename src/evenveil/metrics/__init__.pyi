@@ -1,0 +1,16 @@
+from .batch import count as count
+from .batch import fairness_scorer as fairness_scorer
+from .batch import measure as measure
+from .benefit import benefit_ratio as benefit_ratio
+from .clustering import average_distance_violations as average_distance_violations
+from .clustering import cluster_balance as cluster_balance
+from .clustering import fuzzy_violations as fuzzy_violations
+from .clustering import max_fairness_cost as max_fairness_cost
+from .clustering import proportionality as proportionality
+from .clustering import representation_violation as representation_violation
+from .clustering import social_cost as social_cost
+from .counterfactual import attribute_flip as attribute_flip
+from .counterfactual import counterfactual_fairness as counterfactual_fairness
+from .individual import consistency as consistency
+from .individual import lipschitz_violations as lipschitz_violations
+from .spatial import spatial_fairness as spatial_fairness

@@ -1,0 +1,479 @@
+"""The rows that a mitigation is fitted on: their labels and groups, read exactly or privately.
+
+Privacy argument, with a budget. Labels and groups are named by `discover_outline`. Whether a row
+is kept depends on that row, and on its own person's rows and secret coins. What a wrapped model is
+given for a row therefore depends on that unit and on released values alone, so its own guarantee
+holds and is added to this one. That the two take turns makes no difference (Lyu 2022).
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.utils import check_random_state
+
+from evenveil._base.errors import InputError, listing, refuse
+from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil.composition.guarantees import Part, combined, parts_of, stated_as
+from evenveil.estimator.base import (
+    check_target,
+    column_of,
+    columns_of,
+    notation_to_fit,
+    read_features,
+    sized,
+    warn,
+)
+from evenveil.estimator.labels import typed_like
+from evenveil.estimator.lineage import fresh_clone
+from evenveil.estimator.wrapped import (
+    chances_of,
+    fit_model,
+    fit_on_some,
+    indexable,
+    places_among,
+    reads_raw_cells,
+    row_by_row,
+    take,
+)
+from evenveil.metrics.counts import known_slots
+from evenveil.metrics.scope import Scope
+from evenveil.mitigation.core.exact_values import Named, exact_groups, usable_labels
+from evenveil.mitigation.core.features import Features, exact_features
+from evenveil.mitigation.core.parity import Parity
+from evenveil.mitigation.core.state import indicators
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.discovery.census import share_beside_a_model, take_census
+from evenveil.privacy.discovery.domains import (
+    check_declared_groups,
+    check_labels_cover,
+    count_rows,
+    discover_outline,
+)
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.store.interface import Inputs, label_array
+from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
+from evenveil.tables.frames import as_column, check_aligned, column_names, holds_text, spell_label
+from evenveil.tables.groups import (
+    Attribute,
+    in_order,
+    slots_of,
+)
+from evenveil.tables.headcount import Headcount
+from evenveil.tables.labels import (
+    check_positive,
+    distinct_labels,
+    is_zero_one,
+    negative_among,
+    positive_among,
+    positives,
+    with_unticked,
+)
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tables.votes import exact_notation
+from evenveil.thresholds.population import group_notes, scope_of
+
+MAX_CLASSES = 12
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to read the rows.
+
+    `target` is "binary", "classes" (two or more), "number" or "none". With `one_sided`, it matters
+    which label is positive. Where rows are `passed_on` to the user's model, a column of `X` is
+    withheld only if `sensitive_features` or `person` names it. `groups` is "needed", "unused", or
+    "raw" for columns that need not be groups. With an `own_share` under 1, the rest of ε and half
+    of δ are kept for a default model. A fit whose counts will be `judged` also counts the rows that
+    they miss.
+    """
+
+    owner: str
+    schema: Schema
+    terms: Terms | None
+    target: str = "binary"
+    pos_label: Any = None
+    one_sided: bool = False
+    passed_on: bool = False
+    groups: str = "needed"
+    lottery: int = 0
+    own_share: float = 1.0
+    judged: bool = False
+
+    def sided(self, one_sided: bool) -> "Plan":
+        return replace(self, one_sided=one_sided)
+
+
+def lottery_of(random_state: Any) -> int:
+    """Return the public number that keys randomised decisions."""
+    return 0 if random_state is None else int(check_random_state(random_state).randint(2**31))
+
+
+class Study:
+    """`X` holds the features of the rows that are kept, as the user gave them.
+
+    `labels` are positions in `names`, or numbers. `budget` is None in an exact fit; otherwise
+    `rows` is a released estimate of their number, and they may only be read through it.
+    """
+
+    def __init__(self, plan: Plan, X: Any, y: Any, sensitive_features: Any, person: Any) -> None:
+        self.plan, self.rng = plan, np.random.default_rng(plan.lottery)
+        self.notes: list[str] = []
+        self.remarks: list[str] = []  # kept with the notes, but not warned of
+        self.parts: list[Part] = []
+        self.features: Features | None = None
+        self.scope = Scope()
+        self.names: tuple[str, ...] = ()
+        self.label_type, self.iterations = "str", 1
+        self._read(indexable(X, plan.terms is not None), sized(y), sensitive_features, person)
+        check_positive(spell_label(plan.pos_label))
+        self.budget = None
+        if plan.terms is not None:
+            if plan.target == "number":
+                raise RuntimeError("A numeric target is read exactly.")
+            check_declared_groups(self.inputs.sensitive, plan.schema)
+            self.budget = self._pay(replace(plan.terms, person=self._person))
+        self._keep_usable()
+        self._outline(y)
+
+    def _read(self, X: Any, y: Any, sensitive_features: Any, person: Any) -> None:
+        plan = self.plan
+        by_name = [name for name in (sensitive_features, person) if isinstance(name, str)]
+        given = read_features(X if by_name or getattr(X, "ndim", 2) != 2 else take(X, slice(1)))
+        if plan.target == "none":
+            y = None
+        else:
+            check_target(y)
+        check_aligned(X=X, y=y, sensitive_features=sensitive_features, person=person)
+        if not len(X):
+            raise InputError("X is empty: it has no rows.")
+        targets = (
+            [] if y is None else [with_unticked(as_column(y, "y"), spell_label(plan.pos_label))]
+        )
+        groups = columns_of(sensitive_features, given, "sensitive_features")
+        people = [] if person is None else [column_of(person, given, "person")]
+        special = [*targets, *groups, *people]
+        header = given.header
+        withheld = by_name if plan.passed_on else [c.name for c in special if header.copies(c.name)]
+        features = [n for n in header.without(withheld) if plan.schema.column(n).type != "ignore"]
+        if not features:
+            raise InputError("No column is left to learn from.")
+        named = column_names(X)
+        if len(features) < len(header.names):
+            X = take(X, [header.names.index(name) for name in features], 1)
+        self.X, self._special = X, Table.of([*special, pl.int_range(len(X), eager=True)])
+        names = self._special.header.names
+        sensitive = tuple(names[len(targets) :][: len(groups)])
+        target = names[0] if targets else None
+        self.inputs = Inputs(tuple(header.names), bool(named), tuple(features), sensitive, target)
+        self._person = names[-2] if people else None
+        if not groups and plan.groups != "unused":
+            self.notes.append(f"{plan.owner} got no sensitive_features, so it evened out nothing.")
+
+    def _pay(self, terms: Terms) -> Budget:
+        plan = self.plan
+        if plan.own_share < 1:  # pay for this step and its default model at once, or for neither
+            terms.pay("fit", plan.schema)
+            epsilon = terms.epsilon * plan.own_share
+            terms = replace(terms, epsilon=epsilon, delta=terms.delta / 2, ledger=None)
+        return Budget(terms, "fit", plan.schema)
+
+    def _keep_usable(self) -> None:
+        table, target = self._special, self.inputs.target
+        if self.budget is not None:
+            table = self.budget.admit(table)
+        usable = np.ones(len(table), dtype=bool)
+        if target is not None and self.plan.target == "number":
+            notation = exact_notation(table, [target], Notation(), refuse, Notation())
+            cells = clean(table[target], notation)
+            usable = (cells.codes == NUMBER) & (np.abs(cells.values) < 1e90)
+            self.values: Floats = cells.values[usable]
+        elif target is not None and self.budget is not None:
+            usable = keys(table[target]).codes != BLANK
+        elif target is not None:
+            named = Named.of(table[target])
+            usable = named.codes != BLANK
+            self._target = named.rows(usable)
+        self.rows = float(usable.sum())
+        if self.budget is not None:
+            self.rows = count_rows(
+                self.budget, table, usable, self.notes.append, "they have no label"
+            )
+        elif not usable.any():
+            raise InputError("y holds no usable label.")
+        elif not usable.all():
+            self.notes.append(f"{np.sum(~usable):,} rows have no usable label and were left out.")
+        self._admitted, self._usable = table, usable
+        self._special = table if usable.all() else table.rows(usable)
+        if len(self._special) < len(self.X):
+            self.X = take(self.X, self.kept)
+
+    @property
+    def kept(self) -> Ints:
+        """The place of each row that is kept, among those that `fit` was given."""
+        return self._special.frame[:, -1].to_numpy(writable=True)
+
+    def _outline(self, y: Any) -> None:
+        plan, table = self.plan, self._special
+        labelled = [str(self.inputs.target)] if plan.target in ("binary", "classes") else []
+        sensitive = self.inputs.sensitive if plan.groups == "needed" else ()
+        columns = [table[name] for name in sensitive]
+        if self.budget is not None:
+            found, attributes = discover_outline(
+                self.budget, table, labelled, sensitive, plan.schema, self.rows, 0.3
+            )
+            self.attributes = self._counted(self.budget, attributes)
+            self.slots = slots_of(self.attributes, columns, len(table))
+        else:
+            found = [usable_labels(self._target.values, name) for name in labelled]
+            attributes, self.slots = exact_groups(columns, len(table), plan.schema)
+            self.attributes, self.scope = tuple(attributes), self._exact_scope(attributes)
+        self.shape = tuple(attribute.slots for attribute in self.attributes)
+        self.known = known_slots(self.shape)
+        if sensitive and len(self.known) < 2:
+            self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
+        if labelled:
+            distinct = distinct_labels(found[0], spell_label(plan.pos_label))
+            self.names = names = self._label_names(distinct)
+            column = table[labelled[0]]
+            if self.budget is not None and plan.pos_label is None:
+                check_labels_cover(self.budget, column, found[0], names, self.rows)
+            if self.budget is None and len(names) == len(found[0]):
+                places = self._target.positions(names)
+            elif len(names) == 2:
+                places = positives(column, names[1], 0)
+            else:
+                places = keys(column).positions(keys_of(names))
+            self.labels: Ints = (places == 1).astype(np.intp) if len(names) == 2 else places
+            cells = () if self.budget else np.ravel(indexable(y)[:1])  # a private fit reads none
+            exactly_text = (self.budget is None and holds_text(y)) or any(
+                isinstance(cell, str) for cell in cells
+            )
+            self.names, self.label_type = typed_like(names, y, plan.pos_label, exactly_text)
+
+    def _counted(self, budget: Budget, named: Sequence[Attribute]) -> tuple[Attribute, ...]:
+        if not self.plan.judged:
+            return tuple(named)
+        columns = [self._admitted[attribute.column] for attribute in named]
+        share = share_beside_a_model(self.rows)
+        census = take_census(budget, named, columns, self.rows, share, self._usable)
+        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+        self.notes += group_notes([each for each in census.attributes if len(each.named) > 1])
+        return census.attributes
+
+    def _exact_scope(self, attributes: Sequence[Attribute]) -> Scope:
+        if self._usable.all():
+            return Scope()
+        scope = Scope.of(1, Headcount(float(np.sum(~self._usable))), "label")
+        everyone, _ = exact_groups(
+            [self._admitted[a.column] for a in attributes], len(self._usable), self.plan.schema
+        )
+        lost = any(a.slots > kept.slots for a, kept in zip(everyone, attributes, strict=True))
+        return scope.doubting(
+            "Some groups have no labelled row, and are in no figure." if lost else None
+        )
+
+    def _label_names(self, values: Sequence[str]) -> tuple[str, ...]:
+        plan, target = self.plan, str(self.inputs.target)
+        positive, one_sided = spell_label(plan.pos_label), plan.one_sided and self.attributes
+        if positive is None and len(values) > 2:
+            if plan.target == "classes" and len(values) <= MAX_CLASSES:
+                return in_order(values)
+            most = f"At most {MAX_CLASSES} classes are supported"
+            raise InputError(
+                f"{most if plan.target == 'classes' else 'Only binary classification is supported'}"
+                f". {target!r} holds {listing(values, 5)}. Name the positive label with pos_label=."
+            )
+        if positive is None and len(values) == 2 and not (one_sided or is_zero_one(values)):
+            positive = in_order(values)[1]
+        positive = positive_among(values, positive, target)
+        negative = negative_among(values, positive)
+        if len(values) > 2:
+            self.notes.append(f"Every label but {positive!r} counts as {negative!r}.")
+        return negative, positive
+
+    @property
+    def size(self) -> int:
+        """The exact number of rows. Under a budget it may only size arrays."""
+        return len(self.slots)
+
+    @functools.cached_property
+    def table(self) -> Table:
+        """The features as raw cells."""
+        columns = zip(read_features(self.X).frame, self.inputs.features, strict=True)
+        return Table.of([column.alias(name) for column, name in columns])
+
+    @property
+    def sensitive(self) -> Table:
+        return Table.of([self._special[name] for name in self.inputs.sensitive])
+
+    @functools.cached_property
+    def groups(self) -> Ints:
+        """Each row's position among the known slots, or -1."""
+        places = np.full(math.prod(self.shape), -1)
+        places[self.known] = range(len(self.known))
+        return places[self.slots]
+
+    @property
+    def indicators(self) -> Floats:
+        return indicators(self.attributes, self.slots)
+
+    @property
+    def positive(self) -> Any:
+        """The positive label, as wrapped models see it."""
+        return label_array(self.names, self.label_type).tolist()[1]
+
+    def parity(self, notion: str | None) -> Parity:
+        """Return the exact rates that `notion` compares."""
+        if self.budget is not None:
+            raise RuntimeError("A private fit cannot count its rows exactly.")
+        return Parity(self.groups, self.labels, notion, self.notes.append)
+
+    @functools.cached_property
+    def matrix(self) -> Floats:
+        """The features, encoded and standardised exactly."""
+        if self.budget is not None:
+            raise RuntimeError("A private fit cannot encode its rows exactly.")
+        names, known = self.inputs.features, self.plan.schema.notation
+        notation = notation_to_fit(self.table, names, known)
+        self.features, matrix = exact_features(self.table, names, notation)
+        if not matrix.shape[1]:
+            raise InputError("No column holds numbers, or values that several rows share.")
+        return matrix
+
+    def describe(self) -> Features:
+        """Return how `matrix` is made."""
+        assert self.matrix is not None
+        assert self.features is not None
+        return self.features
+
+    @property
+    def encoded(self) -> bool:
+        return not (self.plan.passed_on or self.budget)
+
+    @property
+    def feed(self) -> Any:
+        """What a wrapped model is given."""
+        return self.matrix if self.encoded else self.X
+
+    def coins(self) -> Floats:
+        """Return a number from 0 to 1 for each row, whatever the other rows get."""
+        if self.budget is None:
+            return self.rng.random(self.size)
+        return (self.budget.deal(self.size, 1 << 20) + 0.5) / (1 << 20)
+
+    def held_out(self, share: float) -> Mask:
+        """Pick this share of the rows: by their coins, or in an exact fit evenly by label."""
+        coins = self.coins()
+        if self.budget is not None:
+            return coins < share
+        held = np.empty(self.size, dtype=bool)
+        steps = np.diff(np.floor(share * np.arange(self.size + 1)))
+        held[np.lexsort((coins, self.slots, self.labels))] = steps > 0
+        return held
+
+    def fit(
+        self,
+        template: Any,
+        weights: Floats | None = None,
+        labels: Ints | None = None,
+        rows: Ints | None = None,
+        feed: Floats | None = None,
+    ) -> Any:
+        """Fit a clone of `template` on these `rows`, with other `labels` or features if given."""
+        model, special = fresh_clone(template), self._special
+        typed = label_array(self.names, self.label_type)
+        places = self.labels if labels is None else labels
+        X = self.feed if feed is None else feed
+        y: Any = typed[np.minimum(places, len(typed) - 1)]
+        if rows is not None:
+            X, y, special = take(X, rows), y[rows], special.rows(rows)
+        if reads_raw_cells(model):  # by name, so that a schema can declare the labels
+            y = pl.Series(self.inputs.target, y.tolist(), pl.Series(typed.tolist()).dtype)
+        if self.budget is not None and weights is not None:
+            raise RuntimeError("Weights could carry one row's influence past a private model.")
+        if self.plan.own_share == 1:
+            self._share_ledger(model)
+        groups = special.frame.select(pl.nth(range(1, 1 + len(self.inputs.sensitive))))
+        person = special[self._person] if self._person else None
+        metadata = {"sensitive_features": groups if groups.width else None, "person": person}
+        if self.budget is not None:
+            return fit_on_some(model, X, y, **metadata)
+        return fit_model(model, X, y, weights, **metadata)
+
+    def _share_ledger(self, model: Any) -> None:
+        """Have wrapped private models that name no ledger charge this one."""
+        settings, terms = model.get_params(), self.plan.terms
+        # A search pays for its own estimator.
+        paid = [k.replace("refit_share", "estimator__") for k in settings if "refit_share" in k]
+        for name, value in settings.items():
+            private = settings.get(name.removesuffix("ledger") + "epsilon") is not None
+            private &= not name.startswith(tuple(paid))
+            if terms and name.split("__")[-1] == "ledger" and value is None and private:
+                model.set_params(**{name: terms.ledger})
+
+    def scores(self, model: Any) -> Floats:
+        """Return the model's score for each row, from that row alone."""
+        groups = self.sensitive.frame if self.inputs.sensitive else None
+        if not self.size:  # refuse what would be refused with rows, or success would tell of none
+            if hasattr(model, "classes_"):
+                places_among(model.classes_, self.names)
+            return np.empty((0, len(self.names)) if len(self.names) > 2 else 0)
+        with row_by_row() if self.budget else nullcontext():
+            return chances_of(model, self.feed, self.names, groups)
+
+    def left_out_scores(self, scorecard: Any) -> Floats:
+        """Score the rows that the default private model learned from, as if each were new."""
+        assert self.budget is not None
+        if not self.size:
+            return np.empty(0)
+        with row_by_row():
+            people = self.budget.people(self._special)
+            return np.asarray(scorecard._left_out_scores(self.X, self.labels, people))
+
+    def uses(self, model: Any) -> Any:
+        """Count `model` towards the guarantee, and return it."""
+        self.parts += parts_of(model)
+        return model
+
+    def done(self, fix: str | None = None) -> Json:
+        """Return the fields of `Outline`, and give the warnings. `fix` says how to be private."""
+        owner, inputs = self.plan.owner, self.inputs
+        own: Guarantee | NoGuarantee
+        if self.budget is not None:
+            columns = [*inputs.names, *self._special.header.names[:-1]]
+            own = self.budget.guarantee(list(dict.fromkeys(columns)))
+            guarantee = combined([*self.parts, (owner, own)])
+            if self.plan.own_share < 1 and self.plan.terms is not None:
+                guarantee = stated_as(guarantee, self.plan.terms)
+        else:
+            fix = fix or "It has no private form. Use PrivateFairClassifier."
+            guarantee = NoGuarantee(owner, f"{owner} read the raw rows with no noise.", fix)
+        if self.budget is not None and own and isinstance(guarantee, NoGuarantee):
+            self.notes.append(f"The result is not private, despite epsilon. {guarantee.reason}")
+        notes = tuple(dict.fromkeys(self.notes))
+        for note in notes:
+            warn(note)
+        return {
+            "inputs": inputs,
+            "guarantee": guarantee,
+            "labels": self.names,
+            "label_type": self.label_type,
+            "attributes": self.attributes,
+            "features": self.features,
+            "lottery": self.plan.lottery,
+            "iterations": self.iterations,
+            "notes": (*notes, *self.remarks),
+        }
+
+    def wrapping(self, model: Any, fix: str | None = None) -> Json:
+        """Return the fields of `Wrapped`."""
+        return {"model": self.uses(model), "encoded": self.encoded, **self.done(fix)}

@@ -1,0 +1,226 @@
+"""Decision rules that give each group its own threshold."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.checks import check_choice, check_number
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Floats
+from evenveil.metrics.counts import Counts
+from evenveil.metrics.gaps import NOTIONS
+from evenveil.mitigation.core.base import GIVE_EPSILON, Constrained, MayBePrivate
+from evenveil.mitigation.core.batch import Batch
+from evenveil.mitigation.core.context import Plan, Study
+from evenveil.mitigation.core.parity import check_outcome
+from evenveil.mitigation.core.state import Wrapped, are_chances, group_names
+from evenveil.mitigation.postprocessing import multiclass
+from evenveil.mitigation.postprocessing.scored import PostProcessor, tabulate, with_draws_checked
+from evenveil.thresholds import drift
+from evenveil.thresholds.cutoffs import cutoffs_of
+from evenveil.thresholds.frontier import position
+from evenveil.thresholds.solver import RuleSolver, Wishes
+
+
+@dataclass(frozen=True)
+class Ruled(Wrapped):
+    """`approval[slot, bin]` is the chance of a positive decision between the score `edges`.
+
+    `counts` is the table that it was solved from. With several classes there is none, and
+    `approval[slot, cell, class]` is over the cells of `multiclass`.
+    """
+
+    edges: Floats
+    approval: Floats
+    counts: Counts | None
+
+    def sound(self) -> bool:
+        bins, classes = len(self.edges) + 1, len(self.labels)
+        shape = (bins,) if classes == 2 else (classes * (classes - 1) * bins, classes)
+        return (
+            self.edges.ndim == 1
+            and bool(np.all(np.diff(self.edges) > 0))
+            and are_chances(self.approval, self.slots, *shape)
+            and (self.counts is None or self.counts.values[:, 0].shape == self.approval.shape)
+        )
+
+
+@settings
+class Rule(PostProcessor, Constrained):
+    """A post-processor whose state is a table of chances by group and score."""
+
+    _state: Ruled = field(init=False)
+
+    @property
+    def _reads_groups(self) -> bool:
+        return self._notion is not None or super()._reads_groups
+
+    def _chances(self, batch: Batch, scores: Floats) -> Floats:
+        edges = self._state.edges
+        if scores.ndim == 2:
+            return self._state.approval[batch.slots, multiclass.cells_of(scores, edges)]
+        return self._state.approval[batch.slots, np.searchsorted(edges, scores, side="right")]
+
+    def _cutoffs(self, batch: Batch) -> tuple[Floats, Floats]:
+        return cutoffs_of(self._state.approval, self._state.edges, batch.slots)
+
+    def _review(self, study: Study, counts: Counts, approval: Floats) -> None:
+        """Note what the counts show the rule to have missed. Post-processing."""
+        found = position(counts, approval, self._notion) if self._notion else None
+        if found is not None:
+            rows = np.maximum(counts.values.sum(axis=1), 0) + 1e-9
+            selected = float(np.average(approval, weights=rows))
+            gap = 0.0 if counts.noisy else found["gap"]  # `inspect` gives a noisy one its interval
+            check_outcome(gap, selected, self.max_gap, study.notes.append)
+
+
+@settings
+class Thresholds(Rule):
+    cost: float = 0.5
+    max_selected: float | None = None
+    min_rate: float | str | None = None
+    _target: ClassVar[str] = "classes"
+    _fix: ClassVar[str | None] = None
+
+    def _check(self) -> None:
+        super()._check()
+        check_number("cost", self.cost, 0.0, 1.0)
+        if self.max_selected is not None:
+            check_number("max_selected", self.max_selected, 0.0, 1.0)
+        if isinstance(self.min_rate, str):
+            check_choice("min_rate", self.min_rate, ["baseline"])
+        elif self.min_rate is not None:
+            check_number("min_rate", self.min_rate, 0.0, 1.0)
+
+    def _plan(self, person: Any) -> Plan:
+        return replace(super()._plan(person), judged=True)
+
+    def _learn(self, study: Study) -> Ruled:
+        wishes = Wishes(self.cost, self.max_selected, self.min_rate)
+        if len(study.names) > 2 and wishes != Wishes():
+            raise InputError("cost, max_selected and min_rate need two classes. Give pos_label.")
+        scored = self._score(study)
+        if len(study.names) > 2:
+            edges, approval = multiclass.solve(study, scored, self._notion, self.max_gap)
+            fields = study.wrapping(scored.model, self._fix)
+            return Ruled(edges=edges, approval=approval, counts=None, **fields)
+        table = tabulate(
+            study, scored, 200 if len(study.known) <= 20 else 40, self.cost, drift.SHARE
+        )
+        counts = table.counts
+        solver = RuleSolver(counts, self._notion or "demographic_parity", False, wishes)
+        if not study.attributes and wishes == Wishes(self.cost):
+            approval = np.append(0.0, table.edges > self.cost)[None]
+        else:
+            exact = study.budget is None
+            approval = solver.exactly(self.max_gap or 0.0) if exact else solver.solve(self.max_gap)
+            self._review(study, counts, approval)
+            self._tell_of_losses(study, solver, approval)
+            counts = with_draws_checked(study, scored, table.edges, counts, approval)
+        fields = study.wrapping(scored.model, self._fix)
+        return Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
+
+    def _tell_of_losses(self, study: Study, solver: RuleSolver, approval: Floats) -> None:
+        if self._notion is None or len(study.known) < 2:
+            return
+        before, after = (solver.rates(rule)[study.known] for rule in (solver.baseline(), approval))
+        losses = [
+            f"{group_names(study.attributes)[g]} from {before[g]:.1%} to {after[g]:.1%}"
+            for g in np.argsort(after - before)[:5]
+            if after[g] < before[g] - 0.005
+        ]
+        if losses:
+            rate = NOTIONS[self._notion][0].name.replace("_", " ")
+            study.remarks.append(
+                f"Against the best single threshold, the {rate} falls for {', '.join(losses)}. "
+                'With min_rate="baseline", no group is levelled down.'
+            )
+
+    @property
+    def rates_(self) -> pl.DataFrame:
+        """Each group's selection rate, or true positive rate under the other notions.
+
+        `before` is under the best single threshold and `after` under the rule.
+        """
+        state = getattr(self, "_state", None)
+        if state is None or state.counts is None:
+            raise AttributeError("rates_ needs a fit on two classes.")
+        notion, known = self._notion or "demographic_parity", state.counts.known
+        solver = RuleSolver(state.counts, notion, False, Wishes(self.cost))
+        before, after = (solver.rates(rule)[known] for rule in (solver.baseline(), state.approval))
+        return pl.DataFrame(
+            {"group": group_names(state.attributes), "before": before, "after": after}
+        )
+
+
+@settings
+class FairThresholds(Thresholds, MayBePrivate):
+    """The most useful decisions that any model's scores allow within a gap between groups.
+
+    Each group gets its own threshold, randomised where the rates could not meet otherwise (Hardt,
+    Price and Srebro 2016; Menon and Williamson 2017; Corbett-Davies and others 2017). With more
+    than two classes, the notion holds for every class.
+
+    Privacy argument. With an `epsilon`, the rule is solved from noisy histograms of score, group
+    and label, in each of which a row counts once, with discrete Gaussian noise. The wrapped
+    model's ε is added, so it must be private too, or a `PublicModel`.
+
+    Parameters
+    ----------
+    estimator
+        Any classifier. By default, logistic regression on the raw table; with an `epsilon`, a
+        private scorecard, paid for out of that `epsilon`.
+    fairness, max_gap
+        The notion, and the largest gap to accept. None aims for no gap.
+    prefit
+        Use `estimator` as it is.
+    holdout
+        The share of rows that are kept from `estimator`, to learn the rule on. Set it for a model
+        that scores its training rows better than new ones, such as a random forest.
+    cost
+        The cost of a false positive, where a false negative costs 1 - `cost`.
+    max_selected
+        The largest share of rows that may get the positive decision.
+    min_rate
+        A floor on each group's selection rate, or under the other notions its true positive rate.
+        With "baseline", no group falls below what the best single threshold gives it.
+    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label, random_state
+        As for `PrivateFairClassifier`. Without an `epsilon`, the fit is exact and not private.
+    """
+
+    _fix: ClassVar[str | None] = GIVE_EPSILON
+
+
+@settings
+class TwoStepClassifier(Thresholds):
+    """Train under a loose constraint on half the rows, and correct the rest of the gap on the
+    others (Woodworth, Gunasekar, Ohannessian and Srebro 2017).
+
+    The first step is `FairReduction` of `estimator`, and the second `FairThresholds`, whose
+    settings this takes.
+    """
+
+    fairness: str | None = "equalized_odds"
+    holdout: float = 0.5
+    _target: ClassVar[str] = "binary"
+
+    def _check(self) -> None:
+        if self.prefit:
+            raise InputError("The first step trains the estimator, so it cannot be prefit.")
+        super()._check()
+
+    def _template(self, study: Study) -> Any:
+        from evenveil.mitigation.inprocessing.reduction import FairReduction
+
+        # The paper's tolerance: about twice the sampling error of the least known rate.
+        parity = study.parity(self._notion)
+        fewest = parity.sizes.min(initial=study.size) * (1 - self.holdout)
+        return FairReduction(
+            self.estimator,
+            fairness=self._notion if parity.count else None,
+            max_gap=min((self.max_gap or 0.0) + float(fewest**-0.5), 1.0),
+            pos_label=study.positive,
+        )

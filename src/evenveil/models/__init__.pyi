@@ -1,0 +1,13 @@
+from .additive import PrivateScorecardClassifier as PrivateScorecardClassifier
+from .additive import PrivateScorecardRegressor as PrivateScorecardRegressor
+from .bayes import PrivateNaiveBayes as PrivateNaiveBayes
+from .boosting import PrivateBoostedTrees as PrivateBoostedTrees
+from .forest import PrivateForest as PrivateForest
+from .linear import PrivateLogisticRegression as PrivateLogisticRegression
+from .linear import PrivateSVM as PrivateSVM
+from .regression import PrivateLinearRegression as PrivateLinearRegression
+from .svdd import PrivateSVDD as PrivateSVDD
+from .svdd import PrivateSVDDClassifier as PrivateSVDDClassifier
+from .transformers import PrivateEncoder as PrivateEncoder
+from .transformers import PrivatePCA as PrivatePCA
+from .transformers import PrivateScaler as PrivateScaler

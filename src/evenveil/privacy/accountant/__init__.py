@@ -1,0 +1,1 @@
+"""The accountants, through which every learner reads its rows."""

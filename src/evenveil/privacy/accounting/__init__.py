@@ -1,0 +1,1 @@
+"""What noise is worth in (ε, δ). This is arithmetic, and draws nothing."""

@@ -1,0 +1,1 @@
+"""Find privately what no public schema declares: labels, groups, types and ranges."""

@@ -1,0 +1,1 @@
+"""One release over rows that lie on several machines."""

@@ -1,0 +1,140 @@
+"""One release over rows that several parties hold, with its noise drawn once.
+
+Every party runs the same program on its own rows. Where a mechanism would add up rows, the party
+sends its exact sum to a coordinator, who adds the parties' sums, draws the noise, and gives all of
+them the same answer. A private program's course depends on released values alone, so the parties
+keep in step and end with the same result.
+
+Privacy argument. Counts and clipped sums add up over any split of the rows, so each mechanism gets
+just the input that it would on one machine, and its result is the same. A person's rows must all
+lie with one party, which caps them. The parties and the coordinator see exact sums: they, and the
+network between them, are as trusted as the one machine would be.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.types import Floats, Ints
+from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.config import Terms
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.noise import Noise
+from evenveil.tables.cells import BLANK, Keys, lookup
+from evenveil.tables.schema import Schema
+
+TRUSTED = "whoever runs evenveil, the Dask cluster or the network between its machines"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a party needs done with all parties' `values`, at a `scale` that they agree on."""
+
+    kind: str
+    values: Any
+    scale: float = 0.0
+
+
+Ask = Callable[[Request], Any]
+
+
+class Coordinator:
+    """Making one charges the ledger. It alone draws the noise."""
+
+    def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
+        self._noise = terms.pay(purpose, schema)
+        self.terms = replace(terms, ledger=None)
+
+    def answer(self, requests: Sequence[Request]) -> Any:
+        kind, scale = requests[0].kind, max(request.scale for request in requests)
+        if any(r.kind != kind or not math.isclose(r.scale, scale) for r in requests):
+            raise RuntimeError("The parties are out of step.")
+        values = [request.values for request in requests]
+        answers: dict[str, Callable[[], Any]] = {
+            "total": lambda: functools.reduce(_padded_sum, values),
+            "largest": lambda: np.max(values, axis=0),
+            "names": lambda: sorted(set().union(*values)),
+            "whole": lambda: self._noise.whole(scale, values[0]),
+            "blur": lambda: self._noise.blur(np.sum(values, axis=0), scale),
+            "softmax": lambda: self._noise.softmax(values[0], scale),
+        }
+        return answers[kind]()
+
+
+def _padded_sum(first: Any, second: Any) -> Any:
+    size = max(len(first), len(second))
+    return np.pad(first, (0, size - len(first))) + np.pad(second, (0, size - len(second)))
+
+
+class _Relay(Noise):
+    """Has the coordinator draw. Only the choice among a person's own rows is drawn here."""
+
+    def __init__(self, terms: Terms, ask: Ask) -> None:
+        super().__init__(terms.noise)
+        self._ask = ask
+
+    def whole(self, sigma: float, size: int) -> Ints:
+        return np.asarray(self._ask(Request("whole", size, sigma)))
+
+    def blur(self, values: Floats, sigma: float) -> Floats:
+        return np.array(self._ask(Request("blur", values, sigma)))
+
+    def softmax(self, scores: Sequence[float], temperature: float) -> int:
+        return int(self._ask(Request("softmax", scores, temperature)))
+
+
+class PartyBudget(Budget):
+    """The budget of one of several `parties`, made from `Coordinator.terms`.
+
+    It serves programs that read rows only through `histograms`, `frequent` on `alike` names,
+    `clipped_sum` and `worst_pairs`. What the other mechanisms are given need not add up.
+    """
+
+    def __init__(self, terms: Terms, schema: Schema, parties: int, ask: Ask) -> None:
+        super().__init__(terms, "", schema)
+        self._noise, self._ask, self._parties = _Relay(terms, ask), ask, parties
+
+    def alike(self, read: Keys, floor: int) -> Keys:
+        """Share only the names that could reach the floor: some party has its part of that."""
+        held = np.bincount(read.codes[read.codes >= 0], minlength=len(read.names))
+        common = read.names.filter(held * self._parties >= floor).to_list()
+        names = self._ask(Request("names", common))
+        places = lookup(read.names, names)
+        recoded = np.append(np.where(places < len(names), places, BLANK), [BLANK])
+        codes = np.where(read.codes >= 0, recoded[np.maximum(read.codes, BLANK)], read.codes)
+        return Keys(codes, pl.Series(names, dtype=pl.String))
+
+    def worst_pairs(
+        self,
+        name: str,
+        share: float,
+        columns: Sequence[Ints],
+        handicaps: Mapping[tuple[int, int], float],
+        weights: Floats,
+        clip: float,
+        most: int,
+    ) -> list[tuple[int, int]]:
+        """A row of no weight gives every party's cross tables the same shape."""
+        largest = self._ask(Request("largest", [int(codes.max(initial=0)) for codes in columns]))
+        padded = [np.append(codes, [last]) for codes, last in zip(columns, largest, strict=True)]
+        return super().worst_pairs(
+            name, share, padded, handicaps, np.append(weights, 0), clip, most
+        )
+
+    def perturb(self, *arguments: Any, **options: Any) -> Any:
+        raise RuntimeError("These values may not add up over parties.")
+
+    def guarantee(self, protected: Sequence[str]) -> Guarantee | NoGuarantee:
+        promise = super().guarantee(protected)
+        return replace(promise, trusted=TRUSTED) if isinstance(promise, Guarantee) else promise
+
+    def _tally(self, codes: Ints, size: int | None = None) -> Ints:
+        return np.asarray(self._ask(Request("total", super()._tally(codes, size))))
+
+    def _pooled(self, sums: Floats) -> Floats:
+        return np.asarray(self._ask(Request("total", sums)))

@@ -1,0 +1,1 @@
+"""Mechanisms beyond the counts, sums and choices that an accountant offers itself."""

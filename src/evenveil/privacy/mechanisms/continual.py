@@ -1,0 +1,81 @@
+"""A sum that is released again and again as it grows."""
+
+import numpy as np
+
+from evenveil._base.types import Floats
+from evenveil.privacy.accountant.base import shrunk
+from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy.accountant.units import UnitTerms, unit_guarantee
+from evenveil.tables.schema import Schema
+
+_ONCE = (
+    "Each {0} is given once, to one copy of this object. Someone who takes part in several is "
+    "protected less."
+)
+
+
+class RunningSum:
+    """Noisy totals of a stream of vectors, by tree aggregation (Chan, Shi and Song 2011; Dwork,
+    Naor, Pitassi and Rothblum 2010). Making one charges the ledger, for a stream of any length.
+
+    Privacy argument. A unit gives one vector, which is shrunk to length `clip` and may depend on
+    earlier releases. It joins at most one noisy block on each of the `levels`. Given the same
+    earlier releases, changing it moves only those blocks, each by at most twice `clip`, and the
+    noise is set for all of them together. When a tree is full a new one starts, on new units.
+
+    `kept` holds released values only. A resumed sum builds its later blocks from the noisy ones, so
+    stopping costs some accuracy and no privacy.
+    """
+
+    def __init__(
+        self, terms: UnitTerms, purpose: str, size: int, clip: float, levels: int, *assumed: str
+    ) -> None:
+        self._budget = budget = open_budget(terms, purpose, Schema(public=True))
+        self._clip, spread = clip, clip * levels ** (1 / budget.order)
+        how = budget._SUMS + f", in trees of {levels} levels" * (levels > 1)
+        self._scale = budget._spend("Release running totals", how, 1.0, spread)
+        self.block_sigma = budget.deviation(1.0) * spread
+        budget._blur_values(np.zeros(1), self._scale, clip)  # so that its caveats are stated
+        self.guarantee = unit_guarantee(budget, *assumed, _ONCE.format(terms.unit))
+        # A row for each level, then one for the batch in hand. The last column is the variance.
+        self._exact, self._released = np.zeros((2, levels + 1, size + 1))
+        self._closed, self._waiting = 0, False
+
+    @property
+    def total(self) -> tuple[Floats, float]:
+        """The noisy sum of all closed batches, and the standard deviation of each entry's noise."""
+        whole = self._released[:-1].sum(axis=0)
+        return whole[:-1], float(np.sqrt(whole[-1]))
+
+    def add(self, vector: Floats, start: int = 0) -> None:
+        """Take one unit's vector. It is 0 outside the entries from `start` on that are given."""
+        shortened = shrunk(vector[None], self._clip, self._budget.order)[0]
+        self._exact[-1, start : start + len(vector)] += shortened
+        self._waiting = True
+
+    def close(self) -> None:
+        """End the batch in hand. When this happens must not depend on what the units hold."""
+        self._closed += 1
+        top = len(self._exact) - 2
+        level = min((self._closed & -self._closed).bit_length() - 1, top)
+        block = self._exact[:level].sum(axis=0) + self._exact[-1]
+        self._exact[:level] = self._exact[-1] = self._released[:level] = self._released[-1] = 0
+        self._released[level] += self._blurred(block)
+        self._exact[level], self._waiting = block * (level < top), False
+
+    def kept(self) -> Floats:
+        """Return what `resume` needs. The batch in hand is released as its units' lowest block."""
+        if self._waiting:
+            self._released[-1] = self._exact[-1] = self._blurred(self._exact[-1])
+            self._waiting = False
+        return np.append(self._released, self._closed)
+
+    def resume(self, kept: Floats) -> None:
+        released = kept[:-1].reshape(self._released.shape)
+        if np.any(released[:, -1] < 0) or not 0 <= kept[-1] < 2**53:
+            raise ValueError("a running sum is damaged")
+        self._released, self._exact, self._closed = released.copy(), released.copy(), int(kept[-1])
+
+    def _blurred(self, block: Floats) -> Floats:
+        noisy = self._budget._blur_values(block[:-1], self._scale, self._clip)
+        return np.append(noisy, block[-1] + self.block_sigma**2)

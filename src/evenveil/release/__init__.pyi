@@ -1,0 +1,7 @@
+from .anonymous import anonymous_patterns as anonymous_patterns
+from .decisions import allocate as allocate
+from .decisions import study_allocation as study_allocation
+from .patterns import top_patterns as top_patterns
+from .populations import release_counts as release_counts
+from .populations import split_budget as split_budget
+from .synthesis.table import synthesize as synthesize

@@ -1,0 +1,1 @@
+"""Results in plain words, shared by the terminal and the page."""

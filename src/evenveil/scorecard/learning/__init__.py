@@ -1,0 +1,1 @@
+"""Learn the points of a scorecard by noisy gradient descent."""

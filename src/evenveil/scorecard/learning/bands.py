@@ -1,0 +1,37 @@
+"""Merge a scorecard's fine intervals into bands that a person can read. Post-processing."""
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.scorecard.card import Axis, Scorecard, Term
+
+
+def in_bands(card: Scorecard) -> Scorecard:
+    terms = list(card.terms)
+    for place, column in enumerate(card.columns):
+        term, ordered = terms[place], column.intervals
+        if ordered:
+            weights = term.shares + 1e-3 / ordered  # an interval that looks empty may not be
+            bands = _bands(term.points[:ordered], weights[:ordered])
+            levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
+            points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
+            axis = Axis(place, levels.astype(np.int32))
+            terms[place] = Term(
+                (axis,), points, np.bincount(levels, term.shares).astype(np.float64)
+            )
+    return Scorecard(card.columns, card.base, tuple(terms))
+
+
+def _bands(points: Floats, weights: Floats) -> Ints:
+    """Join neighbours, cheapest first, while a join adds next to no squared error."""
+    bands = np.arange(len(points))
+    while bands[-1]:
+        mass = np.bincount(bands, weights)
+        steps = np.diff(np.bincount(bands, weights * points) / mass)
+        cost = steps**2 * mass[1:] * mass[:-1] / (mass[1:] + mass[:-1])
+        padded = np.concatenate([[np.inf], cost, [np.inf]])
+        joined = (cost < 1e-5) & (cost < padded[:-2]) & (cost <= padded[2:])
+        if not joined.any():
+            break
+        bands = np.append(0, np.cumsum(~joined))[bands]
+    return bands

@@ -1,0 +1,81 @@
+"""How far each training row pulled its own score towards its own label.
+
+With little noise, a scorecard fits chance in its labels, and looks better on its own rows than it
+will on new ones. Taking that pull off gives each row nearly the score that it would have had if it
+had been left out (Rad and Maleki 2020), which is the one to count.
+
+Privacy argument. The leverage of a cell is worked out from released values alone. A row's score is
+then moved by an amount that depends on those, and on the cells and labels of its own unit.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evenveil._base.types import Floats, Ints
+from evenveil.scorecard.card import Scorecard, Term, cells_of
+from evenveil.scorecard.learning.basis import Block
+from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, logistic
+
+_AVERAGED = 0.75  # descent returns the mean of the second half of its path
+_SURVIVING = 0.85
+"""Blocks overlap and bands are merged. This part of the pull is left, on made-up tables."""
+_NORMAL = np.linspace(-3, 3, 61)
+
+
+def travelled(steps: int, rate: float) -> float:
+    """Return the time for which plain gradient flow would have to run to get as far."""
+    return _AVERAGED * steps * rate / (1 - MOMENTUM)
+
+
+def leverage(
+    card: Scorecard, blocks: Sequence[Block], times: Sequence[float], rows: float
+) -> tuple[Term, ...]:
+    """Return, as tables of points, how far a slope of 1 moves the score of its own row.
+
+    Each block has flowed for one of `times`, and is taken to be independent of the others.
+    """
+    curvature, terms = _curvature(card), []
+    for block, time in zip(blocks, times, strict=True):
+        variances, directions = np.linalg.eigh((block.basis.T * block.shares) @ block.basis)
+        bends = np.maximum(curvature * variances, 1e-12)
+        by_cell = np.square(block.basis @ directions) @ (-np.expm1(-time * bends) / bends)
+        terms.append(Term(block.axes, _SURVIVING * by_cell / rows, block.shares))
+    return tuple(terms)
+
+
+def left_out(
+    points: Floats, levers: Iterable[tuple[Floats, Ints]], labels: Ints, people: Ints | None
+) -> Floats:
+    """Take each row's own pull off its `points`, and that of its person's rows in the same cell.
+
+    `levers` holds each term's leverage by cell, and each row's cell.
+    """
+    slopes, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
+    for table, cells in levers:
+        own = slopes
+        if people is not None:
+            shared = np.unique(people.astype(np.int64) * len(table) + cells, return_inverse=True)[1]
+            own = np.bincount(shared, slopes).astype(np.float64)[shared]
+        pull += table[cells] * own
+    return points - pull
+
+
+def left_out_points(
+    card: Scorecard, terms: Sequence[Term], bins: Sequence[Ints], labels: Ints, people: Ints | None
+) -> Floats:
+    """Do so for the training rows of `card`, whose `leverage` is `terms`."""
+    levers = ((term.points, cells_of(term.axes, bins)) for term in terms)
+    return left_out(card.points(bins, len(labels)), levers, labels, people)
+
+
+def rescaled(terms: tuple[Term, ...], slope: float) -> tuple[Term, ...]:
+    return tuple(replace(term, points=term.points * slope) for term in terms)
+
+
+def _curvature(card: Scorecard) -> float:
+    """Average the curvature of the clipped loss over the scores that the card gives."""
+    chances, density = logistic(card.base + card.spread * _NORMAL), np.exp(-(_NORMAL**2) / 2)
+    unclipped = (1 - chances) * (chances < CLIP) + chances * (1 - chances < CLIP)
+    return max(float(np.average(unclipped * chances * (1 - chances), weights=density)), 0.01)

@@ -1,0 +1,5 @@
+from .logistic import FairSemiSupervisedLogistic as FairSemiSupervisedLogistic
+from .private import PrivateSemiSupervisedForest as PrivateSemiSupervisedForest
+from .private import PrivateSemiSupervisedLogistic as PrivateSemiSupervisedLogistic
+from .propagation import FairLabelPropagation as FairLabelPropagation
+from .pseudolabels import FairSelfTraining as FairSelfTraining

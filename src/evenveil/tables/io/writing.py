@@ -1,0 +1,71 @@
+"""Write a table in the format that its file name asks for."""
+
+import gzip
+import io
+from pathlib import Path
+
+import polars as pl
+
+from evenveil._base.atomic import PathLike, write_atomically
+from evenveil._base.errors import InputError
+from evenveil.tables.cells import as_text
+from evenveil.tables.io.files import SUFFIXES
+
+_EXCEL_ROWS, _EXCEL_LETTERS = 1_048_575, 32_767
+_WRITTEN = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx")
+
+
+def check_format(path: PathLike) -> None:
+    name = Path(path).name.lower()
+    other = (*SUFFIXES, ".json")
+    if name.endswith(other) and not name.endswith(_WRITTEN):
+        raise InputError(f"Cannot write {path}. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
+
+
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write CSV, TSV, either with .gz, Parquet or xlsx. Text stays text in a spreadsheet."""
+    name = Path(path).name.lower()
+    check_format(path)
+    content = io.BytesIO()
+    if name.endswith((".parquet", ".pq")):
+        frame.write_parquet(content)
+    elif name.endswith(".xlsx"):
+        _write_workbook(frame, content)
+    else:
+        separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+        defused = [_defuse(column) if column.dtype == pl.String else column for column in frame]
+        names = _defuse(pl.Series(frame.columns))
+        pl.DataFrame(dict(zip(names, defused, strict=True))).write_csv(content, separator=separator)
+    data = content.getvalue()
+    write_atomically(path, gzip.compress(data, 6) if name.endswith(".gz") else data)
+
+
+def _defuse(text: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = text.str.contains(r"^\s*[-+=@]") & ~text.str.contains(r"^[-+]([0-9]*\.?[0-9]+)?$")
+    return ("'" + text).zip_with(risky.fill_null(False), text)
+
+
+def _fits_a_sheet(column: pl.Series) -> bool:
+    """A worksheet's numbers are finite and keep 15 digits, which is too few for a long id."""
+    return column.dtype.is_numeric() and (column.cast(pl.Float64).abs() < 1e15).all()
+
+
+def _write_workbook(frame: pl.DataFrame, content: io.BytesIO) -> None:
+    import xlsxwriter
+
+    if frame.height > _EXCEL_ROWS:
+        raise InputError(f"A worksheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet instead.")
+    for column in frame.select(pl.selectors.string()):
+        if len(long := (column.str.len_chars() > _EXCEL_LETTERS).arg_true()):
+            raise InputError(
+                f"Row {long[0] + 1:,} of {column.name!r} is longer than the {_EXCEL_LETTERS:,} "
+                "letters that a worksheet's cell holds. Write CSV or Parquet instead."
+            )
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    with xlsxwriter.Workbook(content, options) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, lambda page, *cell: page.write_string(*cell))
+        kept = [column if _fits_a_sheet(column) else as_text(column) for column in frame]
+        for number, row in enumerate([frame.columns, *zip(*kept, strict=True)]):
+            sheet.write_row(number, 0, row)

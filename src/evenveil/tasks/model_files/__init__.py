@@ -1,0 +1,1 @@
+"""Open a model file, describe it and decide rows with it."""

@@ -1,0 +1,93 @@
+"""Everything there is to say about a trained model. It reads only the model, so it is free."""
+
+import functools
+import itertools
+
+from evenveil._base.types import Json
+from evenveil.metrics.gaps import NOTIONS
+from evenveil.metrics.summary import on_synthetic_rows, summarise, with_column
+from evenveil.privacy.guarantee import guarantee_json
+from evenveil.scorecard.card import Scorecard, Term
+from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.reasons import rule_steps, rule_text
+from evenveil.tasks.audit import FORMAT
+from evenveil.thresholds.frontier import differs_by_group, frontier, position, randomised_share
+
+
+def describe(model: FairModel) -> Json:
+    """Return the guarantee, the fairness estimated from the noisy counts, and the model itself."""
+    goal, counts, card = model.goal, model.counts, model.scorecard
+    notion = goal.fairness or "demographic_parity"
+    judged = [goal.fairness] if goal.fairness else list(NOTIONS)
+    max_gap = goal.max_gap
+    alone = (summarise(each, None, max_gap, judged) for each in model.alone)
+    result = {
+        "format": FORMAT,
+        "kind": "model",
+        **guarantee_json(model.guarantee),
+        "target": model.target,
+        "positive": model.labels[1],
+        "negative": model.labels[0],
+        "fairness": goal.fairness,
+        "group_blind": not goal.reads_groups,
+        **functools.reduce(with_column, alone, summarise(counts, model.approval, max_gap, judged)),
+        **({"sites": model.sites.summaries(counts, max_gap, judged)} if model.sites else {}),
+        "cutoffs_differ": goal.reads_groups and differs_by_group(counts, model.approval),
+        "randomised_share": randomised_share(counts, model.approval),
+        "frontier": {
+            "notion": notion,
+            "points": frontier(counts, notion, goal.group_blind),
+            "model": position(counts, model.approval, notion),
+        },
+        "rules": _rules(model),
+        "columns": [_column(card, place) for place in range(len(card.columns))],
+        "scorecard": {
+            "base": card.base,
+            "terms": [_term(card, term) for term in sorted(card.terms, key=lambda t: -t.spread)],
+        },
+        "notes": list(model.notes),
+    }
+    return on_synthetic_rows(result) if model.synthetic else result
+
+
+def _rules(model: FairModel) -> list[Json]:
+    """List each group's rule, and last, with a null group, the rule for everyone else."""
+    groups = itertools.product(*(attribute.groups for attribute in model.counts.attributes))
+    own = zip(map(list, groups), model.counts.known, strict=True) if model.goal.reads_groups else ()
+    return [
+        {
+            "group": group,
+            "text": rule_text(model, model.approval[slot]),
+            "steps": [
+                {"score": score, "probability": chance}
+                for score, chance in rule_steps(model, model.approval[slot])
+            ],
+        }
+        for group, slot in [*own, (None, -1)]
+    ]
+
+
+def _column(card: Scorecard, place: int) -> Json:
+    """Say how a column was read: what is pooled as "other", and where its values are clipped."""
+    column, term = card.columns[place], card.terms[place]
+    levels, labels = term.axes[0].levels, card.level_labels(term.axes[0])
+    ends = [labels[0], labels[levels[column.intervals - 1]]] if column.intervals else []
+    return {
+        "name": column.name,
+        "type": column.type,
+        "categories": list(column.categories),
+        "outer_bands": list(dict.fromkeys(ends)),
+        "other_share": float(term.shares[levels[column.other]]),
+        "blank_share": float(term.shares[levels[-1]]),
+    }
+
+
+def _term(card: Scorecard, term: Term) -> Json:
+    shape = [axis.size for axis in term.axes]
+    return {
+        "columns": [card.columns[axis.column].name for axis in term.axes],
+        "spread": term.spread,
+        "levels": [card.level_labels(axis) for axis in term.axes],
+        "points": term.points.reshape(shape).tolist(),
+        "shares": term.shares.reshape(shape).tolist(),
+    }

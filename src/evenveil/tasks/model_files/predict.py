@@ -1,0 +1,63 @@
+"""Decide the rows of a file."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.errors import InputError
+from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.reasons import decision_table
+from evenveil.tables.io.files import open_table
+from evenveil.tables.io.records import filled
+from evenveil.tables.schema import Schema
+from evenveil.tables.unusual import check_feed
+from evenveil.tables.votes import count_spellings, notation_to_decide
+
+if TYPE_CHECKING:
+    from evenveil.tasks.model_files.adapter import Hosted
+
+
+def predict_file(
+    model: "FairModel | Hosted",
+    path: PathLike,
+    schema: Schema,
+    ids: str | None,
+    explain: bool,
+    warn: Callable[[str], None],
+) -> pl.DataFrame:
+    """Return one row for each row of the file, in order, led by its id if there is one.
+
+    With no ids, only its place says whose a decision is. So a blank row gets a blank line.
+    """
+    if explain and not isinstance(model, FairModel):
+        raise InputError("--explain needs a scorecard, which train makes if given no --method.")
+    needed = model.needs + ([] if ids is None else [ids])
+    whole = open_table(path, needed, schema.or_layout(model.layout), blanks=ids is None).read()
+    held = filled(whole.frame).to_numpy()
+    table = whole if held.all() else whole.rows(held)
+    table.check_copies_agree(needed)
+    spelled = count_spellings(model.features, table)
+    notation = notation_to_decide(spelled, schema.notation, model.layout.notation)
+    check_feed(table, model.expected, notation)
+    keyed_by = None if ids is None else table[ids]
+    if isinstance(model, FairModel):
+        groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
+        decisions = model.decide(table, groups, notation, keyed_by, warn)
+        result = decision_table(model, decisions, pl.Series(model.labels), explain)
+        result = result.with_columns(model.flags(table, groups, notation))
+    else:
+        result = model.decide(table, notation, keyed_by, warn)
+        result = result.with_columns(model.flags(table, notation))
+    if flagged := result["flags"].count():
+        warn(f"{flagged:,} of {len(table):,} rows hold an unusual value. See the column flags.")
+    if keyed_by is None and not held.all():
+        blank = result.clear(1).with_columns(flags=pl.lit("the row is blank"))
+        result = pl.concat([result, blank])[np.where(held, np.cumsum(held) - 1, len(table))]
+    if keyed_by is None:
+        return result
+    if keyed_by.name in result.columns:
+        raise InputError(f"The id column cannot be called {keyed_by.name!r}, as a result is.")
+    return result.insert_column(0, keyed_by)

@@ -1,0 +1,1 @@
+"""Release synthetic rows, patterns or counts of a file."""

@@ -1,0 +1,172 @@
+"""The ordinary audit, with its one table of counts fetched through a protocol.
+
+Privacy argument, for a private audit. Notation, labels and groups are discovered as always, from
+the auditor's own columns. The protocol then returns the very histogram that the plain audit would
+count, over every cell, and that gets the same noise. It has none from the company. This takes the
+other parties to follow the protocol: one that does not could make a row count many times.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil.crypto.guarantee import EncryptionGuarantee
+from evenveil.encrypted.audit.messages import Tally
+from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
+from evenveil.metrics.disparities import COUNTED_NOTIONS
+from evenveil.metrics.gaps import notion_named
+from evenveil.privacy.config import Terms
+from evenveil.tables.groups import slots_of
+from evenveil.tables.headcount import Headcount
+from evenveil.tables.io.batches import Batches, InMemory
+from evenveil.tables.labels import positives
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected
+from evenveil.tasks.audit.coding import code
+from evenveil.tasks.audit.config import Question
+from evenveil.tasks.audit.counters import Exact, Outline, Private
+from evenveil.tasks.audit.rows import Rows
+from evenveil.tasks.audit.run import audit_through
+
+Counter = Callable[[Table, Notation, Ints, int], Tally]
+"""Counts the decisions on the rows of a table, given each row's cell and the number of cells."""
+_NOISES = np.array([1, 1, 2])
+"""How many of the company's noises are on a cell's rejected, approved and undecided rows."""
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Stands in for the model in a `Question`. Its outcomes are never counted."""
+
+    labels: Sequence[str]
+    features: Sequence[str] = ()
+    needs: Sequence[str] = ()
+    layout: Schema = field(default_factory=Schema)
+    fairness: str | None = None
+    max_gap: float | None = None
+    expected: Sequence[Expected] = ()
+
+    def outcomes(
+        self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
+    ) -> tuple[Mask, Floats]:
+        return np.zeros(len(table), dtype=bool), np.zeros(len(table))
+
+
+def check_notion(fairness: str | None) -> None:
+    """Refuse a notion that counts of decisions cannot judge."""
+    notion_named(fairness, list(COUNTED_NOTIONS))
+
+
+def _cells(table: Table, question: Question, seen: Observations) -> Ints:
+    """Return each row's place in the flattened `[slot, label]`."""
+    slots = slots_of(seen.attributes, [table[name] for name in question.sensitive], len(table))
+    if question.target is None:
+        return slots * len(LABELS) + UNLABELLED
+    positive = str(question.positive_label)
+    labels = positives(table[question.target], positive, UNLABELLED)
+    return slots * len(LABELS) + labels
+
+
+def _size(seen: Observations) -> int:
+    return math.prod(attribute.slots for attribute in seen.attributes) * len(LABELS)
+
+
+def _with_undecided(tally: Tally, cells: Ints) -> Floats:
+    """Return each cell's rejected and approved rows, and those that the company did not decide."""
+    rows = np.bincount(cells, minlength=len(tally.counts))
+    return np.column_stack([tally.counts, rows - tally.counts.sum(axis=1)])
+
+
+def occupied_cells(table: Table, question: Question, schema: Schema) -> Ints:
+    """Check the rows as an exact audit would, and number the cells that hold any."""
+    question = question.within(table.header)
+    seen = code(Exact(InMemory(table), question, schema), question).seen
+    return np.asarray(np.unique(_cells(table, question, seen), return_inverse=True)[1])
+
+
+class _Exact(Exact):
+    def __init__(self, table: Table, question: Question, schema: Schema, counter: Counter) -> None:
+        super().__init__(InMemory(table), question, schema)
+        self.table, self._counter = table, counter
+        self.rows = Rows(self.rows.frame.drop("score", strict=False))
+
+    def review(self, seen: Observations) -> float | None:
+        super().review(seen)
+        return None  # the company may have no decision for some rows
+
+    def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
+        used, cells = np.unique(_cells(self.table, self._question, seen), return_inverse=True)
+        self.tally = self._counter(self.table, self.notation, cells, len(used))
+        parts = np.zeros((2, _size(seen), len(_NOISES)))
+        parts[0, used] = _with_undecided(self.tally, cells)
+        parts[1, used] = self.tally.answer.sigma**2 * _NOISES
+        values, variance = parts.reshape(2, -1, len(LABELS), len(_NOISES))
+        known = tuple(replace(each, unnamed=Headcount(0.0)) for each in seen.attributes)
+        return Counts(known, values, variance), None
+
+
+class _Private(Private):
+    _holds_rows = True
+
+    def __init__(
+        self, source: Batches, question: Question, schema: Schema, terms: Terms, counter: Counter
+    ) -> None:
+        super().__init__(source, question, schema, terms)
+        self._counter = counter
+
+    def _score_edges(self) -> None:
+        return None
+
+    def outline(self) -> Outline:
+        found = super().outline()
+        self.alone = ()  # the protocol counts once, so groups that are too many stay pooled
+        return found
+
+    def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
+        cells = _cells(self.table, self._question, seen)
+        self.tally = self._counter(self.table, self.notation, cells, _size(seen))
+        slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), len(_NOISES)))
+        self._budget.repeats = _with_undecided(self.tally, cells).ravel().astype(np.int64)
+        each = replace(seen, slots=slots.ravel(), labels=labels.ravel(), bins=bins.ravel())
+        return super().count(name, part, each)
+
+
+def audit_unseen(
+    source: Batches,
+    question: Question,
+    schema: Schema,
+    terms: Terms | None,
+    counter: Counter,
+    promise: EncryptionGuarantee,
+) -> Json:
+    """Return what `evenveil audit` would, less all that needs scores, and who learned what."""
+    question = question.within(source.header)
+    look: _Exact | _Private
+    if terms is None:
+        look = _Exact(source.whole(), question, schema, counter)
+    else:
+        look = _Private(source, question, schema, terms, counter)
+    result = audit_through(look, question, source.header)
+    answer = look.tally.answer
+    if result["guarantee"]:
+        result["guarantee"]["trusted"] = (
+            "the auditor, and the other parties, which learned the exact number of rows and of "
+            "cells, and are taken to follow the protocol"
+        )
+    elif answer.sigma:
+        reason = "The company's noise hides decisions, not people's rows."
+        result["not_private"] |= {"step": "noise", "reason": reason}
+    if answer.guarantee is not None:
+        result["notes"].append(
+            f"The company added noise of deviation {answer.sigma:.3g} to each count, for ε = "
+            f"{answer.guarantee.epsilon:g} and δ = {answer.guarantee.delta:g} on each row's "
+            "decision, if the request followed the protocol. The intervals cover the noise."
+        )
+    noise = answer.guarantee and answer.guarantee.to_dict()
+    return result | {"encryption": promise.to_dict() | {"company_noise": noise}}

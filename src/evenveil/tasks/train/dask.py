@@ -1,0 +1,72 @@
+"""Train the scorecard on a Dask cluster. Rows stay on the workers, and noise is added once."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenveil._base.types import Progress
+from evenveil.privacy.config import Terms
+from evenveil.privacy.distributed.central_noise import Ask, Coordinator, PartyBudget
+from evenveil.scorecard.model import FairModel, Goal
+from evenveil.scorecard.training import Roles, train_model
+from evenveil.tables.cells import identities
+from evenveil.tables.io.batches import Files, stacked
+from evenveil.tables.io.workers import connected, in_step
+from evenveil.tables.schema import Schema
+from evenveil.tables.table import Receipt, Table
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker is sent. The `terms` hold no ledger."""
+
+    files: Files
+    roles: Roles
+    goal: Goal
+    schema: Schema
+    terms: Terms
+    parties: int
+
+    def run(self, party: int, ask: Ask) -> FairModel:
+        budget = PartyBudget(self.terms, self.schema, self.parties, ask)
+        return train_model(
+            self._rows(party, budget.receipt), self.roles, self.goal, self.schema, budget
+        )
+
+    def _rows(self, party: int, receipt: Receipt | None) -> Table:
+        """Take a share of the files. With persons, read all and take a share of the persons."""
+        files, person = self.files.paid(receipt), self.terms.person
+        if person is None:
+            return replace(files, paths=files.paths[party :: self.parties]).whole()
+        own = functools.partial(_persons_of, party, self.parties, person)
+        parts = [own(table) for path in files.paths for table in files.batches(path)]
+        return stacked(parts, files.columns, files.header.origin)
+
+
+def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
+    """The hash is the same on every machine, so no person is split. Party 0 gets no-id rows."""
+    ids = identities(table[person])
+    homes: Sequence[int] = [zlib.crc32(name.encode()) % parties for name in ids.names]
+    return table.rows(np.array([*homes, 0])[ids.codes] == party)
+
+
+def train_on_cluster(
+    address: str,
+    files: Files,
+    roles: Roles,
+    goal: Goal,
+    schema: Schema,
+    terms: Terms,
+    progress: Progress,
+) -> FairModel:
+    """Charge the ledger only once the cluster is known to be fit for the work."""
+    with connected(address, files.paths) as client:
+        workers = sorted(client.nthreads())[: None if terms.person else len(files.paths)]
+        coordinator = Coordinator(terms, "train", schema)
+        job = Job(files.on(map), roles, goal, schema, coordinator.terms, len(workers))
+        progress(f"Train on {len(workers)} workers", 0.0)
+        model: FairModel = in_step(client, workers, job.run, coordinator.answer)
+    return model

@@ -1,0 +1,9 @@
+from .canaries import canary_exposure as canary_exposure
+from .classifier import PrivateTextClassifier as PrivateTextClassifier
+from .encoder import PrivateTextEncoder as PrivateTextEncoder
+from .guard import Guard as Guard
+from .language import PrivateLanguageModel as PrivateLanguageModel
+from .probes import crows_pairs as crows_pairs
+from .probes import swap_test as swap_test
+from .probes import winogender as winogender
+from .reward import PrivateRewardModel as PrivateRewardModel

@@ -1,0 +1,219 @@
+"""The decision rule: a chance of approval for each group and score bin, solved from counts.
+
+This is the linear programme of Hardt, Price and Srebro (2016) with a tolerance, over any number
+of groups. It reads only released counts, so it costs no privacy.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from evenveil._base.errors import InputError
+from evenveil._base.types import Floats, Ints
+from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
+from evenveil.metrics.gaps import NOTIONS
+from evenveil.metrics.rates import SELECTION, Rate, Tally, z_score
+from evenveil.thresholds.smoothing import smoothed
+
+Limit = tuple[Floats, Floats]
+"""Weights of `[group, bin]` approvals, and a bound on each group's sum or one on the whole."""
+
+_SURE = 0.02  # a rate known this well is held to its constraint at any cost in accuracy
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What a rule must respect besides fairness.
+
+    `cost` is that of a false positive, where a false negative costs 1 - `cost`. At most the share
+    `most_selected` is approved. Each group's first constrained rate is at least `floor`, or with
+    "baseline" at least what the best single threshold gives it.
+    """
+
+    cost: float = 0.5
+    most_selected: float | None = None
+    floor: float | str | None = None
+
+    def gains(self, table: Floats) -> Floats:
+        """Return what approving each bin is worth."""
+        worth = (1 - self.cost) * table[..., POSITIVE, :] - self.cost * table[..., NEGATIVE, :]
+        return 2 * worth
+
+
+class RuleSolver:
+    """Finds `approval[slot, bin]`, which never falls as the score rises.
+
+    Slots with an unknown group, or too few rows to tell from the noise, get the pooled rule. With
+    `blind`, every slot gets the same rule.
+    """
+
+    def __init__(
+        self, counts: Counts, notion: str, blind: bool, wishes: Wishes | None = None
+    ) -> None:
+        self._counts, self._rates, self._blind = counts, NOTIONS[notion], blind
+        self._wishes = wishes or Wishes()
+        self.estimate = smoothed(counts) if counts.noisy else counts.values[:, :2] + 1e-12
+        sizes = Tally.of(SELECTION, counts, np.ones_like(counts.values[:, 0]))
+        self._groups: Ints = counts.known[sizes.defined[counts.known]]
+
+    def solve(self, max_gap: float | None) -> Floats:
+        """Return the most accurate rule whose gap the counts can show to be within `max_gap`.
+
+        Each group gives up the width of its own interval, so that the verdict can be "pass";
+        among many groups, the distance that the farthest of their errors is likely to reach.
+        With None, or if the intervals are wider than `max_gap`, aim for no gap at all.
+        """
+        errors = self.errors()
+        farthest = max(z_score(), math.sqrt(2 * math.log(max(len(self._groups), 1))))
+        return self.within(np.maximum((max_gap or 0.0) / 2 - farthest * errors, 0.0), errors)
+
+    def exactly(self, max_gap: float) -> Floats:
+        """Return the most accurate rule whose gap on these exact counts is at most `max_gap`."""
+        everyone = np.ones_like(self._counts.values[:, 0])
+        defined = [Tally.of(r, self._counts, everyone).defined[self._groups] for r in self._rates]
+        slack = np.where(defined, max_gap / 2, 1.0)
+        return self.within(slack, np.zeros_like(slack))
+
+    def baseline(self) -> Floats:
+        """Return the best single threshold, as a rule for every slot."""
+        gains = self._wishes.gains(self.estimate.sum(axis=0))
+        return np.tile(_best_cut(gains), (len(self.estimate), 1))
+
+    def rates(self, approval: Floats) -> Floats:
+        """Estimate each slot's first constrained rate."""
+        return np.asarray((_mix(self.estimate, self._rates[0]) * approval).sum(axis=-1))
+
+    def errors(self) -> Floats:
+        """Return the standard error of each constrained rate in each group, near the solution."""
+        guess = np.full((len(self._rates), len(self._groups)), _SURE)
+        approval = self.within(np.zeros_like(guess), guess)
+        ends = [
+            Tally.of(rate, self._counts, approval)[self._groups].interval(z_score())
+            for rate in self._rates
+        ]
+        widths = np.array([high - low for low, high in ends])
+        return np.asarray(np.nan_to_num(widths, nan=1.0) / (2 * z_score()))
+
+    def within(self, slack: Floats, errors: Floats) -> Floats:
+        """Keep each group's rates within `slack[rate, group]` of common values.
+
+        The bound is soft where `errors` is large. Otherwise one tiny group, whose counts are
+        mostly noise, could drag every other group down to guessing.
+        """
+        slots, wishes = len(self.estimate), self._wishes
+        everyone, groups = self.estimate.sum(axis=0), self.estimate[self._groups]
+        alone = len(groups) < 2
+        if alone and wishes.floor is None and wishes.most_selected is None:
+            return self.baseline()
+        if alone:
+            groups, slack, errors = everyone[None], *np.ones((2, len(self._rates), 1))
+        gains = wishes.gains(groups) / everyone.sum()
+        mixes = [_mix(groups, rate) for rate in self._rates]
+        sizes = groups.sum(axis=(1, 2)) / everyone.sum()
+        prices = 2 * sizes + np.minimum((_SURE / np.maximum(errors, 1e-6)) ** 2, 50)
+        if self._blind:
+            # One rule for all can often close a gap only by approving nobody. Give up at most a
+            # point of accuracy for a point of gap, and chase no gap that may be chance.
+            prices, slack = np.minimum(prices, 1.0), np.maximum(slack, errors / 2)
+        hard = self._hard_limits(groups, mixes[0])
+        chosen, common = _programme(gains, mixes, slack, prices, self._blind, hard)
+        if alone or self._blind:
+            return np.tile(chosen[0], (slots, 1))
+        if hard or not self._counts.noisy:  # the common value is loose wherever there is slack
+            common = [np.average((mixes[0] * chosen).sum(axis=1), weights=sizes)]
+        approval = np.tile(_cut_at(_mix(everyone, self._rates[0]), common[0]), (slots, 1))
+        approval[self._groups] = chosen
+        return approval
+
+    def _hard_limits(self, groups: Floats, mix: Floats) -> list[Limit]:
+        wishes, limits = self._wishes, []
+        if wishes.most_selected is not None:
+            limits.append((groups.sum(axis=1) / groups.sum(), np.array([wishes.most_selected])))
+        if wishes.floor is not None:
+            floors = mix @ self.baseline()[0] if wishes.floor == "baseline" else wishes.floor
+            limits.append((-mix, -np.full(len(mix), floors)))
+        return limits
+
+
+def _mix(table: Floats, rate: Rate) -> Floats:
+    """Return how the rows that `rate` is about are spread over the bins."""
+    rows = table[..., [label for label in rate.labels if label <= POSITIVE], :].sum(axis=-2)
+    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
+
+
+def _best_cut(gains: Floats) -> Floats:
+    above = np.append(np.cumsum(gains[::-1])[::-1], 0.0)
+    return (np.arange(len(gains)) >= np.argmax(above)).astype(np.float64)
+
+
+def _cut_at(mix: Floats, rate: float) -> Floats:
+    """Approve from the top bin down until `rate` is reached."""
+    above = np.cumsum(mix[::-1])[::-1] - mix
+    return np.asarray(np.clip((rate - above) / mix, 0, 1).round(6), dtype=np.float64)
+
+
+def _programme(
+    gains: Floats,
+    mixes: Sequence[Floats],
+    slack: Floats,
+    prices: Floats,
+    shared: bool,
+    hard: Sequence[Limit],
+) -> tuple[Floats, Any]:
+    """Return the best approvals, and the common value of each rate.
+
+    A rule is a mixture of thresholds. The variables are how much each bin raises the approval, one
+    common value a rate, and one excess a rate and group.
+    """
+    (groups, bins), rates = gains.shape, len(mixes)
+    rules = 1 if shared else groups
+    width, cells = rules * bins, np.arange(rates * groups)
+    rows, columns, values, ends = (list[Any]() for _ in range(4))
+
+    def limit(weights: Floats, bounds: Floats) -> int:
+        """Bound weighted sums of the steps. Return the first new row."""
+        first, owners = sum(len(end) for end in ends), np.arange(len(weights))
+        rows.append(np.repeat(first + owners % len(bounds), bins))
+        columns.append(np.add.outer(owners % rules * bins, np.arange(bins)).ravel())
+        values.append(weights.ravel())
+        ends.append(bounds)
+        return first
+
+    for sign in (1.0, -1.0):
+        first = limit(sign * _from_here_up(np.concatenate(mixes)), slack.ravel())
+        rows += [first + cells] * 2
+        columns += [width + cells // groups, width + rates + cells]
+        values += [np.full(len(cells), -sign), -np.ones(len(cells))]
+    limit(np.ones((rules, bins)), np.ones(rules))
+    for weights, bounds in hard:
+        limit(_from_here_up(weights), bounds)
+    worth = _from_here_up(gains.sum(axis=0) if shared else gains).ravel()
+    costs = np.concatenate([-worth, np.zeros(rates), prices.ravel()])
+    limits = sparse.coo_array(
+        (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns)))
+    )
+    # Every variable is bounded, and but for the hard limits approving nobody is feasible.
+    found = linprog(
+        costs,
+        limits,
+        np.concatenate(ends),
+        bounds=(0, 1),
+        method="highs-ds",
+        options={"presolve": False},
+    )
+    if found.x is None:
+        raise InputError(
+            "The constraints are infeasible: no rule gives every group min_rate and stays within "
+            "max_selected. Relax one of them."
+        )
+    steps = np.maximum(found.x[:width], 0).reshape(rules, bins)
+    return np.round(np.minimum(steps.cumsum(axis=1), 1), 6), found.x[width:][:rates]
+
+
+def _from_here_up(values: Floats) -> Floats:
+    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
