@@ -27,7 +27,8 @@ from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 import evenveil as ev
 from evenveil import encrypted
-from evenveil.crypto import Ciphertext, envelope
+from evenveil._base import envelope
+from evenveil.crypto import Ciphertext
 from evenveil.mitigation import FairThresholds
 from evenveil.tasks.demo import adult
 

@@ -10,10 +10,12 @@ import sys
 import numpy as np
 
 from evenveil.federated.simulation import Simulation
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.scorecard.model import Goal
-from evenveil.scorecard.training import Roles, train_model
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.schema import Schema
 from tests.federated import sites
 from tests.federated.small import kill
@@ -30,9 +32,13 @@ def show(name, train, runs=RUNS):
 
 def central():
     features = tuple(TRAINING.header.without(["income", "sex"]))
-    roles, schema = Roles(features, "income", ">50K", ("sex",)), Schema(public=True)
-    goal = Goal("demographic_parity", None, False)
-    return train_model(TRAINING, roles, goal, schema, Budget(Terms(1.0), "", schema))
+    roles, schema = ColumnRoles(features, "income", ">50K", ("sex",)), Schema(public=True)
+    goal = FairnessConstraint("demographic_parity", None, False)
+    return train_scorecard(
+        LocalSource(
+            TRAINING, roles, goal, schema, GaussianAccountant(PrivacyConfig(1.0), "", schema)
+        )
+    )
 
 
 def federated(held, killed=None, **settings):

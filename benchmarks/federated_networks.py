@@ -7,11 +7,10 @@ import torch
 
 from evenveil.deep import PrivateTrainer
 from evenveil.federated import average_module
-from evenveil.privacy.discovery.features import public_encoding
 from tests.federated import sites
 
 TRAINING, TEST = sites.adult_parts()
-ENCODING = public_encoding(
+ENCODING = sites.public_encoding(
     sites.public_schema(TRAINING), TRAINING.header.without(["income", "sex"])
 )
 

@@ -18,7 +18,6 @@ import numpy as np
 
 import evenveil as ev
 from evenveil.federated.simulation import Simulation
-from evenveil.privacy.discovery.features import public_encoding
 from tests.federated import sites
 from tests.federated.deployment import Deployment
 
@@ -92,7 +91,7 @@ def deployed(plain):
         link = ["--superlink", live.address, "--root-certificates", "link.crt"]
         members = [f"--site={site}" for site in held]
         live.run("init", "evenveil", "federate", "init", "app", *members, *flags, *link)
-        encoding = public_encoding(SCHEMA, TRAINING.header.without(["income", "sex"]))
+        encoding = sites.public_encoding(SCHEMA, TRAINING.header.without(["income", "sex"]))
         for number, (site, table) in enumerate(held.items(), 1):
             (folder / "app" / f"site-{number}.key").rename(folder / f"{site}.key")
             table.frame.write_csv(folder / f"{site}.csv")

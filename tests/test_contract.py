@@ -1,6 +1,7 @@
 """What holds for every method in the catalogue. docs/contributing.md states the contract."""
 
 import functools
+import inspect
 import json
 import pickle
 import zipfile
@@ -18,7 +19,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import evenveil as ev
 from evenveil.catalogue import KINDS, METHODS
 from evenveil.catalogue.method import Protects
-from evenveil.estimator.base import reading_as
+from evenveil.estimator.base import Estimator
+from evenveil.estimator.pinning import pinned
 from evenveil.store.archive import FORMAT
 from evenveil.store.stateful import Stateful
 from evenveil.tables.notation import Notation
@@ -133,9 +135,9 @@ def test_a_rows_result_depends_on_that_row_alone(method):
     if get_tags(model).input_tags.string:
         income = [f"{n:,}" for n in X["income"][:20]] + [f"{n},5" for n in X["income"][20:]]
         X = X.with_columns(income=pl.Series(income))
-    with reading_as(Notation()):
-        part = results(model, X[:20].reverse(), groups[:20].reverse())
-        assert same(results(model, X, groups)[:20], part[::-1], 1e-6)
+    told = pinned(model, Notation())
+    part = results(told, X[:20].reverse(), groups[:20].reverse())
+    assert same(results(told, X, groups)[:20], part[::-1], 1e-6)
     if hasattr(model, "transform"):
         whole = np.asarray(call(model.transform, X, groups=groups))
         assert same(whole[:20], call(model.transform, X[:20], groups=groups[:20]), 1e-6)
@@ -149,6 +151,17 @@ def test_predict_proba_agrees_with_predict(method):
     X, _, groups = rows(model, 500, seed=1)
     proba = call(model.predict_proba, X, groups=groups)
     assert same(model.classes_[proba.argmax(axis=1)], call(model.predict, X, groups=groups))
+
+
+@each(first_of_each_class(METHODS))
+def test_an_estimator_declares_the_metadata_that_it_takes(method):
+    if not (isinstance(made := resolved(method), type) and issubclass(made, Estimator)):
+        return
+    model, routed = make(method), {"sensitive_features", "person"}
+    for name in ("fit", "transform", "predict", "predict_proba", "decision_function", "score"):
+        if hasattr(model, name):
+            taken = routed & set(inspect.signature(getattr(model, name)).parameters)
+            assert model.get_metadata_routing().consumes(name, routed) == taken, name
 
 
 @each(first_of_each_class(ESTIMATORS))

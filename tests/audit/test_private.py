@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import evenveil as ev
 from evenveil.models import PrivateEncoder
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.semisupervised import FairLabelPropagation
 from tests.privacy.oracle import allowed_mu
 from tests.privacy.replay import replay
@@ -74,8 +74,8 @@ def noise_over_what_is_needed(scored):
 
 def test_the_counts_get_the_noise_that_is_paid_for(scored, monkeypatch):
     assert 0.87 < noise_over_what_is_needed(scored) < 1.13  # six standard errors
-    sigma = Budget.sigma
-    monkeypatch.setattr(Budget, "sigma", lambda *arguments: 0.7 * sigma(*arguments))
+    sigma = GaussianAccountant.sigma
+    monkeypatch.setattr(GaussianAccountant, "sigma", lambda *arguments: 0.7 * sigma(*arguments))
     assert noise_over_what_is_needed(scored) < 0.87
 
 

@@ -9,23 +9,25 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.privacy.distributed.central_noise import Coordinator, Request
-from evenveil.scorecard.model import Goal
-from evenveil.scorecard.training import Roles, train_model
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.distributed.central_noise import Coordinator, NoiseRequest
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.io import text, typed, workers
 from evenveil.tables.io.batches import Files
 from evenveil.tables.io.delimited import Dialect
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Receipt, Table
-from evenveil.tasks.audit import Question, audit_files, audit_table, rows, run
+from evenveil.tasks.audit import AuditConfig, audit_files, audit_table, rows, run
 from evenveil.tasks.model_files.describe import describe
-from evenveil.tasks.train.dask import Job, train_on_cluster
+from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
 from tests.people import FEATURES
 from tests.privacy.oracle import allowed_mu
 
-SCHEMA, SEEDED = as_schema(None), Terms(4.0, noise=ev.InsecureSeed(0))
+SCHEMA, SEEDED = as_schema(None), PrivacyConfig(4.0, noise=ev.InsecureSeed(0))
 LABELS = (("sex", "job"), "repaid", "yes")
 TRAIN = "--target repaid --positive yes --sensitive sex --drop score --drop decision --out model"
 
@@ -52,24 +54,24 @@ def parts(scored, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("question", "terms"),
     [
-        (Question(*LABELS, "decision", weight="weight"), None),
-        (Question(*LABELS, "score", [0.5, 0.7]), None),
-        (Question(("sex",), "age", column="score", regression=True), None),
-        (Question(*LABELS, "decision"), SEEDED),
-        (Question(("sex",), "repaid", "yes", "score", 0.5, controls=("job",)), SEEDED),
+        (AuditConfig(*LABELS, "decision", weight="weight"), None),
+        (AuditConfig(*LABELS, "score", [0.5, 0.7]), None),
+        (AuditConfig(("sex",), "age", column="score", regression=True), None),
+        (AuditConfig(*LABELS, "decision"), SEEDED),
+        (AuditConfig(("sex",), "repaid", "yes", "score", 0.5, controls=("job",)), SEEDED),
     ],
 )
-def test_streaming_changes_nothing(scored, parts, question, terms):
-    whole = audit_table(Table.of(scored.get_columns()), question, SCHEMA, terms)
-    assert rounded(audit_files([parts], question, SCHEMA, terms)) == rounded(whole)
+def test_streaming_changes_nothing(scored, parts, config, terms):
+    whole = audit_table(Table.of(scored.get_columns()), config, SCHEMA, terms)
+    assert rounded(audit_files([parts], config, SCHEMA, terms)) == rounded(whole)
 
 
 def test_too_many_scores_are_merged_at_little_cost(parts, monkeypatch):
-    question = Question(("sex",), "repaid", "yes", "score", 0.5)
-    exact = audit_files([parts], question, SCHEMA, None)
+    config = AuditConfig(("sex",), "repaid", "yes", "score", 0.5)
+    exact = audit_files([parts], config, SCHEMA, None)
     monkeypatch.setattr(rows, "EXACT_SCORES", 1000)
     monkeypatch.setattr(rows, "_SCORE_CELLS", 64)
-    merged = audit_files([parts], question, SCHEMA, None)
+    merged = audit_files([parts], config, SCHEMA, None)
     assert "merged" in merged["notes"][0]
     for one, other in zip(
         *(result["attributes"][0]["groups"] for result in (exact, merged)), strict=True
@@ -115,10 +117,10 @@ def scheduler():
 
 @pytest.mark.parametrize("terms", [None, SEEDED])
 def test_a_cluster_audits_as_one_machine_does(parts, scheduler, terms, monkeypatch):
-    question = Question(*LABELS, "score", 0.5)
-    alone = audit_files([parts], question, SCHEMA, terms)
+    config = AuditConfig(*LABELS, "score", 0.5)
+    alone = audit_files([parts], config, SCHEMA, terms)
     monkeypatch.setattr(Dialect, "rows", None)  # rows are read on the workers only
-    assert rounded(audit_files([parts], question, SCHEMA, terms, scheduler=scheduler)) == rounded(
+    assert rounded(audit_files([parts], config, SCHEMA, terms, scheduler=scheduler)) == rounded(
         alone
     )
 
@@ -128,13 +130,19 @@ def test_a_cluster_trains_the_model_that_one_machine_would_from_the_same_noise(
     parts, scheduler, blind
 ):
     roles, goal = (
-        Roles(tuple(FEATURES), "repaid", "yes", ("sex",)),
-        Goal("equalized_odds", None, blind),
+        ColumnRoles(tuple(FEATURES), "repaid", "yes", ("sex",)),
+        FairnessConstraint("equalized_odds", None, blind),
     )
     source = Files.open([parts], [*FEATURES, "repaid", "sex"], SCHEMA, private=True)
-    terms = Terms(30.0, noise=ev.InsecureSeed(0))  # enough to look for pairs of columns
-    alone = train_model(source.read(Receipt()), roles, goal, SCHEMA, Budget(terms, "train", SCHEMA))
-    spread = train_on_cluster(scheduler, source, roles, goal, SCHEMA, terms, lambda *_: None)
+    terms = PrivacyConfig(30.0, noise=ev.InsecureSeed(0))  # enough to look for pairs of columns
+    alone = train_scorecard(
+        LocalSource(
+            source.read(Receipt()), roles, goal, SCHEMA, GaussianAccountant(terms, "train", SCHEMA)
+        )
+    )
+    spread = train_on_cluster(
+        scheduler, WorkerJob(source, roles, goal, SCHEMA, terms), lambda *_: None
+    )
     assert np.array_equal(spread.counts.values, alone.counts.values)
     assert rounded(describe(spread)) == rounded(describe(alone))
 
@@ -160,7 +168,7 @@ def test_train_on_a_cluster_charges_once_and_caps_persons_across_files(
 
 def test_each_person_lies_with_one_party(scored, parts):
     source = Files.open([parts], ["id"], SCHEMA, private=True)
-    job = Job(source, None, None, SCHEMA, Terms(1.0, person="id"), 3)
+    job = WorkerJob(source, None, None, SCHEMA, PrivacyConfig(1.0, person="id"), 3)
     held = [job._rows(party, Receipt())["id"].cast(pl.Int64) for party in range(3)]
     assert sum(map(len, held)) == len(scored)
     assert sum(ids.n_unique() for ids in held) == scored["id"].n_unique()
@@ -168,11 +176,11 @@ def test_each_person_lies_with_one_party(scored, parts):
 
 @pytest.mark.parametrize("kind", ["blur", "whole"])
 def test_the_noise_is_drawn_once_however_many_parties_ask(kind):
-    request = Request(kind, np.zeros(4000) if kind == "blur" else 4000, 10.0)
-    coordinator = Coordinator(Terms(1.0), "test", SCHEMA)
+    request = NoiseRequest(kind, np.zeros(4000) if kind == "blur" else 4000, 10.0)
+    coordinator = Coordinator(PrivacyConfig(1.0), "test", SCHEMA)
     assert np.std(coordinator.answer([request] * 4)) == pytest.approx(10, rel=0.08)
     with pytest.raises(RuntimeError, match="out of step"):
-        coordinator.answer([request, Request(kind, request.values, 7.0)])
+        coordinator.answer([request, NoiseRequest(kind, request.values, 7.0)])
 
 
 def test_a_workers_error_is_told_plainly(audit, scheduler):

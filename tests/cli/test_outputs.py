@@ -82,10 +82,10 @@ def test_a_cell_too_long_for_a_worksheet_is_refused():
 
 
 def test_no_name_steers_the_terminal(cli):
-    steering = "\u202e\u2066\x9b\x1b"
-    applicants(50).with_columns(pl.col("sex") + steering + "x").write_csv("t.csv")
-    said = [cli(*AUDIT), cli(*AUDIT, "--reference", steering)]
-    assert not set(steering) & set("".join(each.out + each.err for each in said))
+    dual_share = "\u202e\u2066\x9b\x1b"
+    applicants(50).with_columns(pl.col("sex") + dual_share + "x").write_csv("t.csv")
+    said = [cli(*AUDIT), cli(*AUDIT, "--reference", dual_share)]
+    assert not set(dual_share) & set("".join(each.out + each.err for each in said))
 
 
 def test_private_clustering_refuses_as_many_groups_as_exact_clustering_does(cli):

@@ -12,10 +12,10 @@ import evenveil as ev
 from evenveil.cluster import PrivateCorrelationClustering, PrivateKMeans, PrivateSubspaceClustering
 from evenveil.cluster.private import correlation
 from evenveil.cluster.private.steps import Hidden
-from evenveil.cluster.space import Space
+from evenveil.cluster.space import PointSpace
 from evenveil.metrics.clustering import max_fairness_cost, social_cost
 from evenveil.privacy.accountant.subsampling import Sampled
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.noise import Noise
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
@@ -58,7 +58,7 @@ def test_one_row_changes_a_fit_only_through_the_mechanisms(name, unit, tmp_path)
 
 def noise_is_enough(monkeypatch):
     """Look at no rows at all: what comes back is the noise."""
-    space = Space(("x",), Notation(), *np.array([[-1.0], [1.0], [0.0], [1.0]]))
+    space = PointSpace(("x",), Notation(), *np.array([[-1.0], [1.0], [0.0], [1.0]]))
     empty = np.empty(0, dtype=int)
     hidden, mu = (
         Hidden(oracle.budget(), np.empty((0, 1)), empty, space, (), 1.0),
@@ -159,9 +159,11 @@ def test_bad_settings_spend_nothing(settings, tmp_path):
 
 
 def test_a_sample_takes_whole_people_and_amplifies_to_the_stated_epsilon():
-    terms = Terms(0.5, 0.0, "id", 3, noise=ev.InsecureSeed(0))
+    terms = PrivacyConfig(0.5, 0.0, "id", 3, noise=ev.InsecureSeed(0))
     sampled = Sampled(terms, 0.2, "test", ev.Schema(public=True))
-    kept = sampled.admit(Table.of([pl.Series("id", np.arange(30_000) // 3)]))["id"].value_counts()
+    kept = sampled.bound_contributions(Table.of([pl.Series("id", np.arange(30_000) // 3)]))[
+        "id"
+    ].value_counts()
     assert set(kept["count"]) == {3}
     assert stats.binomtest(len(kept), 10_000, 0.2).pvalue > 1e-3
     inner = 3 * sampled.budget.epsilon(1.0)

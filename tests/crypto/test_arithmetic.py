@@ -170,7 +170,7 @@ def test_a_scheme_says_what_it_cannot_do(keys):
 
 def test_paillier_works_with_phe(keys):
     phe = pytest.importorskip("phe")
-    from evenveil.crypto import envelope
+    from evenveil._base import envelope
 
     secret = keys("packed")
     p, q = map(int.from_bytes, secret._parts)

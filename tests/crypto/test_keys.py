@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from evenveil import EvenveilWarning, crypto
+from evenveil._base import envelope
 from evenveil._base.errors import InputError
-from evenveil.crypto import envelope
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "keys"
 EACH = pytest.mark.parametrize("key", ["packed", "bfv", "ckks"])

@@ -106,7 +106,9 @@ def test_bad_settings_are_named(settings, message):
 @pytest.mark.parametrize("method", ["fermi", "adversary"])
 def test_with_a_fairness_term_a_row_moves_a_step_by_at_most_one_sigma(method, monkeypatch):
     seen = []
-    monkeypatch.setattr(Noise, "blur", lambda _, x, sigma: seen.append(x / sigma) or x)
+    monkeypatch.setattr(
+        Noise, "add_float_gaussian", lambda _, x, sigma: seen.append(x / sigma) or x
+    )
     settings = {"fairness": "equalized_odds", "groups": ["a", "b"], "clipping": "class"}
     rows, moves = np.vstack([X[:30], [[1e3, -1e3, 1e3, 1e3]]]), []
     for label in (0, 1):

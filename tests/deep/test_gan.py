@@ -4,8 +4,8 @@ import pytest
 import evenveil as ev
 from evenveil._base.types import silent
 from evenveil.deep import GanGenerator
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.noise import Noise
 from evenveil.release import synthesize
 from evenveil.release.levels import Levelled
@@ -20,7 +20,9 @@ class Column:
 
 
 def run(method, codes, steps=3):
-    budget = Budget(Terms(1.0, noise=ev.InsecureSeed(0)), "test", Schema(public=True))
+    budget = GaussianAccountant(
+        PrivacyConfig(1.0, noise=ev.InsecureSeed(0)), "test", Schema(public=True)
+    )
     counts = [np.full(size, 40.0 / size) for size in (2, 3, 5)]
     table = Levelled([Column(len(n)) for n in counts], list(codes.T), 40.0, counts, counts)
     made = GanGenerator(method, steps)(
@@ -35,8 +37,8 @@ def test_a_neighbour_moves_the_releases_by_exactly_what_the_share_allows(method,
     30% too small would put each move at 1.43."""
     codes = np.random.default_rng(0).integers([2, 3, 5], size=(41, 3))
     seen, moves = [], []
-    monkeypatch.setattr(Noise, "blur", lambda _, x, sigma: seen.append(x) or x)
-    monkeypatch.setattr(Noise, "whole", lambda _, sigma, size: np.zeros(size, dtype=int))
+    monkeypatch.setattr(Noise, "add_float_gaussian", lambda _, x, sigma: seen.append(x) or x)
+    monkeypatch.setattr(Noise, "rounded_gaussian", lambda _, sigma, size: np.zeros(size, dtype=int))
     budget, made = run(method, codes[:40])
     replayed = iter(seen)
 
@@ -45,15 +47,15 @@ def test_a_neighbour_moves_the_releases_by_exactly_what_the_share_allows(method,
         moves.append(np.linalg.norm(values - first) / sigma)
         return first
 
-    counted = Budget.histograms
-    monkeypatch.setattr(Noise, "blur", compare)
+    counted = GaussianAccountant.histograms
+    monkeypatch.setattr(Noise, "add_float_gaussian", compare)
     monkeypatch.setattr(
-        Budget,
+        GaussianAccountant,
         "histograms",
         lambda b, n, s, cells: counted(b, n, s, [(c[:40], k) for c, k in cells]),
     )
     run(method, codes)
-    allowed = budget.strength * np.sqrt(0.6 * 0.97 * np.repeat([0.3, 0.7], 3) / 3)
+    allowed = budget.mu_per_row * np.sqrt(0.6 * 0.97 * np.repeat([0.3, 0.7], 3) / 3)
     assert 0.99 < max(moves / allowed) < 1.001
     assert budget.left == pytest.approx(0.4)
     assert [len(column) for column in made] == [7, 7, 7]

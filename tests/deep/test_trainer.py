@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset, WeightedRandomS
 import evenveil as ev
 from evenveil.deep import PrivateTrainer
 from evenveil.deep.private.clipping import RULES
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.mechanisms import dp_sgd as training
 from evenveil.privacy.noise import Noise
 
@@ -48,11 +49,11 @@ def silent(monkeypatch):
     """No noise is added. What would have been released is listed, with its noise."""
     seen = []
 
-    def blur(self, values, sigma):
+    def add_float_gaussian(self, values, sigma):
         seen.append((values.copy(), sigma))
         return values
 
-    monkeypatch.setattr(Noise, "blur", blur)
+    monkeypatch.setattr(Noise, "add_float_gaussian", add_float_gaussian)
     return seen
 
 
@@ -113,7 +114,7 @@ def test_the_divisor_and_the_plan_ignore_the_number_of_rows(silent):
 
 def test_an_undeclared_size_is_counted_with_enough_noise():
     def counted(seed):
-        run = training.Run(ev.privacy.terms.Terms(1.0, noise=ev.InsecureSeed(seed)), "", 9, None)
+        run = training.DPSGDRun(PrivacyConfig(1.0, noise=ev.InsecureSeed(seed)), "", 9, None)
         return run.count(np.zeros(9, dtype=int), 50)[0]
 
     noise = np.concatenate([counted(seed)[1:] for seed in range(60)])

@@ -13,15 +13,16 @@ import polars as pl
 import pytest
 
 import evenveil as ev
+from evenveil._base import envelope
 from evenveil._base.errors import InputError
-from evenveil.crypto import SecretKey, envelope
+from evenveil.crypto import SecretKey
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import address
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
-from evenveil.tasks.audit import Question
+from evenveil.tasks.audit import AuditConfig
 from evenveil.tasks.secure_audit.auditor import Brief, audit_with
-from evenveil.tasks.secure_audit.company import Decided, _decisions
+from evenveil.tasks.secure_audit.company import DecisionSource, _decisions
 from tests.people import FEATURES, applicants
 
 pytestmark = pytest.mark.skipif(
@@ -181,7 +182,7 @@ def test_counting_by_files(cli, people, tmp_path):
 @pytest.mark.parametrize("odd", ["0", "1", "yes"])
 def test_one_decision_cannot_change_how_the_others_are_read(odd):
     table = Table.of([pl.Series("said", ["1", "0", None, "1", odd])])
-    read = _decisions(table, Decided([], Schema(), "said"), None, "yes", print)
+    read = _decisions(table, DecisionSource([], Schema(), "said"), None, "yes", print)
     assert read.tolist() == [1, 0, -1, 1, odd != "0"]
 
 
@@ -222,7 +223,7 @@ def party(role, folder, *flags):
 
 
 def lead(parties, company, helper, timeout=60, progress=lambda *_: None):
-    brief = Brief(["people.csv"], Question(("sex",), "repaid", "yes"), Schema())
+    brief = Brief(["people.csv"], AuditConfig(("sex",), "repaid", "yes"), Schema())
     return audit_with(brief, parties, company.at, helper.at, timeout, progress)
 
 
@@ -319,6 +320,8 @@ def test_nobody_comes_and_other_mistakes(cli, people, model, parties):
 
 def test_under_noise_no_decision_settles_whether_there_is_a_reply():
     table, told = Table.of([pl.Series("said", ["no", "pending", "no"])]), []
-    read = _decisions(table, Decided([], Schema(), "said"), None, "yes", told.append, noisy=True)
+    read = _decisions(
+        table, DecisionSource([], Schema(), "said"), None, "yes", told.append, noisy=True
+    )
     assert read.tolist() == [0, 0, 0]
     assert "said" in told[0]

@@ -13,7 +13,7 @@ from evenveil.encrypted.audit import messages
 from evenveil.encrypted.audit.circuit import of_scorecard
 from evenveil.encrypted.audit.form import Form
 from evenveil.privacy.accountant.external_noise import histogram_noise
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.decider import ScorecardDecider
@@ -45,8 +45,8 @@ def trained(name, settings, path):
 
 def run(form, circuit, table):
     """Decide as the three parties do, and check that no comparison is given too many bits."""
-    shape, slots = form.shape, form.slots(table, print)
-    entries = form.entries(table, Notation(), slots).astype(object)
+    shape, group_ids = form.shape, form.group_ids(table, print)
+    entries = form.entries(table, Notation(), group_ids).astype(object)
     values = entries[:, : shape.width]
     for place, (layer, bits) in enumerate(zip(circuit.layers, shape.bits, strict=True)):
         values = np.maximum(values, 0) if place else values
@@ -108,7 +108,7 @@ def test_the_companys_noise_covers_a_changed_decision():
     """A change moves two counts by one each. The bound is the Gaussian mechanism's own."""
     from dp_accounting import gaussian_mechanism
 
-    terms = Terms(1.0, 1e-6, only=("decision",))
+    terms = PrivacyConfig(1.0, 1e-6, protected_columns=("decision",))
     noise, sigma, promise = histogram_noise(terms, "test", 20_000)
     assert sigma >= np.sqrt(2) * gaussian_mechanism.get_sigma_gaussian(1.0, 1e-6)
     assert noise.std() == pytest.approx(sigma, rel=0.05)  # ten standard errors

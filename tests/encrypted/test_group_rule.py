@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evenveil._base import envelope
 from evenveil._base.errors import InputError
-from evenveil.crypto import Gates, envelope, gates
+from evenveil.crypto import Gates, gates
 from evenveil.encrypted import EncryptedGroupRule, encrypt_query
 from evenveil.encrypted.circuits import reaches
 

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenveil.privacy.discovery.columns import from_schema
+from evenveil.privacy.discovery.encoding import Encoding
+from evenveil.privacy.discovery.features import _field
 from evenveil.tables.draft import draft_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.demo import adult
-from evenveil.tasks.train.run import audit_held_out
+from evenveil.tasks.train.data import audit_held_out
 
 ADULT = {"target": "income", "positive": ">50K", "sensitive": ("sex",)}
 
@@ -51,3 +54,9 @@ def held_out(model, table):
     audit = audit_held_out(model, table)
     gap = audit["attributes"][0]["gaps"]["demographic_parity"]
     return audit["overall"]["accuracy"]["value"], gap["value"]
+
+
+def public_encoding(schema, names):
+    """Encode these columns from a schema that describes them all."""
+    columns = [replace(schema.column(name), name=name) for name in names]
+    return Encoding(tuple(_field(from_schema(c, 1.0), c, False) for c in columns), schema.notation)

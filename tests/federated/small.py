@@ -5,7 +5,7 @@ import numpy as np
 from evenveil import InsecureSeed
 from evenveil.federated.simulation import Simulation
 from evenveil.federated.training import queries
-from evenveil.privacy.distributed.shared_noise import PooledBudget
+from evenveil.privacy.distributed.shared_noise import ServerAccountant
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Schema
@@ -42,7 +42,7 @@ def federation(sources=None, **settings):
 def started(sources=None, **settings):
     """Return a federation that is ready for `count_groups`."""
     run = federation(sources, **settings)
-    run.server.budget = PooledBudget(run.agreement.terms(), "", SCHEMA)
+    run.server.budget = ServerAccountant(run.agreement.terms(), "", SCHEMA)
     run.server.start(run.check().features)
     run.server.settle(queries.Setting((SEX,)))
     return run

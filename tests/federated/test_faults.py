@@ -13,7 +13,7 @@ from evenveil import InputError
 from evenveil.federated.protocol.messages import SEALED, Ask, Presence, Refusal, Start
 from evenveil.federated.protocol.wire import decode, encode
 from evenveil.federated.training import queries as q
-from evenveil.privacy.distributed.site_discovery import Findings
+from evenveil.privacy.distributed.site_discovery import SiteDomains
 from evenveil.tables.bins import Bins
 from evenveil.tables.table import Table
 from tests.federated import small
@@ -140,7 +140,7 @@ def test_a_site_answers_nothing_before_it_has_paid():
 
 
 def test_a_site_keeps_its_own_figures_if_that_was_agreed():
-    scores = q.CountScores(q.Points(0.0, ()), np.zeros(1), True)
+    scores = q.CountScores(q.PointTables(0.0, ()), np.zeros(1), True)
     query = encode(q.CountDecisions(scores, np.ones((3, 2))))
     assert "not agreed" in ask(small.started(by_site=False), [query, COUNT[1]])
 
@@ -152,7 +152,7 @@ def test_no_crafted_query_fails_for_some_rows_only(old):
     young = sources["a"].frame.filter(pl.col("age") < 50)
     sources["a"] = Table.of(pl.concat([young, sources["b"].frame.sort("age").tail(old)]))
     run, setting = small.started(sources), encode(q.Setting((small.SEX,), (AGE,), (np.eye(4),)))
-    short = q.CountScores(q.Points(0.0, (np.zeros(1),)), np.zeros(1), True)
+    short = q.CountScores(q.PointTables(0.0, (np.zeros(1),)), np.zeros(1), True)
     crafted = [
         [encode(short), setting],
         [encode(q.Gradient(q.Weights(0.0, np.zeros(2))))],
@@ -171,7 +171,7 @@ def test_damaged_bytes_are_a_value_error_and_nothing_else(data):
     start = data.draw(st.integers(0, len(whole) - 1))
     patch = data.draw(st.binary(max_size=4) | st.sampled_from([b"-1", b"1e999", b"null", b"[]"]))
     try:
-        read = decode(whole[:start] + patch + whole[start + 1 :], q.Setting, Presence, Findings)
+        read = decode(whole[:start] + patch + whole[start + 1 :], q.Setting, Presence, SiteDomains)
     except ValueError:
         return
     assert np.isfinite(read.bases[0]).all()

@@ -11,9 +11,9 @@ from scipy import stats
 
 import evenveil as ev
 from evenveil.federated.protocol.wire import encode
-from evenveil.federated.threat_model import site_terms
+from evenveil.federated.threat_model import site_privacy
 from evenveil.federated.training import queries as q
-from evenveil.privacy.distributed.shared_noise import ONE, SHARED, SiteBudget, SiteTerms
+from evenveil.privacy.distributed.shared_noise import ONE, SHARED, SiteAccountant, SiteConfig
 from evenveil.store.records import flatten
 from evenveil.tables.bins import Bins
 from evenveil.tables.table import Table
@@ -63,12 +63,12 @@ class Nothing:
 
 def test_the_parts_of_a_sum_or_an_update_add_up_to_the_noise():
     def total(terms, part):
-        return sum(part(SiteBudget(terms, "", small.SCHEMA)) for _ in range(3)) / ONE
+        return sum(part(SiteAccountant(terms, "", small.SCHEMA)) for _ in range(3)) / ONE
 
-    persons = SiteTerms(1.0, person="id", rows_per_person=2, name="person")
+    persons = SiteConfig(1.0, person="id", rows_per_person=2, name="person")
     noise = total(persons, lambda b: b.part_of_sum(0.25, 3, Nothing(), np.zeros(0), 0.5))
     check_deviation(noise, 2 * 0.5 * SIGMA / math.sqrt(0.25))
-    sites = SiteTerms(1.0, person="site", rows_per_person=50, name="site")
+    sites = SiteConfig(1.0, person="site", rows_per_person=50, name="site")
     noise = total(sites, lambda b: b.part_of_update(0.25, 3, np.zeros(4000), 4.0))
     check_deviation(noise, 4 * SIGMA / math.sqrt(0.25))
     assert stats.shapiro(noise).pvalue > 1e-9
@@ -134,9 +134,9 @@ def test_a_value_that_few_rows_hold_never_leaves_a_site():
 
 
 def test_whoever_runs_a_site_is_told_its_terms():
-    said = site_terms(small.federation(colluders=2).agreement)
+    said = site_privacy(small.federation(colluders=2).agreement)
     assert "epsilon 5 and delta 1e-06 for each row, if no more than 2 of the 4" in said
-    assert site_terms(small.federation(epsilon=None).agreement).startswith("warning: ")
+    assert site_privacy(small.federation(epsilon=None).agreement).startswith("warning: ")
 
 
 def test_the_guarantee_names_its_unit_and_whom_it_trusts(tmp_path):

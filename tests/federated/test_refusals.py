@@ -70,22 +70,22 @@ def random_requests(random, count):
             columns = tuple(bins() for _ in range(random.integers(3)))
             bases = tuple(numbers(len(b), random.integers(3)) for b in columns)
             setting = q.Setting((Attribute("sex", words()),)[: random.integers(5)], columns, bases)
-        slots = setting.attributes[0].slots if setting.attributes else 1
+        group_ids = setting.attributes[0].group_ids if setting.attributes else 1
         weights = q.Weights(0.0, numbers(1 + sum(basis.shape[1] for basis in bases)))
-        points = q.Points(0.0, tuple(numbers(len(b)) for b in columns))
+        points = q.PointTables(0.0, tuple(numbers(len(b)) for b in columns))
         scores = q.CountScores(points, np.zeros(1), bool(random.integers(2)))
         queries = [
             q.Discover(),
             q.CountGroups(),
             q.CountBins((bins(),)),
             q.Gradient(weights),
-            q.Gradient(weights, numbers(slots - 1)),
+            q.Gradient(weights, numbers(group_ids - 1)),
             scores,
-            q.CountDecisions(scores, numbers(slots, 2)),
+            q.CountDecisions(scores, numbers(group_ids, 2)),
             q.Prepare(),
             q.Teach(0.0, 0.2),
             q.Evaluate(weights),
-            q.Compare(0, numbers(4 * slots)),
+            q.Compare(0, numbers(4 * group_ids)),
             *[q.Update(weights, float(numbers()))] * 3,
         ]
         yield [queries[random.integers(len(queries))], *[setting] * fresh]
@@ -119,7 +119,7 @@ def test_no_request_lets_a_row_move_an_answer_by_more_than_its_sensitivity(setti
 
 
 def test_a_site_that_is_the_unit_publishes_nothing_by_itself():
-    scores = q.CountScores(q.Points(0.0, ()), np.zeros(1), True)
+    scores = q.CountScores(q.PointTables(0.0, ()), np.zeros(1), True)
     requests = [[q.Discover()], [q.CountDecisions(scores, np.ones((1, 2)))]]
     assert refusals(usual_rows(), requests) == [None, None]
     assert all("not agreed" in why for why in refusals(usual_rows(), requests, rows_per_site=9))

@@ -56,21 +56,21 @@ def _read(loader, path, content):
 
 def fuzz(name, loader, path, cases, seed):
     """Return how many files were mishandled."""
-    sound = {}
+    is_valid = {}
     for sample, content in loader.samples.items():
         path.write_bytes(content)
         try:
             loader.read(path)
         except MissingExtraError:
             continue
-        sound[sample] = content
+        is_valid[sample] = content
     _cap_memory(BYTES)
     outcomes = {"read": 0, "refused": 0, "mishandled": 0}
-    for case in range(cases if sound else 0):
+    for case in range(cases if is_valid else 0):
         rng = random.Random(f"{seed} {case}")
-        sample = rng.choice(list(sound))
+        sample = rng.choice(list(is_valid))
         edit = damage.of_bytes if rng.random() < 0.1 else loader.damage
-        outcome = _read(loader, path, edit(rng, sound[sample]))
+        outcome = _read(loader, path, edit(rng, is_valid[sample]))
         if outcome not in outcomes:
             print(f"{name}, case {case}, {sample}: {outcome}", flush=True)
         outcomes[outcome if outcome in outcomes else "mishandled"] += 1

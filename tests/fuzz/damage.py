@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import tomli_w
 
-from evenveil.crypto import envelope
+from evenveil._base import envelope
 
 ODD = [
     *(None, True, -1, 0, 1, 10**9, 10**400, -0.5, 1e308, float("nan"), float("inf")),

@@ -143,8 +143,10 @@ def test_one_edge_reaches_the_result_only_through_the_noise(edge):
 def test_the_noise_is_as_large_as_epsilon_needs_and_less_is_caught(monkeypatch, weakened):
     if weakened:
         oracle.weaken_noise(monkeypatch)
-    drawn, blur = [], Noise.blur
-    monkeypatch.setattr(Noise, "blur", lambda *given: drawn.append(blur(*given)) or drawn[-1])
+    drawn, blur = [], Noise.add_float_gaussian
+    monkeypatch.setattr(
+        Noise, "add_float_gaussian", lambda *given: drawn.append(blur(*given)) or drawn[-1]
+    )
     graph.PrivateNodeClassifier(steps=1).fit(sparse.csr_array((1000, 1000)), *cliques(1000)[1:3])
     assert oracle.has_spread(drawn[0].ravel(), 2**0.5 / oracle.allowed_mu(1.0)) != weakened
 

@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import chi2
 
 import evenveil as ev
-from evenveil.privacy import config as terms
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy import config
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.noise import Noise
 from evenveil.release import synthesize
 from tests.leaks.game import lower_bound
@@ -64,7 +64,7 @@ def runner(cli, folder, command, kind, epsilon=EPSILON):
 )
 def test_a_command_does_not_give_away_a_row_that(cli, tmp_path, monkeypatch, command, kind):
     seeds = itertools.count()
-    monkeypatch.setattr(terms, "Noise", lambda _: Noise(ev.InsecureSeed(next(seeds))))
+    monkeypatch.setattr(config, "Noise", lambda _: Noise(ev.InsecureSeed(next(seeds))))
     run = runner(cli, tmp_path, command, kind)
     assert run(1)[0] == 0
     assert lower_bound(lambda side, _: run(side), FEWEST, DELTA) <= EPSILON
@@ -118,9 +118,17 @@ def test_each_step_of_the_main_job_draws_the_noise_that_it_states():
 @pytest.mark.parametrize(
     ("owner", "name", "halved"),
     [
-        (Noise, "whole", lambda true: lambda self, scale, size: true(self, scale / 2, size)),
-        (Noise, "blur", lambda true: lambda self, values, scale: true(self, values, scale / 2)),
-        (Budget, "sigma", lambda true: lambda self, *given: true(self, *given) / 2),
+        (
+            Noise,
+            "rounded_gaussian",
+            lambda true: lambda self, scale, size: true(self, scale / 2, size),
+        ),
+        (
+            Noise,
+            "add_float_gaussian",
+            lambda true: lambda self, values, scale: true(self, values, scale / 2),
+        ),
+        (GaussianAccountant, "sigma", lambda true: lambda self, *given: true(self, *given) / 2),
     ],
     ids=["counts", "gradients", "accounting"],
 )

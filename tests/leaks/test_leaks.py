@@ -69,7 +69,7 @@ def test_halved_noise_is_caught(monkeypatch):
 
 
 def test_a_missing_clip_is_caught(monkeypatch):
-    monkeypatch.setattr("evenveil.privacy.mechanisms.dp_sgd.bounded", lambda weights, _: weights)
+    monkeypatch.setattr("evenveil.privacy.mechanisms.dp_sgd.clamp", lambda weights, _: weights)
     assert audit(NAMED["private-trainer"], FEWEST) > EPSILON
 
 

@@ -22,8 +22,8 @@ def counted(rows):
 def cells(counts):
     names = [*(name.lower() for name in counts.attributes[0].groups), None]
     return {
-        ([0, 1, None][label], decision, names[slot]): counts.values[slot, label, decision]
-        for slot, label, decision in np.argwhere(counts.values)
+        ([0, 1, None][label], decision, names[group_id]): counts.values[group_id, label, decision]
+        for group_id, label, decision in np.argwhere(counts.values)
     }
 
 

@@ -11,12 +11,12 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.catalogue import check_trainable
 from evenveil.estimator.wrapped import fit_model
 from evenveil.models import PrivateNaiveBayes
+from evenveil.scorecard.roles import ColumnSpec
 from evenveil.tables.schema import as_schema
-from evenveil.tasks.train.method import Recipe, Terms, train_recipe
-from evenveil.tasks.train.run import Columns
+from evenveil.tasks.train.config import TrainConfig
+from evenveil.tasks.train.run import train
 from tests.people import applicants
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")
@@ -35,9 +35,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")
 def test_train_charges_the_ledger_for_the_unit_that_is_protected(tmp_path, method, settings, unit):
     ledger, path = ev.Ledger(tmp_path / "ledger", epsilon=20), tmp_path / "rows.csv"
     applicants(300).select("age", "sex", "repaid").write_csv(path)
-    recipe = Recipe(check_trainable(method), Terms(8.0, ledger=ledger), settings=settings)
-    columns = Columns("repaid", "yes", ["sex"], ())
-    result = train_recipe(path, columns, recipe, as_schema(None), None, lambda *_: None)[1]
+    columns = ColumnSpec("repaid", "yes", ["sex"], ())
+    files = {"data": path, "columns": columns, "schema": as_schema(None), "out": tmp_path / "m"}
+    config = TrainConfig(**files, epsilon=8.0, ledger=ledger, method=method, settings=settings)
+    result = train(config, print).result
     assert result["guarantee"]["unit"] == unit
     ledger.charge(1.0, 0.0, "more", unit)  # a ledger holds one unit only
 

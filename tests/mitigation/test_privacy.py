@@ -12,7 +12,7 @@ from evenveil import mitigation
 from evenveil.estimator.wrapped import fit_model
 from evenveil.mitigation.preprocessing.chain import with_classifier
 from evenveil.models import PrivateNaiveBayes
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.noise import Noise
 from evenveil.tables.schema import Column
 from tests.people import FEATURES, applicants
@@ -124,7 +124,7 @@ def test_a_cell_of_a_list_has_no_say_in_the_plan(sample):
     ],
 )
 def test_the_noise_is_as_large_as_the_epsilon_needs(sample, monkeypatch, name, weakened):
-    rows, drawn, shares, counted = sample(500), [], [], Spending.histograms
+    rows, drawn, shares, counted = sample(500), [], [], Accountant.histograms
     groups = Column("sensitive_features", "category", categories=tuple(map(str, range(250))))
     declared = [groups, Column("y", "category", categories=("0", "1"))]
     declared += [Column(f"x{place}", "number", -4, 4) for place in range(4)]
@@ -142,7 +142,7 @@ def test_the_noise_is_as_large_as_the_epsilon_needs(sample, monkeypatch, name, w
         shares.append(share)
         return noisy
 
-    monkeypatch.setattr(Spending, "histograms", watched)
+    monkeypatch.setattr(Accountant, "histograms", watched)
     if weakened:
         weaken_noise(monkeypatch)
     while len(drawn) < 1500:
@@ -154,9 +154,9 @@ def test_the_noise_is_as_large_as_the_epsilon_needs(sample, monkeypatch, name, w
 
 @pytest.mark.parametrize("weakened", [False, True])
 def test_the_search_chooses_at_the_temperature_that_its_epsilon_needs(table, monkeypatch, weakened):
-    heats, choose = [], Noise.softmax
+    heats, choose = [], Noise.gumbel_max
     monkeypatch.setattr(
-        Noise, "softmax", lambda n, s, heat: heats.append(heat) or choose(n, s, heat)
+        Noise, "gumbel_max", lambda n, s, heat: heats.append(heat) or choose(n, s, heat)
     )
     if weakened:
         weaken_noise(monkeypatch)

@@ -6,9 +6,9 @@ import numpy as np
 from dp_accounting import gaussian_mechanism
 from scipy import stats
 
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.noise import Noise
 from evenveil.tables.schema import Schema
 
@@ -19,21 +19,21 @@ FALSE_ALARM = 1e-12
 
 def budget(epsilon=1.0, rows_per_person=None, noise=None):
     person = None if rows_per_person is None else "id"
-    terms = Terms(epsilon, DELTA, person, rows_per_person or 1, None, noise)
-    return Budget(terms, "test", Schema(public=True))
+    terms = PrivacyConfig(epsilon, DELTA, person, rows_per_person or 1, None, noise)
+    return GaussianAccountant(terms, "test", Schema(public=True))
 
 
 def pure_budget(epsilon=1.0, rows_per_person=None, noise=None, delta=0):
     person = None if rows_per_person is None else "id"
-    terms = Terms(epsilon, delta, person, rows_per_person or 1, None, noise)
-    return PureBudget(terms, "test", Schema(public=True))
+    terms = PrivacyConfig(epsilon, delta, person, rows_per_person or 1, None, noise)
+    return PureAccountant(terms, "test", Schema(public=True))
 
 
 def weaken_noise(patch):
     """Make every kind of noise 30% too small."""
-    whole = Noise.whole
-    patch.setattr(Noise, "whole", lambda self, scale, n: whole(self, 0.7 * scale, n))
-    for name in ("blur", "laplace", "softmax", "spherical"):
+    whole = Noise.rounded_gaussian
+    patch.setattr(Noise, "rounded_gaussian", lambda self, scale, n: whole(self, 0.7 * scale, n))
+    for name in ("add_float_gaussian", "laplace", "gumbel_max", "spherical"):
         draw = getattr(Noise, name)
         patch.setattr(Noise, name, lambda self, x, scale, draw=draw: draw(self, x, 0.7 * scale))
 

@@ -15,9 +15,9 @@ import pytest
 from scipy import linalg
 
 from evenveil.models import regression
-from evenveil.privacy import config as terms
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy import config
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.pure import PureAccountant
 from evenveil.privacy.mechanisms import erm as minima
 from evenveil.privacy.mechanisms import moments
 from evenveil.privacy.mechanisms import partition_selection as names
@@ -54,9 +54,13 @@ def replay(release, first, second):
 
 def _run(release, table, looks, tape):
     seeded, spends, orders, naming, deals = Noise(InsecureSeed(0)), [], [], [], itertools.count(1)
-    spend, frequent, blur_counts = Spending._spend, Spending.frequent, Spending._blur_counts
+    spend, frequent, blur_counts = (
+        Accountant._spend,
+        Accountant.select_partitions,
+        Accountant._noisy_counts,
+    )
 
-    blur_values, spell_each = PureBudget._blur_values, names.spell_each
+    blur_values, spell_each = PureAccountant._noisy_floats, names.spell_each
     newton, project = minima.newton, regression.project_moments
 
     def look(kind, scale, exact, released, compare):
@@ -70,16 +74,17 @@ def _run(release, table, looks, tape):
 
     class Taped:
         secure = True
-        whole, laplace, wishart_root = seeded.whole, seeded.laplace, seeded.wishart_root
+        rounded_gaussian, laplace = seeded.rounded_gaussian, seeded.laplace
+        wishart_root = seeded.wishart_root
 
         def __init__(self, seed):
             pass
 
-        def blur(self, values, sigma):
-            return look("sum", sigma, values, seeded.blur(values, sigma), _distance)
+        def add_float_gaussian(self, values, sigma):
+            return look("sum", sigma, values, seeded.add_float_gaussian(values, sigma), _distance)
 
-        def softmax(self, scores, heat):
-            return look("choice", heat, np.array(scores), seeded.softmax(scores, heat), _range)
+        def gumbel_max(self, scores, heat):
+            return look("choice", heat, np.array(scores), seeded.gumbel_max(scores, heat), _range)
 
         def spherical(self, size, scale):
             return look("tilt", scale, np.zeros(size), seeded.spherical(size, scale), _distance)
@@ -122,17 +127,17 @@ def _run(release, table, looks, tape):
 
     def taped_projection(budget, name, rows, l2, draws):
         released = project(budget, name, rows, l2, draws)
-        rows, ridge = moments.shrunk(rows, l2), released[1]
+        rows, ridge = moments.clip_rows(rows, l2), released[1]
         law = rows.T @ rows + ridge * np.eye(rows.shape[1])
         scale = budget._scale(*spends[-1][2:4])
         return look("projection", scale, (law, l2**2 / ridge), released, _stretched)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(terms, "Noise", Taped)
-        patch.setattr(Spending, "_spend", taped_spend)
-        patch.setattr(Spending, "_blur_counts", taped_counts)
-        patch.setattr(Spending, "frequent", taped_frequent)
-        patch.setattr(PureBudget, "_blur_values", taped_values)
+        patch.setattr(config, "Noise", Taped)
+        patch.setattr(Accountant, "_spend", taped_spend)
+        patch.setattr(Accountant, "_noisy_counts", taped_counts)
+        patch.setattr(Accountant, "select_partitions", taped_frequent)
+        patch.setattr(PureAccountant, "_noisy_floats", taped_values)
         patch.setattr(names, "spell_each", taped_spelling)
         patch.setattr(minima, "newton", taped_newton)
         patch.setattr(regression, "project_moments", taped_projection)

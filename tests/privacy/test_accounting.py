@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import evenveil as ev
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.accounting.gdp import attacker_accuracy, gaussian_delta, gaussian_mu
-from evenveil.privacy.config import Terms, optional_terms
+from evenveil.privacy.config import PrivacyConfig, optional_privacy
 from tests.people import FEATURES, applicants
 
 
@@ -62,8 +62,10 @@ def test_attacker_accuracy_is_that_of_the_worst_mechanism():
 @pytest.mark.parametrize("kind", [np.float16, np.float32])
 def test_narrow_numpy_numbers_do_not_narrow_the_accounting(kind):
     def outcome(epsilon, rows):
-        budget = Budget(Terms(epsilon, person="id", rows_per_person=rows), "", ev.Schema((), True))
-        return budget.strength, budget.frequent("", 1, 1, [np.arange(5)], 60).threshold
+        budget = GaussianAccountant(
+            PrivacyConfig(epsilon, person="id", rows_per_person=rows), "", ev.Schema((), True)
+        )
+        return budget.mu_per_row, budget.select_partitions("", 1, 1, [np.arange(5)], 60).threshold
 
     assert outcome(kind(4), np.int8(9)) == outcome(4.0, 9)
 
@@ -71,17 +73,17 @@ def test_narrow_numpy_numbers_do_not_narrow_the_accounting(kind):
 @pytest.mark.parametrize("bad", [0, -1, math.nan, math.inf, True, "1", None])
 def test_meaningless_amounts_are_refused(bad):
     with pytest.raises(ev.InputError, match="epsilon"):
-        Terms(bad)
+        PrivacyConfig(bad)
     with pytest.raises(ev.InputError, match="delta"):
-        Budget(Terms(1.0, bad), "", ev.Schema(public=True))
+        GaussianAccountant(PrivacyConfig(1.0, bad), "", ev.Schema(public=True))
 
 
 def test_settings_that_only_look_private_are_refused():
     with pytest.raises(ev.InputError, match="Give an epsilon"):
-        optional_terms(None, 1e-6, "id", 1, None)
+        optional_privacy(None, 1e-6, "id", 1, None)
     with pytest.raises(ev.InputError, match="identifies each person"):
-        Terms(1.0, rows_per_person=3)
+        PrivacyConfig(1.0, rows_per_person=3)
     with pytest.raises(ev.InputError, match="no epsilon"):
-        Terms(1.0, ledger="budget.sqlite", noise=ev.InsecureSeed(0))
+        PrivacyConfig(1.0, ledger="budget.sqlite", noise=ev.InsecureSeed(0))
     with pytest.raises(ev.InputError, match="public = false"):
-        Terms(1.0).pay("fit", ev.Schema())
+        PrivacyConfig(1.0).charge("fit", ev.Schema())

@@ -61,7 +61,7 @@ def test_a_unit_moves_frequent_counts_within_their_share(k, data):
     unit = one_unit(data, k, st.tuples(*[st.integers(-1, 5)] * 2))
 
     def release(rows):
-        found = budget(1, k, SEED).frequent("", 1, 1, list(rows.T), 5).found
+        found = budget(1, k, SEED).select_partitions("", 1, 1, list(rows.T), 5).found
         assert [list(column) for column in found] == [[0, 1, 2]] * 2
         return np.array([list(column.values()) for column in found])
 
@@ -100,12 +100,12 @@ def test_a_unit_moves_the_probit_of_any_choice_within_its_share(k, data):
     def chances(rows):
         seen = []
 
-        def softmax(_, scores, temperature):
+        def gumbel_max(_, scores, temperature):
             seen.append(special.softmax(np.array(scores) / temperature))
             return 0
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Noise, "softmax", softmax)
+            patch.setattr(Noise, "gumbel_max", gumbel_max)
             pairs = dict.fromkeys([(0, 1), (0, 2), (1, 2)], 5.0)
             columns = list(rows[:, 1:].astype(int).T)
             budget(1, k).worst_pairs("", 0.5, columns, pairs, rows[:, 0], 0.6, 1)
@@ -125,7 +125,7 @@ def histograms_are_noisy_enough(k):
 
 
 def frequent_is_noisy_enough(k):
-    found = budget(1, k).frequent("", 1, 1, [np.repeat(np.arange(1000), 500)] * 4).found
+    found = budget(1, k).select_partitions("", 1, 1, [np.repeat(np.arange(1000), 500)] * 4).found
     noise = np.array([count - 500 for column in found for count in column.values()])
     return len(noise) == 4000 and has_spread(noise, (k or 1) * 2 / allowed_mu(1))
 
@@ -168,7 +168,7 @@ def test_noise_30_percent_too_small_is_caught(check, monkeypatch):
 
 def test_several_picks_split_their_share(monkeypatch):
     heats = []
-    monkeypatch.setattr(Noise, "softmax", lambda _, scores, heat: heats.append(heat) or 0)
+    monkeypatch.setattr(Noise, "gumbel_max", lambda _, scores, heat: heats.append(heat) or 0)
     pairs = dict.fromkeys([(0, 1), (0, 2), (1, 2)], 0.0)
     picked = budget().worst_pairs("", 1, [np.zeros(1, int)] * 3, pairs, np.zeros(1), 1.0, 3)
     assert picked == list(pairs)
@@ -182,7 +182,7 @@ def test_several_picks_split_their_share(monkeypatch):
 @given(st.floats(-2, 4), ANY_UNIT, st.integers(1, 30), st.integers(1, 50), st.floats(0.01, 1))
 def test_the_chance_of_naming_a_units_own_values_is_within_delta(power, k, width, floor, part):
     spender, rows = budget(10**power, k, SEED), k or 1
-    named = spender.frequent("", 0.1, part, [np.zeros(0, int)] * width, floor)
+    named = spender.select_partitions("", 0.1, part, [np.zeros(0, int)] * width, floor)
 
     def chance(threshold):  # the worst of all ways to deal the unit's rows out over codes
         return max(
@@ -198,8 +198,8 @@ def test_the_chance_of_naming_a_units_own_values_is_within_delta(power, k, width
 
 def test_only_codes_at_both_floor_and_threshold_are_named(monkeypatch):
     def named(noise):
-        monkeypatch.setattr(Noise, "whole", lambda _, sigma, size: np.full(size, noise))
-        return budget().frequent("", 1, 1, [np.repeat([-1, 0, 2, 3], [99, 4, 5, 6])], 5)
+        monkeypatch.setattr(Noise, "rounded_gaussian", lambda _, sigma, size: np.full(size, noise))
+        return budget().select_partitions("", 1, 1, [np.repeat([-1, 0, 2, 3], [99, 4, 5, 6])], 5)
 
     assert list(named(10**6).found[0]) == [2, 3]
     threshold = named(0).threshold
@@ -223,14 +223,14 @@ def test_impossible_shares_are_refused(share):
     with pytest.raises(RuntimeError, match="overspend"):
         budget().histograms("", share, [(np.zeros(1, int), 1)])
     with pytest.raises(RuntimeError, match="overspend"):
-        budget().frequent("", 0.1, share, [np.zeros(1, int)])
+        budget().select_partitions("", 0.1, share, [np.zeros(1, int)])
 
 
 def test_delta_cannot_be_spent_twice():
     spender = budget()
-    spender.frequent("", 0.1, 0.7, [np.zeros(1, int)])
+    spender.select_partitions("", 0.1, 0.7, [np.zeros(1, int)])
     with pytest.raises(RuntimeError, match="overspend delta"):
-        spender.frequent("", 0.1, 0.7, [np.zeros(1, int)])
+        spender.select_partitions("", 0.1, 0.7, [np.zeros(1, int)])
 
 
 def test_seeded_noise_has_no_guarantee():
@@ -244,7 +244,7 @@ def test_seeded_noise_has_no_guarantee():
 
 def admitted(ids, spender):
     table = Table.of([pl.Series("id", ids), pl.Series("row", range(len(ids)), pl.Int64)])
-    return spender.admit(table)["row"].to_list()
+    return spender.bound_contributions(table)["row"].to_list()
 
 
 @given(st.integers(1, 4), st.lists(st.sampled_from([*"abcdef", None, "?"]), min_size=1))

@@ -12,10 +12,10 @@ from evenveil import InputError
 from evenveil.privacy.discovery import grid
 from evenveil.privacy.discovery.columns import discover_columns
 from evenveil.privacy.discovery.domains import (
-    MAX_SLOTS,
+    MAX_INTERSECTIONS,
     count_rows,
+    discover_domains,
     discover_notation,
-    discover_outline,
 )
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
@@ -34,8 +34,8 @@ def draw(law, *arguments):
 
 def sketch_of(values, declared=None):
     cells = clean(pl.Series(values), Notation())
-    (sketch,) = discover_columns(budget(noise=SEED), [cells], [declared or Column("a")], ROWS)
-    return sketch, cells
+    (histogram,) = discover_columns(budget(noise=SEED), [cells], [declared or Column("a")], ROWS)
+    return histogram, cells
 
 
 def table_of(**columns):
@@ -55,27 +55,27 @@ def table_of(**columns):
     ],
 )
 def test_types_and_ranges_are_found(values, kind):
-    sketch, cells = sketch_of(values)
-    assert sketch.type == kind
+    histogram, cells = sketch_of(values)
+    assert histogram.type == kind
     low, high = np.quantile(cells.values, [0.02, 0.98])
-    assert sketch.bounds[0] <= low < high <= sketch.bounds[-1]
-    rows = np.bincount(sketch.bins.place(cells), minlength=len(sketch.rows))
+    assert histogram.bounds[0] <= low < high <= histogram.bounds[-1]
+    rows = np.bincount(histogram.bins.place(cells), minlength=len(histogram.rows))
     assert rows.max() < ROWS / 3
-    assert np.abs(sketch.rows - rows).sum() < 0.1 * ROWS
+    assert np.abs(histogram.rows - rows).sum() < 0.1 * ROWS
 
 
 def test_common_categories_are_named_and_rare_ones_pooled():
     values = np.repeat(["Nurse", " nurse", "clerk", "pilot", "abbot"], [6000, 3000, 9997, 1000, 3])
-    sketch, _ = sketch_of(values)
-    assert (sketch.type, sketch.categories) == ("category", ("clerk", "nurse", "pilot"))
+    histogram, _ = sketch_of(values)
+    assert (histogram.type, histogram.categories) == ("category", ("clerk", "nurse", "pilot"))
 
 
 def test_a_few_words_do_not_turn_numbers_into_categories():
     values = draw("integers", 18, 90).astype(str)
     values[:3], values[3:2000] = ["old", "2020-01-01", "1e300"], "refused"
-    sketch, _ = sketch_of(values)
-    assert (sketch.type, sketch.categories) == ("whole", ("refused",))
-    assert sketch.bounds[-1] < 1e6
+    histogram, _ = sketch_of(values)
+    assert (histogram.type, histogram.categories) == ("whole", ("refused",))
+    assert histogram.bounds[-1] < 1e6
 
 
 @pytest.mark.parametrize("values", [[f"name{n}" for n in range(ROWS)], [""] * ROWS])
@@ -93,7 +93,7 @@ def test_labels_and_groups_are_named_as_most_rows_spell_them():
         y=np.repeat(["Yes", "yes.", "No", "Perhaps"], [8000, 10, 11_989, 1]),
         sex=np.repeat(["Male", "MALE", "Female", "Other"], [9000, 1000, 9998, 2]),
     )
-    labels, groups = discover_outline(budget(noise=SEED), table, ["y"], ["sex"], NOTHING, ROWS, 0.1)
+    labels, groups = discover_domains(budget(noise=SEED), table, ["y"], ["sex"], NOTHING, ROWS, 0.1)
     assert labels == [["No", "Yes"]]
     assert groups[0].groups == ("Female", "Male")
 
@@ -101,8 +101,8 @@ def test_labels_and_groups_are_named_as_most_rows_spell_them():
 def test_too_many_intersections_are_pooled():
     rng = np.random.default_rng(0)
     table = table_of(a=rng.integers(30, size=ROWS), b=rng.integers(30, size=ROWS))
-    _, groups = discover_outline(budget(10, noise=SEED), table, [], ["a", "b"], NOTHING, ROWS, 0.1)
-    assert 0.9 * MAX_SLOTS <= groups[0].slots * groups[1].slots <= MAX_SLOTS
+    _, groups = discover_domains(budget(10, noise=SEED), table, [], ["a", "b"], NOTHING, ROWS, 0.1)
+    assert 0.9 * MAX_INTERSECTIONS <= groups[0].group_ids * groups[1].group_ids <= MAX_INTERSECTIONS
 
 
 def test_many_rows_settle_the_notation_and_one_does_not():

@@ -10,9 +10,8 @@ from sklearn.base import is_regressor
 
 import evenveil as ev
 from evenveil.catalogue.private import METHODS
-from evenveil.models import PrivateEncoder
-from evenveil.models import context as lesson
-from evenveil.privacy.accountant.base import CHOICE, Spending
+from evenveil.models import PrivateEncoder, context
+from evenveil.privacy.accountant.base import CHOICE, Accountant
 from evenveil.privacy.noise import Noise
 from evenveil.tables.schema import Column
 from tests.people import FEATURES, applicants
@@ -142,14 +141,14 @@ def test_with_no_delta_a_new_word_does_not_renumber_the_others():
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(lesson, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
+    monkeypatch.setattr(context, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
     with pytest.raises(AssertionError, match="differ"):
         privacy_used("private-naive-bayes", table, plus(table, MISFIT), tmp_path, delta=0)
 
 
 def samplers(name, delta, table):
     """Fit, and return for each step the sampler that it called and what that should have been."""
-    steps, spends, spend = {}, [], Spending._spend
+    steps, spends, spend = {}, [], Accountant._spend
 
     def spy(self, step, mechanism, share, sensitivity, *rest):
         whole = EPSILON * share if self.order == 1 else allowed_mu(EPSILON) * math.sqrt(share)
@@ -167,11 +166,11 @@ def samplers(name, delta, table):
         patch.setattr(owner, method, watched)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Spending, "_spend", spy)
-        for kind in Spending.__subclasses__():
-            watch(patch, kind, "_blur_values")
+        patch.setattr(Accountant, "_spend", spy)
+        for kind in Accountant.__subclasses__():
+            watch(patch, kind, "_noisy_floats")
             watch(patch, kind, "_blur_whole")
-        watch(patch, Noise, "softmax")
+        watch(patch, Noise, "gumbel_max")
         watch(patch, Noise, "spherical")
         fitted(name, table, delta=delta, noise=ev.InsecureSeed(0))
     steps.pop(("Find the labels and groups", CHOICE), None)  # see test_names.py
@@ -186,9 +185,9 @@ def is_large_enough(method, owner, arguments, wanted, order):
     if method == "spherical":  # a part of this step's ε pays for the Jacobian
         return np.linalg.norm(owner.spherical(10_000, scale)) / 10_000 > 0.97 * wanted
     if method == "_blur_whole":  # magnified, so that rounding to whole numbers does not matter
-        noise = owner._blur_whole(np.zeros(4000, int), 1000 * scale) / 1000
+        noise = owner._noisy_integers(np.zeros(4000, int), 1000 * scale) / 1000
     else:
-        noise = owner._blur_values(np.zeros(4000), scale, *rest)
+        noise = owner._noisy_floats(np.zeros(4000), scale, *rest)
     return (has_laplace_scale if order == 1 else has_spread)(noise, wanted)
 
 

@@ -11,7 +11,8 @@ from sklearn.linear_model import LinearRegression
 
 import evenveil as ev
 from evenveil import privacy
-from evenveil.privacy.mechanisms import special as mechanisms
+from evenveil.privacy.mechanisms.bounded_laplace import bounded_scale
+from evenveil.privacy.mechanisms.selection import quantile_of
 from tests.privacy.oracle import (
     DELTA,
     allowed_mu,
@@ -79,7 +80,7 @@ def test_bounded_laplace_is_private_where_the_usual_scale_is_not(epsilon, width)
         near = np.abs(centres[:, None] - centres) <= 1 + 1e-9
         return (logs[:, None] - logs).max(axis=2)[near].max()
 
-    assert 0.99 * epsilon < loss(mechanisms.bounded_scale(1, epsilon, width)) <= epsilon + 1e-9
+    assert 0.99 * epsilon < loss(bounded_scale(1, epsilon, width)) <= epsilon + 1e-9
     assert loss(1 / epsilon) > epsilon or width <= 1
 
 
@@ -157,7 +158,7 @@ def test_a_person_counts_at_most_their_cap():
 
 def test_a_quantile_reaches_its_swing():
     def release(values):
-        return mechanisms.quantile_of(pure_budget(), "", 1, values, 0.5, 10)
+        return quantile_of(pure_budget(), "", 1, values, 0.5, 10)
 
     (look,) = replay(release, np.full(10, 0.5), np.append(np.full(10, 0.5), 1.0))[2]
     assert look.shift == pytest.approx(look.sensitivity)

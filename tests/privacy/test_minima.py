@@ -49,14 +49,14 @@ def test_that_bound_is_nearly_reached_so_a_smaller_one_would_fail():
 def test_objective_perturbation_has_densities_within_its_epsilon(loss, epsilon, monkeypatch):
     """In one dimension, w has the density of its tilt -L'(w) times L''(w), by differences."""
     seen = {}
-    slopes, spherical = Margin.slopes, Noise.spherical
-    monkeypatch.setattr(Margin, "slopes", lambda *a: seen.update(ridge=a[2]) or slopes(*a))
+    gradients, spherical = Margin.gradients, Noise.spherical
+    monkeypatch.setattr(Margin, "gradients", lambda *a: seen.update(ridge=a[2]) or gradients(*a))
     monkeypatch.setattr(Noise, "spherical", lambda *a: seen.update(scale=a[2]) or spherical(*a))
     minima.perturbed_objective(pure_budget(epsilon), "", 1, np.ones((1, 1)), loss, 1e-9)
     grid = np.linspace(-8, 8, 4001)
 
     def log_density(rows, scale):
-        at = slopes(loss, np.array(rows)[:, None], seen["ridge"])
+        at = gradients(loss, np.array(rows)[:, None], seen["ridge"])
         tilts = np.array([at(np.array([w]))[0][0] for w in grid])
         return np.log(np.gradient(tilts, grid)) - np.abs(tilts) / scale
 
@@ -71,9 +71,9 @@ def test_objective_perturbation_has_densities_within_its_epsilon(loss, epsilon, 
 def test_newton_converges_whatever_the_ridge_and_the_tilt(loss, ridge, tilt, seed):
     rng = np.random.default_rng(seed)
     rows = np.abs(rng.normal(size=(200, 4))) * rng.choice([0, 1, 100], 4)  # separable
-    slopes = loss.slopes(rows, 10**ridge, rng.normal(size=4) * 10**tilt)
+    gradients = loss.gradients(rows, 10**ridge, rng.normal(size=4) * 10**tilt)
     tolerance = 1e-7 * max(10**ridge, 10**tilt, 1)
-    assert np.linalg.norm(slopes(minima.newton(slopes, 4, tolerance))[0]) <= tolerance
+    assert np.linalg.norm(gradients(minima.newton(gradients, 4, tolerance))[0]) <= tolerance
 
 
 @given(ROW, st.sampled_from([1, 2.5, 10, 29.5, 30, 30.5, 31, 100]))

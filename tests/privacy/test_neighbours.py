@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.scorecard import training
+from evenveil.scorecard import local
 from evenveil.tables.schema import Column
 from tests.people import applicants
 from tests.privacy.oracle import allowed_mu
@@ -173,12 +173,12 @@ def test_one_line_changes_the_commands_only_through_the_mechanisms(table, tmp_pa
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
+    monkeypatch.setattr(local, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
     with pytest.raises(AssertionError, match="differ"):
         check(fit(tmp_path), table, USUAL)
 
 
 def test_the_replay_catches_a_person_who_is_not_capped(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(training.Budget, "admit", lambda _, rows: rows)
+    monkeypatch.setattr(local.GaussianAccountant, "bound_contributions", lambda _, rows: rows)
     with pytest.raises(AssertionError, match="Count the rows"):
         check(fit(tmp_path, 2), table, USUAL, 2)

@@ -21,7 +21,7 @@ def is_normal(draws, sigma, edges):
 
 @pytest.mark.parametrize("sigma", [0.4, 3.0, 1e9])
 def test_whole_noise_is_a_rounded_gaussian(sigma):
-    draws = Noise().whole(sigma, 10_000)
+    draws = Noise().rounded_gaussian(sigma, 10_000)
     edges = np.unique(np.floor(sigma * np.arange(-3, 4))) + 0.5
     assert draws.dtype == np.int64
     assert is_normal(draws, sigma, edges)
@@ -30,7 +30,7 @@ def test_whole_noise_is_a_rounded_gaussian(sigma):
 
 @pytest.mark.parametrize("sigma", [1e-5, 1.0, 1e9])
 def test_blur_is_gaussian_into_the_tails(sigma):
-    draws = Noise().blur(np.zeros(200_000), sigma)
+    draws = Noise().add_float_gaussian(np.zeros(200_000), sigma)
     edges = sigma * np.arange(-4.0, 5.0)
     assert is_normal(draws, sigma, edges)
     assert has_spread(draws, sigma)
@@ -38,14 +38,14 @@ def test_blur_is_gaussian_into_the_tails(sigma):
 
 
 def test_blur_keeps_no_low_bits_of_its_input():
-    steps = Noise().blur(np.full(1000, np.pi), 1.0) * 2**10
+    steps = Noise().add_float_gaussian(np.full(1000, np.pi), 1.0) * 2**10
     assert np.array_equal(steps, np.rint(steps))
 
 
 @pytest.mark.parametrize("seed", [None, ev.InsecureSeed(0)])
 def test_softmax_is_the_exponential_mechanism(seed):
     noise, scores = Noise(seed), np.array([5.0, 1.0, -1e9, 2.0])
-    counts = np.bincount([noise.softmax(scores.tolist(), 2.0) for _ in range(4000)], minlength=4)
+    counts = np.bincount([noise.gumbel_max(scores.tolist(), 2.0) for _ in range(4000)], minlength=4)
     assert has_chances(counts, special.softmax(scores / 2.0))
 
 
@@ -58,10 +58,10 @@ def test_every_order_is_as_likely():
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda noise: noise.whole(100.0, 50),
-        lambda noise: noise.blur(np.zeros(50), 1.0),
+        lambda noise: noise.rounded_gaussian(100.0, 50),
+        lambda noise: noise.add_float_gaussian(np.zeros(50), 1.0),
         lambda noise: noise.shuffled(50),
-        lambda noise: [noise.softmax([0.0] * 10, 1.0) for _ in range(20)],
+        lambda noise: [noise.gumbel_max([0.0] * 10, 1.0) for _ in range(20)],
     ],
 )
 def test_only_an_insecure_seed_repeats_noise(draw):

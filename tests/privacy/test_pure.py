@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import evenveil as ev
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.accountant.pure import PureBudget, open_budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.accountant.pure import PureAccountant, open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.noise import Noise
 from tests.privacy.oracle import (
     DELTA,
@@ -73,7 +73,7 @@ def gaussian_sums(k):
 
 
 def choices(spender, temperature):
-    picks = spender.choose_each("", 0.25, [np.array([0, 2.5 * temperature])] * 5000, 3.0)
+    picks = spender.exponential_mechanisms("", 0.25, [np.array([0, 2.5 * temperature])] * 5000, 3.0)
     return has_chances(np.bincount(picks), special.expit([-2.5, 2.5]))
 
 
@@ -86,7 +86,9 @@ def gaussian_choices(k):
 
 
 def pure_names(k):
-    named = pure_budget(1, k, delta=DELTA).frequent("", 1, 1, [np.repeat(np.arange(1000), 900)] * 4)
+    named = pure_budget(1, k, delta=DELTA).select_partitions(
+        "", 1, 1, [np.repeat(np.arange(1000), 900)] * 4
+    )
     noise = np.array([count - 900 for column in named.found for count in column.values()])
     return len(noise) == 4000 and has_laplace_scale(noise, (k or 1) * 4)
 
@@ -123,7 +125,7 @@ def test_released_values_lie_on_a_grid_that_does_not_depend_on_them():
 
 def test_steps_add_up_to_the_stated_epsilon_and_no_more(tmp_path):
     ledger = ev.Ledger(tmp_path / "ledger", epsilon=2, delta=0)
-    spender = open_budget(Terms(2, 0, ledger=ledger), "test", PUBLIC)
+    spender = open_accountant(PrivacyConfig(2, 0, ledger=ledger), "test", PUBLIC)
     for _ in range(7):
         spender.histograms("Count", 0.1, [(np.zeros(1, int), 1)])
     spender.choose("Pick", spender.left, np.zeros(2), 1)
@@ -136,17 +138,17 @@ def test_steps_add_up_to_the_stated_epsilon_and_no_more(tmp_path):
 
 
 def test_gaussian_noise_is_refused_at_no_delta_before_paying(tmp_path):
-    terms = Terms(1, 0, ledger=ev.Ledger(tmp_path / "ledger", epsilon=2))
+    terms = PrivacyConfig(1, 0, ledger=ev.Ledger(tmp_path / "ledger", epsilon=2))
     with pytest.raises(ev.InputError, match="positive"):
-        Budget(terms, "test", PUBLIC)
+        GaussianAccountant(terms, "test", PUBLIC)
     assert terms.ledger.spent == (0, 0)
     with pytest.raises(RuntimeError, match="overspend delta"):
-        PureBudget(terms, "test", PUBLIC).frequent("", 0.1, 1, [np.zeros(1, int)])
+        PureAccountant(terms, "test", PUBLIC).select_partitions("", 0.1, 1, [np.zeros(1, int)])
 
 
 @given(st.floats(-2, 4), st.sampled_from([1, 4]), st.integers(1, 30), st.integers(1, 50))
 def test_a_pure_budget_names_a_units_own_values_within_half_of_delta(power, k, width, floor):
-    named = pure_budget(10**power, k, SEED, DELTA).frequent(
+    named = pure_budget(10**power, k, SEED, DELTA).select_partitions(
         "", 0.1, 1, [np.zeros(0, int)] * width, floor
     )
     ratio = math.exp(-0.1 * 10**power / (k * width))
@@ -154,7 +156,10 @@ def test_a_pure_budget_names_a_units_own_values_within_half_of_delta(power, k, w
 
 
 def test_a_changed_value_counts_as_a_removal_and_an_addition():
-    whole, part = (PureBudget(Terms(1, 0, only=only), "", PUBLIC) for only in ((), ("sex",)))
+    whole, part = (
+        PureAccountant(PrivacyConfig(1, 0, protected_columns=only), "", PUBLIC)
+        for only in ((), ("sex",))
+    )
     assert part.deviation(1) == 2 * whole.deviation(1)
     promise = part.guarantee(["age", "sex"])
     assert promise.protected == ("sex",)
@@ -162,4 +167,4 @@ def test_a_changed_value_counts_as_a_removal_and_an_addition():
 
 
 def test_rows_are_dealt_evenly():
-    assert has_chances(np.bincount(budget().deal(9000, 3)), 1 / 3)
+    assert has_chances(np.bincount(budget().random_partition(9000, 3)), 1 / 3)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import evenveil as ev
 from evenveil import rl
-from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.accountant.units import UnitConfig
 from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.privacy.noise import Noise
 from tests.privacy import oracle
@@ -16,13 +16,13 @@ SEEDED = {"noise": ev.InsecureSeed(0), "random_state": 0}
 
 
 def running(size=1, levels=3, epsilon=1.0, delta=oracle.DELTA):
-    return RunningSum(UnitTerms(epsilon, delta, name="round"), "test", size, 0.5, levels)
+    return RunningSum(UnitConfig(epsilon, delta, name="round"), "test", size, 0.5, levels)
 
 
 def spent(run):
     """Run on two neighbours with all releases held equal. Return both results, and the part of
     the allowed μ² that the releases' inputs really moved by."""
-    tape, shifts, seeded, blur = [], [], Noise(ev.InsecureSeed(0)), Noise.blur
+    tape, shifts, seeded, blur = [], [], Noise(ev.InsecureSeed(0)), Noise.add_float_gaussian
 
     def record(self, values, sigma):
         tape.append((values.copy(), sigma, blur(seeded, values, sigma)))
@@ -37,7 +37,7 @@ def spent(run):
     results = []
     for neighbour, draw in enumerate((record, replay)):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Noise, "blur", draw)
+            patch.setattr(Noise, "add_float_gaussian", draw)
             results.append(run(neighbour))
     assert len(shifts) == len(tape)
     return *results, sum(shifts) / oracle.allowed_mu(1.0) ** 2

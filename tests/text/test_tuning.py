@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 import evenveil as ev
 from evenveil import text
-from evenveil.privacy.mechanisms.local_vectors import local_terms, local_vectors
+from evenveil.privacy.mechanisms.local_vectors import local_privacy, local_vectors
 from evenveil.privacy.noise import Noise
 from evenveil.text.pretrained import token_rows
 from evenveil.text.strings import as_texts
@@ -65,7 +65,9 @@ def test_the_ledger_is_charged_and_the_folder_keeps_the_guarantee(method, tmp_pa
 @pytest.mark.parametrize("kind", ["PrivateTextClassifier", "PrivateRewardModel"])
 def test_one_text_moves_a_step_by_at_most_one_sigma(kind, monkeypatch):
     seen = []
-    monkeypatch.setattr(Noise, "blur", lambda _, x, sigma: seen.append(x / sigma) or x)
+    monkeypatch.setattr(
+        Noise, "add_float_gaussian", lambda _, x, sigma: seen.append(x / sigma) or x
+    )
     texts = [*GOOD, None, "zebra \ud800"]
     for count in (5, 6):
         model = getattr(text, kind)(ENCODER, epochs=1, size=1, clip=1e-3, max_length=12, **SEEDED)
@@ -125,7 +127,7 @@ def test_a_stored_encoder_opens():
 
 def test_each_coordinate_gets_its_own_noise_for_a_sensitivity_of_two():
     """One published program shares a draw among the coordinates, and one bounds the L2 norm."""
-    terms = local_terms(4.0, "text", None, ev.InsecureSeed(0))
+    terms = local_privacy(4.0, "text", None, ev.InsecureSeed(0))
     rows = local_vectors(terms, lambda: np.full((20_000, 4), 9.0)).value
     assert rows.mean(axis=0) == pytest.approx([0.25] * 4, abs=0.02)
     assert np.cov(rows.T) == pytest.approx(np.eye(4) * 2 * (2 / 4) ** 2, abs=0.03)

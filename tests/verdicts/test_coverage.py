@@ -10,7 +10,7 @@ import evenveil as ev
 from evenveil.federated import simulate
 from evenveil.metrics.figures import Estimates
 from evenveil.metrics.gaps import largest_gap
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.tables.schema import as_schema
 from evenveil.tasks import cluster
 from tests.people import applicants
@@ -69,7 +69,7 @@ def test_copies_of_a_persons_row_add_no_certainty():
 def test_a_sampled_clusterings_intervals_hold_the_tables_shares(tmp_path, monkeypatch):
     people, hits = applicants(20_000), []
     people.write_csv(path := tmp_path / "t.csv")
-    request = cluster.Request(["sex"], 4, ["age", "income"], method="private-sampled-k-means")
+    request = cluster.ClusterConfig(["sex"], 4, ["age", "income"], method="private-sampled-k-means")
     make = cluster._model
     for seed in range(15):
 
@@ -78,7 +78,7 @@ def test_a_sampled_clusterings_intervals_hold_the_tables_shares(tmp_path, monkey
             return name, model.set_params(noise=ev.InsecureSeed(seed))
 
         monkeypatch.setattr(cluster, "_model", seeded)
-        labels, result = cluster.cluster_file(path, request, as_schema(None), Terms(3.0))
+        labels, result = cluster.cluster_file(path, request, as_schema(None), PrivacyConfig(3.0))
         for found in result["clusters"]:
             share = (people.filter(labels["cluster"] == found["cluster"])["sex"] == "female").mean()
             hits.append(found["groups"][0]["low"] <= share <= found["groups"][0]["high"])

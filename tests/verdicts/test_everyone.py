@@ -130,7 +130,7 @@ def test_blank_groups_count_for_amounts_and_scores_too():
 
 @pytest.fixture(scope="module")
 def states():
-    """The smallest of 50 states is selected 40 points less often. With race, 459 slots."""
+    """The smallest of 50 states is selected 40 points less often. With race, 459 groups."""
     rng, rows = np.random.default_rng(0), 200_000
     state = rng.choice(50, rows, p=[0.015] + [0.985 / 49] * 49)
     x = rng.uniform(size=rows) - 0.4 * (state == 0)

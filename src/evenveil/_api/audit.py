@@ -10,7 +10,7 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil.metrics.benefit import benefit_ratio
 from evenveil.metrics.custom import bind
-from evenveil.privacy.config import optional_terms
+from evenveil.privacy.config import optional_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.report.result import Report
@@ -18,7 +18,7 @@ from evenveil.tables.bands import Bands
 from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, spell_label
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
-from evenveil.tasks.audit import Extras, Question, audit_table
+from evenveil.tasks.audit import AuditConfig, Extras, audit_table
 
 
 def audit(
@@ -126,7 +126,7 @@ def audit(
     if training is not None and not len(training):
         raise InputError("X_train has no rows.")
     bound = {} if metrics is None else bind(metrics, y_true, y_pred, sample_weight)
-    question = Question(
+    config = AuditConfig(
         sensitive,
         one.get("y_true"),
         spell_label(pos_label),
@@ -148,10 +148,10 @@ def audit(
         person=one.get("person") if epsilon is None else None,
     )
     unit = None if epsilon is None else one.get("person")
-    terms = optional_terms(epsilon, delta, unit, rows_per_person, ledger, noise)
+    privacy = optional_privacy(epsilon, delta, unit, rows_per_person, ledger, noise)
     benefit = {}
     if baseline_pred is not None or ideal_pred is not None:
-        if terms or regression or threshold is not None or sample_weight is not None or bands:
+        if privacy or regression or threshold is not None or sample_weight is not None or bands:
             raise InputError("The benefit ratio needs plain decisions, and has no private form.")
         if any(part is None for part in (y_true, baseline_pred, ideal_pred)):
             raise InputError("The benefit ratio needs y_true, baseline_pred and ideal_pred.")
@@ -159,7 +159,7 @@ def audit(
         benefit["benefit"] = benefit_ratio(
             y_true, y_pred, **others, sensitive_features=sensitive_features
         )
-    return Report(audit_table(table, question, as_schema(schema), terms) | benefit)
+    return Report(audit_table(table, config, as_schema(schema), privacy) | benefit)
 
 
 def _features(X: Any, others: Sequence[pl.Series]) -> list[pl.Series]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from evenveil._base.errors import InputError
 from evenveil.mitigation.private.responses import listed_groups
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.report.result import Report
 from evenveil.tables.frames import as_column, check_aligned, spell_label
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
-from evenveil.tasks.audit import Question
+from evenveil.tasks.audit import AuditConfig
 from evenveil.tasks.audit.responses import audit_answers
 
 
@@ -44,6 +44,12 @@ def audit_responses(
         raise InputError("There are no rows to audit.")
     answers, decisions, *labels = table.header.names
     target, positive = labels[0] if labels else None, spell_label(pos_label)
-    question = Question((answers,), target, positive, decisions, max_gap=max_gap, fairness=fairness)
+    config = AuditConfig(
+        (answers,), target, positive, decisions, max_gap=max_gap, fairness=fairness
+    )
     groups = listed_groups(answers, categories, Schema())
-    return Report(audit_answers(table, question, groups, Terms(epsilon, 0, only=(answers,))))
+    return Report(
+        audit_answers(
+            table, config, groups, PrivacyConfig(epsilon, 0, protected_columns=(answers,))
+        )
+    )

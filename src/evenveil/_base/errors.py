@@ -1,6 +1,7 @@
 """The errors and warnings that a user can act on."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 
 
@@ -33,3 +34,7 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     quoted = [repr(item if len(item) <= 40 else item[:39] + "…") for item in items]
     rest = len(quoted) - most
     return ", ".join(quoted[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, EvenveilWarning, stacklevel=3)

@@ -72,7 +72,7 @@ def confidence_of(y_true: Any, scores: Any, pos_label: Any) -> tuple[Ints, Float
 
 def by_loss(confidence: Floats, labels: Ints, member: Mask, targets: Targets, limit: float) -> Json:
     """Rank each row among those of its group and label, whose losses are comparable."""
-    cells = targets.slots * (labels.max(initial=0) + 1) + labels
+    cells = targets.group_ids * (labels.max(initial=0) + 1) + labels
     ranks = np.empty(len(cells))
     for rows in _rows_of_each(cells):
         ranks[rows] = (rankdata(confidence[rows]) - 0.5) / len(rows)
@@ -84,7 +84,7 @@ def by_signal(signal: Floats, labels: Ints, member: Mask, targets: Targets, limi
     check_both_sides(member)
     tuning = targets.tuning
     cuts = np.full(len(signal), _best_cut(signal[tuning], member[tuning]))
-    for rows in _rows_of_each(targets.slots * (labels.max() + 1) + labels):
+    for rows in _rows_of_each(targets.group_ids * (labels.max() + 1) + labels):
         seen = rows[tuning[rows]]
         if min(member[seen].sum(), (~member[seen]).sum()) >= MIN_ROWS:
             cuts[rows] = _best_cut(signal[seen], member[seen])

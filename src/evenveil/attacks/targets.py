@@ -11,17 +11,17 @@ from evenveil._base.types import Ints, Mask
 from evenveil.metrics.views import Grouping, groupings
 from evenveil.tables.cells import keys
 from evenveil.tables.frames import as_column, as_columns
-from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, slots_of
+from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, group_ids_of
 
 MIN_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Each row's slot. The attacker learns on the `tuning` half and is scored on the other."""
+    """Each row's group. The attacker learns on the `tuning` half and is scored on the other."""
 
     attributes: tuple[Attribute, ...]
-    slots: Ints
+    group_ids: Ints
     tuning: Mask
 
     @classmethod
@@ -32,15 +32,15 @@ class Targets:
         attributes, rows = tuple(map(exact_attribute, columns)), len(columns[0])
         check_intersections(attributes)
         tuning = generator.permutation(rows) < rows // 2
-        return cls(attributes, slots_of(attributes, columns, rows), tuning)
+        return cls(attributes, group_ids_of(attributes, columns, rows), tuning)
 
     def __getitem__(self, rows: Mask) -> "Targets":
-        return Targets(self.attributes, self.slots[rows], self.tuning[rows])
+        return Targets(self.attributes, self.group_ids[rows], self.tuning[rows])
 
     def grouped(self) -> Iterator[tuple[Grouping, Ints]]:
         """Yield each grouping with each row's group; the number of groups stands for unknown."""
         for grouping in groupings(self.attributes):
-            yield grouping, grouping.of_slots()[self.slots]
+            yield grouping, grouping.of_group_ids()[self.group_ids]
 
 
 def read_members(member: Any) -> Mask:

@@ -3,17 +3,29 @@
 The list drives `evenveil methods`, the docs' method table and the contract tests.
 """
 
-import importlib
-import pkgutil
-
 from evenveil._base.errors import InputError, near_match
+from evenveil.catalogue import (
+    attacks,
+    audit,
+    cluster,
+    crypto,
+    deep,
+    encrypted,
+    fair,
+    federated,
+    mitigations,
+    private,
+    release,
+    rl,
+    semisupervised,
+    studies,
+    text,
+)
 from evenveil.catalogue.method import Method
 
-METHODS: tuple[Method, ...] = tuple(
-    method
-    for area in pkgutil.iter_modules(__path__, f"{__name__}.")
-    for method in getattr(importlib.import_module(area.name), "METHODS", ())
-)
+_AREAS = [attacks, audit, cluster, crypto, deep, encrypted, fair, federated]
+_AREAS += [mitigations, private, release, rl, semisupervised, studies, text]
+METHODS: tuple[Method, ...] = tuple(method for area in _AREAS for method in area.METHODS)
 
 KINDS: dict[str, str] = {method.kind: method.object for method in METHODS if method.kind}
 """The closed list of classes that a model file can hold, by their stable names."""

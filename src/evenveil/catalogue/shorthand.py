@@ -5,8 +5,6 @@ from typing import Any
 
 from evenveil.catalogue.method import Method
 
-METHODS = ()
-
 
 def entries(
     area: str, package: str, classes: Mapping[str, tuple[str | None, str]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from evenveil.catalogue.shorthand import entries
 
 
-class Finding(NamedTuple):
+class PublishedFinding(NamedTuple):
     """`home` is the "module:attribute" of its study, within `evenveil.studies`."""
 
     name: str
@@ -15,91 +15,91 @@ class Finding(NamedTuple):
 
 
 FINDINGS = (
-    Finding(
+    PublishedFinding(
         "minorities",
         "harms:MINORITIES",
         "Bagdasaryan 2019",
         "Privacy costs under-represented classes and groups more accuracy.",
     ),
-    Finding(
+    PublishedFinding(
         "long-tail",
         "harms:LONG_TAIL",
         "Sanyal 2022",
         "On long-tailed data, an accurate private learner fails the tail.",
     ),
-    Finding(
+    PublishedFinding(
         "outliers",
         "networks:OUTLIERS",
         "Du 2019",
         "Private models fit rare rows badly, which makes outliers easier to detect.",
     ),
-    Finding(
+    PublishedFinding(
         "reject-option",
         "alignment:REJECT_OPTION",
         "Pannekoek 2021",
         "Privacy with the reject option is fairer than that option alone, and stays accurate.",
     ),
-    Finding(
+    PublishedFinding(
         "selection",
         "alignment:SELECTION",
         "Khalili 2021",
         "At the right ε, private selection gives equal opportunity.",
     ),
-    Finding(
+    PublishedFinding(
         "federated",
         "alignment:FEDERATED",
         "Sarhan 2020",
         "Privacy makes a federated model fairer, until the budget is strict.",
     ),
-    Finding(
+    PublishedFinding(
         "private-encoder",
         "networks:PRIVATE_ENCODER",
         "Maheshwari 2022",
         "Noise on an encoder's output and an adversary help each other.",
     ),
-    Finding(
+    PublishedFinding(
         "exact-fairness",
         "limits:EXACT_FAIRNESS",
         "Cummings 2019",
         "Exact equal opportunity under pure DP leaves only a trivial classifier.",
     ),
-    Finding(
+    PublishedFinding(
         "noisy-groups",
         "limits:NOISY_GROUPS",
         "Chen 2022",
         "Noisier sensitive attributes weaken debiasing.",
     ),
-    Finding(
+    PublishedFinding(
         "membership-risk",
         "limits:MEMBERSHIP_RISK",
         "Chang 2021",
         "Fair models give away more of which unprivileged people trained them.",
     ),
-    Finding(
+    PublishedFinding(
         "edge-leakage",
         "networks:EDGE_LEAKAGE",
         "Zhang 2023",
         "Treating similar nodes alike makes edges easier to steal.",
     ),
-    Finding(
+    PublishedFinding(
         "attribute-inference",
         "alignment:ATTRIBUTE_INFERENCE",
         "Aalmoes 2022",
         "Demographic parity hides a person's group from whoever sees their decision.",
     ),
-    Finding(
+    PublishedFinding(
         "allocation",
         "harms:ALLOCATION",
         "Pujol 2020",
         "Noisy counts skew funds, benefits and seats.",
     ),
-    Finding(
+    PublishedFinding(
         "few-labels",
         "limits:FEW_LABELS",
         "Zhu 2021",
         "Semi-supervised learning favours the groups that are already well served.",
     ),
-    Finding(
+    PublishedFinding(
         "architectures",
         "architectures:ARCHITECTURES",
         "Su 2016, Liu 2020, Lowy 2022, Ezzeldin 2021, Pentyala 2022",

@@ -1,21 +1,39 @@
 """Dispatch, and turn every expected failure into one message and an exit status."""
 
-import importlib
 import io
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from evenveil import cli
 from evenveil._base.errors import InputError
 from evenveil._base.version import __version__
+from evenveil.cli import (
+    attack,
+    audit,
+    cluster,
+    compare,
+    demo,
+    federate,
+    inspect,
+    ledger,
+    methods,
+    plan,
+    predict,
+    probe,
+    release,
+    schema,
+    secure_audit,
+    study,
+    synthesize,
+    train,
+)
 from evenveil.cli.output import tell
 
 BAD_INPUT = 2
-_LISTED_FIRST = {"demo": 0, "train": 1, "predict": 2, "audit": 3}
+_COMMANDS = [demo, train, predict, audit, attack, cluster, compare, federate, inspect, ledger]
+_COMMANDS += [methods, plan, probe, release, schema, secure_audit, study, synthesize]
 
 app = App(
     name="evenveil",
@@ -26,13 +44,10 @@ app = App(
     help_format="plaintext",
     suppress_keyboard_interrupt=False,
 )
-for _name in sorted({found.name for found in pkgutil.iter_modules(cli.__path__)} - {"app"}):
-    # A module with a `run` is a command, or has several.
-    _run = getattr(importlib.import_module(f"evenveil.cli.{_name}"), "run", None)
-    if _run is not None:
-        _name = _name.replace("_", "-")
-        app.command(_run, name=_name)
-        app[_name].sort_key = _LISTED_FIRST.get(_name, len(_LISTED_FIRST))
+for _place, _command in enumerate(_COMMANDS):
+    _name = _command.__name__.rpartition(".")[2].replace("_", "-")
+    app.command(_command.run, name=_name)
+    app[_name].sort_key = _place
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -25,7 +25,7 @@ def run(
     canaries: int | None = None,
     max_advantage: float = 0.05,
     check: flags.Check = False,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:

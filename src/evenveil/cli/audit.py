@@ -52,7 +52,7 @@ def run(
     person: Annotated[flags.Person, Parameter(group=_PRIVACY)] = None,
     rows_per_person: Annotated[flags.RowsPerPerson, Parameter(group=_PRIVACY)] = 1,
     ledger: Annotated[flags.LedgerFile, Parameter(group=_PRIVACY)] = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     scheduler: flags.Scheduler = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -114,11 +114,11 @@ def run(
     epsilon
         Make the audit private at this budget. Without it the figures are exact.
     """
-    from evenveil.privacy.config import optional_terms
+    from evenveil.privacy.config import optional_privacy
     from evenveil.report.views import audit as view
     from evenveil.tables.bands import Bands
     from evenveil.tables.io.batches import table_paths
-    from evenveil.tasks.audit import Extras, Question, audit_files
+    from evenveil.tasks.audit import AuditConfig, Extras, audit_files
     from evenveil.tasks.model_files.opening import open_model
 
     if [prediction, score, model].count(None) != 2:
@@ -131,7 +131,7 @@ def run(
     if drop and not diagnose:
         raise InputError("--drop leaves a column out of --diagnose, so it goes with that.")
     exact = epsilon is None
-    terms = optional_terms(epsilon, delta, None if exact else person, rows_per_person, ledger)
+    privacy = optional_privacy(epsilon, delta, None if exact else person, rows_per_person, ledger)
     check_outputs([report], [*table_paths(data), model, reading.schema, ledger, training])
 
     causes: dict[str, list[str]] = {}
@@ -151,7 +151,7 @@ def run(
         causes=causes,
         flip=flip,
     )
-    question = Question(
+    config = AuditConfig(
         tuple(sensitive),
         target,
         positive,
@@ -177,9 +177,9 @@ def run(
     with progress_bar("Count the decisions"):
         result = audit_files(
             data,
-            question,
+            config,
             reading.declared(),
-            terms,
+            privacy,
             diagnose_but=(drop or ()) if diagnose else None,
             training=training,
             scheduler=scheduler,

@@ -27,7 +27,7 @@ def run(
     seed: int = 0,
     epsilon: float | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -62,19 +62,19 @@ def run(
     epsilon
         Make the centres and the report private, at this budget.
     """
-    from evenveil.privacy.config import optional_terms
+    from evenveil.privacy.config import optional_privacy
     from evenveil.report.views import clusters as view
     from evenveil.tables.io.writing import check_format, write_table
-    from evenveil.tasks.cluster import Request, cluster_file
+    from evenveil.tasks.cluster import ClusterConfig, cluster_file
 
-    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
+    privacy = optional_privacy(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [data, reading.schema, ledger])
     check_format(out or "")
-    request = Request(
+    request = ClusterConfig(
         sensitive, clusters, column or (), drop or (), ids, method, tolerance, not unscaled, seed
     )
     with progress_bar("Cluster the rows"):
-        labels, result = cluster_file(data, request, reading.declared(), terms)
+        labels, result = cluster_file(data, request, reading.declared(), privacy)
     if out is not None:
         write_table(labels, out)
         tell(f"Wrote {labels.height:,} labels to {out}. They are not private.")

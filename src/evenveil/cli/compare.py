@@ -30,7 +30,7 @@ def run(
     checkpoint: Path | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
     drop: list[str] | None = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     report: flags.ReportFile = None,
@@ -69,14 +69,14 @@ def run(
     """
     from evenveil.catalogue import check_trainable
     from evenveil.report.views import compare as view
-    from evenveil.scorecard.roles import Columns
+    from evenveil.scorecard.roles import ColumnSpec
     from evenveil.tasks.compare import Grid, compare_file
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
 
     check_outputs([report, checkpoint], [data, reading.schema])
     tried = (method or (), epsilon or EPSILONS, max_gap or TOLERANCES)
     grid = Grid(*tried, fairness, accept_gap, repeats, delta, person, rows_per_person, group_blind)
-    columns = Columns(target, positive, sensitive, drop or ())
+    columns = ColumnSpec(target, positive, sensitive, drop or ())
     with progress_bar() as progress:
         result = compare_file(data, columns, grid, reading.declared(), checkpoint, jobs, progress)
     if best := result["recommendation"]:

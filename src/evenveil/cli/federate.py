@@ -68,7 +68,7 @@ class Agreed:
     group_blind: bool = False
     delta: flags.Delta = DEFAULT_DELTA
     drop: list[str] | None = None
-    reading: flags.Reading = flags.Reading()
+    reading: flags.ReadingFlags = flags.ReadingFlags()
     person: flags.Person = None
     rows_per_person: flags.RowsPerPerson = 1
     rows_per_site: int | None = None

@@ -103,7 +103,7 @@ class Written:
 
 @Parameter(name="*", group="Reading the table")
 @dataclass(frozen=True, kw_only=True)
-class Reading(Written):
+class ReadingFlags(Written):
     """What is known of a table.
 
     Parameters

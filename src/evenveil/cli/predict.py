@@ -17,7 +17,7 @@ def run(
     ids: flags.Ids = None,
     explain: bool = False,
     allow_unusual: bool = False,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
 ) -> None:
     """Write a score, a probability and a decision for each row, and flag unusual values.
 

@@ -31,7 +31,7 @@ def counts(
     coefficients: int | None = None,
     appearances: int | None = None,
     delta: float = 0.0,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -64,13 +64,13 @@ def counts(
     delta
         Above 0, the noise is Gaussian. Default: 0.
     """
-    from evenveil.privacy.config import Terms
+    from evenveil.privacy.config import PrivacyConfig
     from evenveil.tasks.release.counts import Counting, count_file
 
-    terms = Terms(epsilon, delta, person, rows_per_person, ledger)
+    privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [data, reading.schema, ledger])
     asked = Counting(count, keep or (), by or (), method, whole, coefficients, appearances)
-    _show(count_file(data, out, asked, reading.declared(), terms), report, as_json)
+    _show(count_file(data, out, asked, reading.declared(), privacy), report, as_json)
     tell(f"Wrote the counts to {out}")
 
 
@@ -130,7 +130,7 @@ def patterns(
     drop: list[str] | None = None,
     delta: flags.Delta = DEFAULT_DELTA,
     header: flags.Header = False,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -151,12 +151,12 @@ def patterns(
     drop
         A column to leave out. Repeat it for several.
     """
-    from evenveil.privacy.config import Terms
+    from evenveil.privacy.config import PrivacyConfig
     from evenveil.tasks.release.tables import mine_file
 
-    terms = Terms(epsilon, delta, person, rows_per_person, ledger)
+    privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
     _show(
-        mine_file(data, drop or (), top, length, absent or (), reading.declared(header), terms),
+        mine_file(data, drop or (), top, length, absent or (), reading.declared(header), privacy),
         None,
         as_json,
     )

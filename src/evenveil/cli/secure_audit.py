@@ -14,9 +14,9 @@ from evenveil.cli.output import emit, progress_bar, status_of, tell, warn, write
 if TYPE_CHECKING:
     from evenveil._base.types import Json
     from evenveil.encrypted.audit.messages import Order
-    from evenveil.privacy.config import Terms
+    from evenveil.privacy.config import PrivacyConfig
     from evenveil.tasks.secure_audit.auditor import Brief
-    from evenveil.tasks.secure_audit.company import Policy
+    from evenveil.tasks.secure_audit.company import CompanyLimits
 
 run = App(name="secure-audit", help="Audit a model whose owner never sees the rows.")
 
@@ -65,7 +65,7 @@ def local(
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
     company_epsilon: _Noise = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     timeout: _Timeout = _TIMEOUT,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -78,11 +78,11 @@ def local(
         mpc (the default): three parties decide and count on shares. counting: the company decides
         the rows itself, and counts in encrypted groups.
     """
-    from evenveil.privacy.config import optional_terms
+    from evenveil.privacy.config import optional_privacy
     from evenveil.tasks.secure_audit.local import audit_locally
 
-    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, terms)
+    privacy = optional_privacy(epsilon, delta, person, rows_per_person, ledger)
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, privacy)
     _check_files([report], data, model, reading.schema, ledger)
     protocol = protocol.strip().lower()
     if company_epsilon is not None and protocol == "mpc":
@@ -168,18 +168,18 @@ def auditor(
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     timeout: _Timeout = _TIMEOUT,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:
     """Audit the company's model on rows that stay secret."""
     from evenveil.encrypted.audit.mesh import address
-    from evenveil.privacy.config import optional_terms
+    from evenveil.privacy.config import optional_privacy
     from evenveil.tasks.secure_audit.auditor import audit_with
 
-    terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
-    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, terms)
+    privacy = optional_privacy(epsilon, delta, person, rows_per_person, ledger)
+    brief = _brief(data, sensitive, target, positive, ids, fairness, max_gap, reading, privacy)
     _check_files([report], data, reading.schema, ledger, parties / "auditor.key")
     with progress_bar("Wait for the other parties") as progress:
         result = audit_with(brief, parties, address(company), address(helper), timeout, progress)
@@ -195,7 +195,7 @@ def request(
     target: _Target = None,
     positive: flags.Positive = None,
     match: _Match = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
 ) -> None:
     """As the auditor, encrypt the groups and labels.
 
@@ -229,7 +229,7 @@ def respond(
     epsilon: _Noise = None,
     delta: flags.Delta = DEFAULT_DELTA,
     ledger: flags.LedgerFile = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
 ) -> None:
     """As the company, count the decisions in the encrypted groups.
 
@@ -252,7 +252,7 @@ def respond(
         raise InputError("--id keys a model's randomised decisions. To match rows, use --match.")
     policy = _policy(max_cells, epsilon, delta, ledger)
     _check_files([out], data, request, model, reading.schema, ledger)
-    decided = side.Decided(data, reading.declared(), prediction, model, ids, match)
+    decided = side.DecisionSource(data, reading.declared(), prediction, model, ids, match)
     order = side.respond(request, decided, policy, out, warn)
     tell(f"Counted {order.rows:,} rows in {order.cells:,} cells. Send {out} to the auditor.")
 
@@ -273,7 +273,7 @@ def open_reply(
     epsilon: _Epsilon = None,
     delta: flags.Delta = DEFAULT_DELTA,
     ledger: flags.LedgerFile = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> int:
@@ -286,11 +286,11 @@ def open_reply(
     key
         The secret key of the request.
     """
-    from evenveil.privacy.config import optional_terms
+    from evenveil.privacy.config import optional_privacy
     from evenveil.tasks.secure_audit.auditor import report as opened
 
-    terms = optional_terms(epsilon, delta, None, 1, ledger)
-    brief = _brief(data, sensitive, target, positive, None, fairness, max_gap, reading, terms)
+    privacy = optional_privacy(epsilon, delta, None, 1, ledger)
+    brief = _brief(data, sensitive, target, positive, None, fairness, max_gap, reading, privacy)
     _check_files([report], data, reply, key, reading.schema, ledger)
     return _show(opened(brief, match, key, reply), report, as_json, check)
 
@@ -303,29 +303,29 @@ def _brief(
     ids: str | None,
     fairness: str | None,
     max_gap: float | None,
-    reading: flags.Reading,
-    terms: "Terms | None",
+    reading: flags.ReadingFlags,
+    privacy: "PrivacyConfig | None",
 ) -> "Brief":
-    from evenveil.tasks.audit import Question
+    from evenveil.tasks.audit import AuditConfig
     from evenveil.tasks.secure_audit.auditor import Brief
     from evenveil.tasks.secure_audit.counters import check_notion
 
     check_notion(fairness)
-    question = Question(
+    config = AuditConfig(
         tuple(sensitive), target, positive, ids=ids, max_gap=max_gap, fairness=fairness
     )
-    return Brief(data, question, reading.declared(), terms)
+    return Brief(data, config, reading.declared(), privacy)
 
 
 def _policy(
     cells: int | None, epsilon: float | None, delta: float, ledger: Path | None
-) -> "Policy":
+) -> "CompanyLimits":
     from evenveil.encrypted.audit.messages import MAX_CELLS
-    from evenveil.privacy.config import optional_terms
-    from evenveil.tasks.secure_audit.company import Policy
+    from evenveil.privacy.config import optional_privacy
+    from evenveil.tasks.secure_audit.company import CompanyLimits
 
-    terms = optional_terms(epsilon, delta, None, 1, ledger)
-    return Policy(MAX_CELLS if cells is None else cells, terms)
+    privacy = optional_privacy(epsilon, delta, None, 1, ledger)
+    return CompanyLimits(MAX_CELLS if cells is None else cells, privacy)
 
 
 def _check_files(outputs: list[Path | None], data: tuple[Path, ...], *inputs: Path | None) -> None:

@@ -20,7 +20,7 @@ def run(
     positive: Annotated[str, Parameter(allow_leading_hyphen=True)] = "",
     sensitive: flags.Sensitive | None = None,
     drop: list[str] | None = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     seeds: int | None = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
@@ -43,7 +43,7 @@ def run(
         How many times to run it, each with its own split and noise. Default: the study's own.
     """
     from evenveil.report.views import study as view
-    from evenveil.scorecard.roles import Columns
+    from evenveil.scorecard.roles import ColumnSpec
     from evenveil.studies.run import listed, run_study
 
     if name is None:
@@ -52,7 +52,7 @@ def run(
         emit(studies := listed(), as_json, view.listing(studies))
         return
     check_outputs([report], [data, reading.schema])
-    columns = Columns(target, positive, sensitive or (), drop or ())
+    columns = ColumnSpec(target, positive, sensitive or (), drop or ())
     with progress_bar() as progress:
         result = run_study(name, data, columns, reading.declared(), seeds, progress)
     write_report(result, report)

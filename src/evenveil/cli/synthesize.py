@@ -22,7 +22,7 @@ def run(
     method: str = "marginals",
     delta: flags.Delta = DEFAULT_DELTA,
     header: flags.Header = False,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -50,17 +50,17 @@ def run(
     method
         marginals (the default), or with torch, gan or convolutional-gan.
     """
-    from evenveil.privacy.config import Terms
+    from evenveil.privacy.config import PrivacyConfig
     from evenveil.privacy.sidecar import sidecar_of
     from evenveil.release.synthesis.table import Wanted
     from evenveil.report.views import synthetic as view
     from evenveil.tasks.release.tables import generator_named, synthesize_file
 
-    terms = Terms(epsilon, delta, person, rows_per_person, ledger)
+    privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, sidecar_of(out), report], [data, reading.schema, ledger])
     wanted = Wanted(target, sensitive or (), drop or (), rows, repair, generator_named(method))
     with progress_bar() as progress:
-        made = synthesize_file(data, out, wanted, reading.declared(header), terms, progress)
+        made = synthesize_file(data, out, wanted, reading.declared(header), privacy, progress)
     tell(f"Wrote {made.table.height:,} rows to {out}, and their guarantee to {sidecar_of(out)}")
     write_report(made.report, report)
     emit(made.report, as_json, view.summary(made.report))

@@ -1,6 +1,5 @@
 """`evenveil train`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +25,7 @@ def run(
     group_blind: bool = False,
     delta: flags.Delta = DEFAULT_DELTA,
     drop: list[str] | None = None,
-    reading: flags.Reading = flags.Reading(),
+    reading: flags.ReadingFlags = flags.ReadingFlags(),
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
@@ -68,53 +67,36 @@ def run(
     report_test
         Put the exact figures of --test in the report too, marked as not private.
     """
-    from evenveil.catalogue import check_trainable
-    from evenveil.catalogue.fair import DEFAULT_METHOD
-    from evenveil.metrics.gaps import notion_named
-    from evenveil.privacy.config import Terms, optional_terms
-    from evenveil.scorecard.model import Goal
-    from evenveil.scorecard.roles import Columns
+    from evenveil.scorecard.roles import ColumnSpec
     from evenveil.tables.io.batches import table_paths
-    from evenveil.tasks.model_files.describe import describe
-    from evenveil.tasks.train.run import train_file
-    from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
+    from evenveil.tasks.train.config import TrainConfig
+    from evenveil.tasks.train.run import train
 
-    chosen = check_trainable(method or DEFAULT_METHOD)
-    terms = None if epsilon is None else Terms(epsilon, delta, person, rows_per_person, ledger)
-    declared = reading.declared()
-    if promise := inherited(table_paths(data), terms, person, declared, tell):
-        terms = NEARLY_EXACT if chosen.privacy == "always" else None
-    elif (epsilon is None) != no_privacy:
-        raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
-    else:
-        terms = optional_terms(epsilon, delta, person, rows_per_person, ledger)
     check_outputs([out, report], [*table_paths(data), reading.schema, ledger, test])
     check_report_test(report_test, test, report)
-    columns = Columns(target, positive, sensitive, drop or ())
-
-    model: Any
+    config = TrainConfig(
+        data=data,
+        columns=ColumnSpec(target, positive, sensitive, drop or ()),
+        schema=reading.declared(),
+        out=out,
+        epsilon=epsilon,
+        no_privacy=no_privacy,
+        delta=delta,
+        person=person,
+        rows_per_person=rows_per_person,
+        ledger=ledger,
+        method=method or TrainConfig.method,
+        fairness=fairness,
+        max_gap=max_gap,
+        group_blind=group_blind,
+        settings=flags.read_settings(settings),
+        test=test,
+        scheduler=scheduler,
+    )
     with progress_bar() as progress:
-        if chosen.name == DEFAULT_METHOD and terms is not None and not settings:
-            goal = Goal(notion_named(fairness or "demographic_parity"), max_gap, group_blind)
-            saved, held_out = train_file(
-                data, columns, goal, declared, terms, test, progress, scheduler
-            )
-            saved = restated(saved, promise) if promise else saved
-            saved.write(out)
-            model, result = saved.model, describe(saved.model)
-        elif scheduler is not None:
-            raise InputError("Only the default method, with no --set, can train on a cluster.")
-        else:
-            from evenveil.tasks.train.method import Recipe, train_recipe
-
-            wanted = flags.read_settings(settings)
-            recipe = Recipe(chosen, terms, fairness, max_gap, group_blind, wanted)
-            model, result, held_out = train_recipe(data, columns, recipe, declared, test, progress)
-            model.usage = replace(model.usage, released=promise)
-            result = model.usage.covering(result)
-            model.write(out)
+        trained = train(config, tell, progress)
     tell(f"Wrote the model to {out}")
-    present(model, result, held_out, report, report_test, as_json)
+    present(trained.model, trained.result, trained.held_out, report, report_test, as_json)
 
 
 def check_report_test(report_test: bool, test: Path | None, report: Path | None) -> None:

@@ -1,13 +1,14 @@
 """Added points that steer ordinary k-means to fairer centres."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, lloyd, means_of, nearest, some_rows
@@ -31,6 +32,7 @@ class AntidoteClusters(Clusters):
             raise ValueError("the antidote does not fit the rows")
 
 
+@settings
 class AntidoteKMeans(Placer):
     """Find points to add to the data, so that unchanged k-means gives fairer clusters.
 
@@ -55,22 +57,12 @@ class AntidoteKMeans(Placer):
         another start it may not get there.
     """
 
-    _state: AntidoteClusters
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        fairness: str = "social",
-        method: str = "search",
-        max_added: float = 0.1,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.fairness = fairness
-        self.method = method
-        self.max_added = max_added
-        self.random_state = random_state
+    _state: AntidoteClusters = field(init=False)
+    n_clusters: int = field(default=8, kw_only=False)
+    fairness: str = "social"
+    method: str = "search"
+    max_added: float = 0.1
+    random_state: Any = None
 
     def _adopt(self, state: Any) -> Self:
         self.antidote_ = np.repeat(state.sites, state.copies, axis=0)

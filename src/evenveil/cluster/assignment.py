@@ -23,7 +23,7 @@ _MOST_SINGLES = 4_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class Assignment:
     """Point i sends `shares[bundles[i], j]` of itself to cluster j.
 
     `prices[g, j]` is added to the cost of cluster j for a member of group g, and the last row for
@@ -64,12 +64,14 @@ class Assigner:
         rough = np.unique(np.rint(members.incidence * 6), axis=0, return_inverse=True)[1]
         self._looks = rough.ravel()[members.kinds]
 
-    def solve(self, costs: Floats, start: Plan | None = None, gap: float = 2e-4) -> Plan:
+    def solve(
+        self, costs: Floats, start: Assignment | None = None, gap: float = 2e-4
+    ) -> Assignment:
         """Return a plan that costs at most 1 + `gap` times the least, if rounds allow."""
         clusters = costs.shape[1]
         if start is None:
             bundles = _numbered(self._looks, costs.argmin(axis=1))
-            plan = self._programme(costs, bundles, np.ones((bundles.max() + 1, clusters), bool))
+            plan = self._solve_lp(costs, bundles, np.ones((bundles.max() + 1, clusters), bool))
         else:
             means = sums_by(start.bundles, len(start.shares), costs)
             plan = replace(start, cost=float((means * start.shares).sum()))
@@ -80,10 +82,10 @@ class Assigner:
             bound = max(bound, float(adjusted.min(axis=1).sum()))
             if plan.cost - bound <= gap * plan.cost:
                 break
-            plan = self._programme(costs, *self._recut(adjusted, plan)) or plan
+            plan = self._solve_lp(costs, *self._recut(adjusted, plan)) or plan
         return plan
 
-    def within(self, costs: Floats, radius: float) -> Plan | None:
+    def within(self, costs: Floats, radius: float) -> Assignment | None:
         """Return a plan that sends no point beyond `radius`, if there is one.
 
         Points that can reach the same centres are interchangeable (Harb and Lam 2020).
@@ -91,9 +93,9 @@ class Assigner:
         reach = costs <= radius
         bundles = _numbered(self._looks, *np.packbits(reach, axis=1).T)
         options = sums_by(bundles, int(bundles.max()) + 1, reach.astype(np.float64)) > 0
-        return self._programme(costs, bundles, options) if options.any(axis=1).all() else None
+        return self._solve_lp(costs, bundles, options) if options.any(axis=1).all() else None
 
-    def to_singles(self, costs: Floats, plan: Plan) -> Plan:
+    def to_singles(self, costs: Floats, plan: Assignment) -> Assignment:
         """Cut up the split bundles, at no more cost, until only single points are split."""
         for _ in range(_MOST_ROUNDS):
             torn = np.flatnonzero(plan.split[plan.bundles])
@@ -105,13 +107,13 @@ class Assigner:
             pieces = np.zeros(len(costs), dtype=np.int64)
             pieces[order] = np.arange(len(torn)) // -(-len(torn) // _MOST_SINGLES)
             bundles = _numbered(_courses(plan), pieces)
-            finer = self._programme(costs, bundles, _support(plan, bundles))
+            finer = self._solve_lp(costs, bundles, _support(plan, bundles))
             if finer is None:
                 break
             plan = replace(finer, prices=plan.prices)
         return plan
 
-    def _recut(self, adjusted: Floats, plan: Plan) -> tuple[Ints, Mask]:
+    def _recut(self, adjusted: Floats, plan: Assignment) -> tuple[Ints, Mask]:
         """Bundle the points by where they are, where else they would go, and how keenly."""
         rows, current = np.arange(len(adjusted)), plan.labels
         here = adjusted[rows, current]
@@ -129,7 +131,7 @@ class Assigner:
         options[bundles, other] = True
         return bundles, options
 
-    def _programme(self, costs: Floats, bundles: Ints, options: Mask) -> Plan | None:
+    def _solve_lp(self, costs: Floats, bundles: Ints, options: Mask) -> Assignment | None:
         """Solve for the bundles, each of which may go only to its `options`."""
         count, clusters = options.shape
         sizes = np.bincount(bundles).astype(np.float64)
@@ -164,16 +166,16 @@ class Assigner:
             return None
         over, under = np.split(duals, 2, axis=1)
         prices = np.vstack([(over - under).T, under @ self.lower - over @ self.upper])
-        return Plan(bundles, shares, prices, float((totals * shares).sum()))
+        return Assignment(bundles, shares, prices, float((totals * shares).sum()))
 
 
-def _courses(plan: Plan) -> Ints:
+def _courses(plan: Assignment) -> Ints:
     """Number the points so that those with the same number have the same shares."""
     own = plan.shares.shape[1] + np.cumsum(plan.split)
     return np.asarray(np.where(plan.split, own, plan.shares.argmax(axis=1))[plan.bundles])
 
 
-def _support(plan: Plan, bundles: Ints) -> Mask:
+def _support(plan: Assignment, bundles: Ints) -> Mask:
     """Say where each of the new `bundles` goes under the old plan."""
     old = np.zeros(bundles.max() + 1, dtype=np.int64)
     old[bundles] = plan.bundles

@@ -1,5 +1,6 @@
 """k-means that trades its cost against balance."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from evenveil._base.checks import check_choice, check_number
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.assignment import priced
 from evenveil.cluster.base import Found, Placer, Points
@@ -19,6 +21,7 @@ _STAGES = 8
 _DESCENT = {"maxiter": 15, "ftol": 1e-5}
 
 
+@settings
 class BalancedKMeans(Placer):
     """k-means with a dial, rather than bounds, for balance. Not private.
 
@@ -34,18 +37,10 @@ class BalancedKMeans(Placer):
         the swaps for every 50 rows that k-means revisits.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        method: str = "variational",
-        strength: float = 1.0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.method = method
-        self.strength = strength
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    method: str = "variational"
+    strength: float = 1.0
+    random_state: Any = None
 
     def _find(self, points: Points) -> Found:
         check_choice("method", self.method, ("variational", "swaps"))
@@ -84,8 +79,8 @@ def _soft_cost(
     overall, sizes = members.totals()[:, None] / rows, soft.sum(axis=0) + 1
     held = incidence.T @ sums_by(members.kinds, len(incidence), soft) + overall
     divergence = (overall * np.log(overall * sizes / held)).sum() / clusters
-    slopes = np.vstack([-overall / held, overall.sum() / sizes]) * weight / clusters
-    steep = priced(costs / rows, members, slopes)
+    gradients = np.vstack([-overall / held, overall.sum() / sizes]) * weight / clusters
+    steep = priced(costs / rows, members, gradients)
     steep = soft * ((soft * steep).sum(axis=1, keepdims=True) - steep) / heat
     by_kind = sums_by(members.kinds, len(incidence), steep)
     gradient = np.vstack([incidence.T @ by_kind, by_kind.sum(axis=0)])

@@ -10,17 +10,18 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags, check_random_state
 
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, refuse
+from evenveil._base.errors import InputError, refuse, warn
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.cluster.assignment import Assigner, priced
 from evenveil.cluster.geometry import OBJECTIVES, Random, costs_of, plain_centres, total_cost
-from evenveil.cluster.space import Space, exact_space
-from evenveil.estimator.base import Estimator, groups_for, notation_for, read_sample, warn
+from evenveil.cluster.space import PointSpace, exact_space
+from evenveil.estimator.base import GROUPS, Estimator
+from evenveil.estimator.inputs import groups_for, read_fit_inputs
 from evenveil.metrics.makeup import Makeup
 from evenveil.metrics.membership import Membership
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs
-from evenveil.tables.groups import Attribute, slots_of
+from evenveil.tables.groups import Attribute, group_ids_of
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.votes import exact_notation
@@ -53,7 +54,7 @@ class Clusters:
 
     inputs: Inputs
     guarantee: Guarantee | NoGuarantee
-    space: Space
+    space: PointSpace
     centres: Floats
     objective: str
     attributes: tuple[Attribute, ...]
@@ -112,6 +113,7 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
     _USES_GROUPS: ClassVar[bool] = True
     n_clusters: int
     random_state: Any
+    __metadata_request__fit = GROUPS
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         """Cluster the rows of `X`, which hold numbers or dates. Blanks take their column's mean.
@@ -129,8 +131,11 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _fit(self, X: Any, sensitive_features: Any, members: Membership | None = None) -> Self:
-        sample, notes = read_sample(X, None, sensitive_features, None, Schema(), False), list[str]()
-        table, inputs = sample.table, sample.inputs
+        data, notes = (
+            read_fit_inputs(X, None, sensitive_features, None, Schema(), supervised=False),
+            list[str](),
+        )
+        table, inputs = data.table, data.inputs
         notation = exact_notation(table, inputs.features, Notation(), refuse, Notation())
         space = exact_space(table, inputs.features, notation, False, notes.append)
         groups = [table[name] for name in inputs.sensitive]
@@ -162,7 +167,7 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
             values, members, int(self.n_clusters), check_random_state(self.random_state), notes
         )
 
-    def _settle(self, inputs: Inputs, space: Space, points: Points, found: Found) -> Self:
+    def _settle(self, inputs: Inputs, space: PointSpace, points: Points, found: Found) -> Self:
         """Drop the empty clusters, say what went wrong, and keep the result."""
         used, labels = np.unique(found.labels, return_inverse=True)
         if len(used) < points.clusters:
@@ -198,6 +203,8 @@ class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
 class Placer(Clusterer):
     """A method that can also place new rows."""
 
+    __metadata_request__predict = GROUPS
+
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints:
         """Return each row's cluster, which depends on that row alone.
 
@@ -216,8 +223,8 @@ class Placer(Clusterer):
                     "These clusters are balanced by each row's group, so they would not be fair "
                     "without it. Pass sensitive_features, or keep the column in X."
                 )
-            slots = slots_of(state.attributes, groups, len(table))
-            members = Membership.of_slots(state.attributes, slots)
+            group_ids = group_ids_of(state.attributes, groups, len(table))
+            members = Membership.of_group_ids(state.attributes, group_ids)
         if state.prices is not None and members is not None:
             if (len(members.kinds), len(members.names)) != (len(table), len(state.prices) - 1):
                 raise InputError("Give the groups as they were given to fit, for each row of X.")
@@ -226,4 +233,4 @@ class Placer(Clusterer):
 
     def _read(self, X: Any) -> Floats:
         table, space = self._table(X), self._state.space
-        return space.points(table, notation_for(table, space.columns, space.notation))
+        return space.points(table, self._notation_of(table, space.notation))

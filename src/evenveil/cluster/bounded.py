@@ -1,14 +1,15 @@
 """Clusters in which each group's share is bounded."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.cluster.assignment import Assigner, Plan
+from evenveil.cluster.assignment import Assigner, Assignment
 from evenveil.cluster.base import Found, Placer, Points
 from evenveil.cluster.geometry import OBJECTIVES, centres_of, costs_of, nearest, total_cost
 from evenveil.cluster.rounding import rounded
@@ -21,6 +22,7 @@ _SETTLED = 1e-3
 _MOST_ROUNDS = 40
 
 
+@settings
 class FairKMeans(Placer):
     """k-means in which every cluster holds about its share of every group.
 
@@ -49,22 +51,12 @@ class FairKMeans(Placer):
         As in scikit-learn. `inertia_` is the value of `objective`.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        tolerance: float = 0.2,
-        *,
-        bounds: Any = None,
-        objective: str = "means",
-        max_cost: float | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.tolerance = tolerance
-        self.bounds = bounds
-        self.objective = objective
-        self.max_cost = max_cost
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    tolerance: float = field(default=0.2, kw_only=False)
+    bounds: Any = None
+    objective: str = "means"
+    max_cost: float | None = None
+    random_state: Any = None
 
     def fit(
         self,
@@ -121,7 +113,7 @@ class FairKMeans(Placer):
 class Fit:
     assigner: Assigner
     centres: Floats
-    plan: Plan
+    plan: Assignment
     cost: float
 
     def labels(self, values: Floats, objective: str) -> Ints:
@@ -129,7 +121,11 @@ class Fit:
 
 
 def assign(
-    values: Floats, assigner: Assigner, centres: Floats, objective: str, start: Plan | None = None
+    values: Floats,
+    assigner: Assigner,
+    centres: Floats,
+    objective: str,
+    start: Assignment | None = None,
 ) -> Fit:
     """Return the best fair assignment to these centres."""
     costs = costs_of(values, centres, objective)

@@ -1,7 +1,7 @@
 """Clusters and hierarchies that are balanced because they are unions of fairlets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.decomposition import exact_fairlets, simplest_ratio, tree_fairlets
@@ -25,6 +26,7 @@ class FairletClusters(Clusters):
     hierarchy: Floats | None
 
 
+@settings
 class FairletClustering(Placer):
     """Cut the rows into small balanced sets, then cluster those sets whole.
 
@@ -53,24 +55,13 @@ class FairletClustering(Placer):
         SciPy's linkage matrix over the fairlets, or None.
     """
 
-    _state: FairletClusters
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        balance: float | None = None,
-        method: str = "tree",
-        objective: str = "means",
-        linkage: str | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.balance = balance
-        self.method = method
-        self.objective = objective
-        self.linkage = linkage
-        self.random_state = random_state
+    _state: FairletClusters = field(init=False)
+    n_clusters: int = field(default=8, kw_only=False)
+    balance: float | None = None
+    method: str = "tree"
+    objective: str = "means"
+    linkage: str | None = None
+    random_state: Any = None
 
     def _adopt(self, state: Any) -> Self:
         self.fairlets_, self.hierarchy_ = state.fairlets, state.hierarchy

@@ -1,13 +1,14 @@
 """Clusterings that are fair to rows or coalitions of rows, and need no groups."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from evenveil._base.checks import check_choice, check_number
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, nearest, some_rows
@@ -18,6 +19,7 @@ _SITES = 1_000
 _MOVES = 30
 
 
+@settings
 class ProportionalClustering(Placer):
     """Centres from which no n/k rows would all break away to a much nearer one.
 
@@ -34,12 +36,9 @@ class ProportionalClustering(Placer):
 
     _USES_GROUPS = False
 
-    def __init__(
-        self, n_clusters: int = 8, *, method: str = "local", random_state: Any = None
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.method = method
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    method: str = "local"
+    random_state: Any = None
 
     def _find(self, points: Points) -> Found:
         check_choice("method", self.method, ("greedy", "local"))
@@ -94,6 +93,7 @@ class SoftClusters(Clusters):
     sharpness: float
 
 
+@settings
 class FuzzyKMeans(Placer):
     """Soft assignments that differ little between rows that are close (Anderson and others 2020).
 
@@ -109,21 +109,13 @@ class FuzzyKMeans(Placer):
         "total_variation" or "kl".
     """
 
-    _state: SoftClusters
+    _state: SoftClusters = field(init=False)
     _USES_GROUPS = False
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        lipschitz: float = 1.0,
-        divergence: str = "total_variation",
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.lipschitz = lipschitz
-        self.divergence = divergence
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    lipschitz: float = 1.0
+    divergence: str = "total_variation"
+    random_state: Any = None
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's memberships. Only these are fair; `predict` gives the largest."""

@@ -5,10 +5,10 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from evenveil._base.types import Floats, Ints
-from evenveil.cluster.assignment import Assigner, Plan
+from evenveil.cluster.assignment import Assigner, Assignment
 
 
-def rounded(assigner: Assigner, costs: Floats, plan: Plan) -> Ints:
+def rounded(assigner: Assigner, costs: Floats, plan: Assignment) -> Ints:
     """Keep each cluster's size, and its rows of each group, at the floor or the ceiling of `plan`.
 
     With one attribute this is a minimum-cost flow (Bera and others 2019): it always has a

@@ -1,12 +1,13 @@
 """Centres that serve the worst-served group best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
 from evenveil._base.checks import check_choice
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.cluster.base import Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, means_of, nearest, own_costs
@@ -15,6 +16,7 @@ from evenveil.metrics.membership import Membership
 _MOST_ROUNDS = 200
 
 
+@settings
 class SociallyFairKMeans(Placer):
     """k-means that lowers the worst group's mean squared distance to its centres. Not private.
 
@@ -27,12 +29,9 @@ class SociallyFairKMeans(Placer):
         MacCarthaigh 2022); `predict` knows nothing of those moves.
     """
 
-    def __init__(
-        self, n_clusters: int = 8, *, method: str = "lloyd", random_state: Any = None
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.method = method
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    method: str = "lloyd"
+    random_state: Any = None
 
     def _find(self, points: Points) -> Found:
         check_choice("method", self.method, ("lloyd", "moves"))

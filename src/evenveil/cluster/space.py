@@ -16,7 +16,7 @@ LARGEST = 1e30
 
 
 @dataclass(frozen=True)
-class Space:
+class PointSpace:
     """A number or date is clamped to [`low`, `high`]; any other cell takes `fill`. The point is
     that value over `unit`."""
 
@@ -49,7 +49,7 @@ class Space:
 
 def exact_space(
     table: Table, names: Sequence[str], notation: Notation, scale: bool, note: Callable[[str], None]
-) -> Space:
+) -> PointSpace:
     """Take the columns as they are, or in standard deviations if `scale`. Not private."""
     if not names:
         raise InputError("No column is left to cluster by.")
@@ -73,6 +73,6 @@ def exact_space(
     if gappy:
         note(f"Blanks were given their column's mean in {listing(gappy)}.")
     reach = np.full(len(names), LARGEST)
-    return Space(
+    return PointSpace(
         tuple(names), notation, -reach, reach, np.array(means), np.array(spreads), tuple(dates)
     )

@@ -1,5 +1,6 @@
 """Spectral clustering whose embedding is uncorrelated with the groups."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,12 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.neighbors import kneighbors_graph
 
 from evenveil._base.checks import check_choice, check_number
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.base import Clusterer, Found, Points
 from evenveil.cluster.geometry import means_of, nearest, plain_centres
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph
-from evenveil.cluster.space import Space
+from evenveil.cluster.space import PointSpace
 from evenveil.tables.frames import as_columns, check_aligned
 from evenveil.tables.notation import Notation
 
@@ -21,6 +23,7 @@ _DENSE_ROWS = 200
 _TELEPORT = 0.02
 
 
+@settings
 class FairSpectralClustering(Clusterer):
     """Cut a graph so that every group is spread over the clusters in proportion.
 
@@ -35,18 +38,10 @@ class FairSpectralClustering(Clusterer):
         a graph's square matrix of weights, dense or sparse.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        affinity: str = "nearest_neighbors",
-        n_neighbors: int = 15,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.affinity = affinity
-        self.n_neighbors = n_neighbors
-        self.random_state = random_state
+    n_clusters: int = field(default=8, kw_only=False)
+    affinity: str = "nearest_neighbors"
+    n_neighbors: int = 15
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         """Cluster the rows of `X`, or the nodes of the graph `X`."""
@@ -58,7 +53,10 @@ class FairSpectralClustering(Clusterer):
         if sensitive_features is not None:
             check_aligned(X=nowhere, sensitive_features=sensitive_features)
             groups = as_columns(sensitive_features, "sensitive_features").frame.get_columns()
-        points, space = self._points(nowhere, groups, []), Space((), Notation(), *np.empty((4, 0)))
+        points, space = (
+            self._points(nowhere, groups, []),
+            PointSpace((), Notation(), *np.empty((4, 0))),
+        )
         found = Found(nowhere[: points.clusters], _cut(graph, points))
         return self._settle(NO_COLUMNS, space, points, found)
 

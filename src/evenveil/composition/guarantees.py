@@ -26,10 +26,10 @@ from sklearn.utils.metaestimators import available_if
 
 from evenveil.estimator.base import restated
 from evenveil.estimator.wrapped import risks_of
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import Synthetic, learned_from, read_sidecar
-from evenveil.scorecard.state import Saved
+from evenveil.scorecard.state import ScorecardState
 from evenveil.store.standins import StoredColumns
 from evenveil.store.stateful import Stateful
 
@@ -41,7 +41,7 @@ _PUBLIC_FIX = "If it was fitted on public data alone, say so with PublicModel."
 
 
 @dataclass(frozen=True)
-class Held:
+class PublicState:
     model: Any
 
 
@@ -55,8 +55,8 @@ class PublicModel(Stateful, BaseEstimator):  # type: ignore[misc]
     It is never refitted and costs no privacy. Guarantees list the declaration as an assumption.
     """
 
-    _state: Held
-    _frozen = True
+    _state: PublicState
+    _frozen = _covers_parts = True
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -86,12 +86,12 @@ class PublicModel(Stateful, BaseEstimator):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         if name == "_state":
-            return Held(self.estimator)
+            return PublicState(self.estimator)
         if name in ("classes_", "n_features_in_", "feature_names_in_"):
             return getattr(self.estimator, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def _adopt(self, state: Held) -> Self:
+    def _adopt(self, state: PublicState) -> Self:
         self.estimator = state.model
         return self
 
@@ -179,14 +179,16 @@ def combined(parts: Sequence[Part]) -> Guarantee | NoGuarantee:
     )
 
 
-def stated_as(guarantee: Guarantee | NoGuarantee, terms: Terms) -> Guarantee | NoGuarantee:
+def stated_as(
+    guarantee: Guarantee | NoGuarantee, privacy: PrivacyConfig
+) -> Guarantee | NoGuarantee:
     """State the (ε, δ) that was paid for, if the parts add up to no more but for rounding."""
     if isinstance(guarantee, NoGuarantee):
         return guarantee
     slack = 1 + 1e-12  # far inside the margin that every budget keeps
-    if guarantee.epsilon > terms.epsilon * slack or guarantee.delta > terms.delta * slack:
+    if guarantee.epsilon > privacy.epsilon * slack or guarantee.delta > privacy.delta * slack:
         return guarantee
-    return replace(guarantee, epsilon=terms.epsilon, delta=terms.delta)
+    return replace(guarantee, epsilon=privacy.epsilon, delta=privacy.delta)
 
 
 def covered_by(model: Any, guarantee: Guarantee | NoGuarantee) -> Any:
@@ -206,7 +208,9 @@ def covered_by(model: Any, guarantee: Guarantee | NoGuarantee) -> Any:
                 restate(inner)
         elif hasattr(step, "_cover"):  # a network, whose module records its guarantee
             step._cover(guarantee)
-        elif isinstance(state, Saved) or isinstance(getattr(state, "guarantee", None), Guarantee):
+        elif isinstance(state, ScorecardState) or isinstance(
+            getattr(state, "guarantee", None), Guarantee
+        ):
             step._adopt(restated(state, guarantee))
 
     restate(model)

@@ -28,23 +28,26 @@ from evenveil.composition.guarantees import (
     parts_of,
     stated_as,
 )
-from evenveil.estimator.base import Estimator, read_sample
+from evenveil.estimator.base import GROUPS, GROUPS_AND_PERSON, Estimator
+from evenveil.estimator.inputs import indexable, read_fit_inputs, take
 from evenveil.estimator.lineage import fresh_clone
+from evenveil.estimator.pinning import row_by_row
 from evenveil.estimator.wrapped import (
+    MayCharge,
     ask,
     fit_on_some,
-    indexable,
+    private_parts,
     reads_groups,
     risks_of,
-    row_by_row,
     steps_of,
-    take,
 )
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.config import Terms
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
+from evenveil.scorecard.classifier import PrivateFairClassifier
 from evenveil.store.interface import Inputs
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys
 from evenveil.tables.frames import as_column, spell_label
@@ -54,7 +57,6 @@ from evenveil.tables.schema import as_schema
 
 STEP = "Choose among the candidates"
 MAX_CANDIDATES = 100
-_CHOOSING = 0.1
 _FOLDS = 4
 
 
@@ -116,21 +118,27 @@ class PrivateSearch(Estimator):
     rows_per_person: int = 1
     noise: InsecureSeed | None = None
     _state: Chosen = field(init=False)
+    _covers_parts = True
+    __metadata_request__fit = GROUPS_AND_PERSON
+    __metadata_request__predict = __metadata_request__predict_proba = GROUPS
+    __metadata_request__score = GROUPS
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, person: Any = None) -> Self:
         """Search, at a cost of (`epsilon`, `delta`). The arguments go on to `estimator`."""
         X, y, schema = indexable(X, True), indexable(y, True), as_schema(None)
-        sample = read_sample(X, y, sensitive_features, person, schema)
+        data = read_fit_inputs(X, y, sensitive_features, person, schema)
         cap = self.rows_per_person
-        terms = Terms(self.epsilon, self.delta, sample.person, cap, self.ledger, self.noise)
-        candidates = self._candidates(terms)
-        terms.pay("search", schema)
-        own = replace(terms, epsilon=terms.epsilon * _CHOOSING, delta=0.0, ledger=None)
-        budget, table = PureBudget(own, "search", schema), sample.table
+        privacy = PrivacyConfig(self.epsilon, self.delta, data.person, cap, self.ledger, self.noise)
+        candidates = self._candidates(privacy)
+        privacy.charge("search", schema)
+        own = replace(
+            privacy, epsilon=privacy.epsilon * allocation.SEARCH_CHOICE, delta=0.0, ledger=None
+        )
+        budget, table = PureAccountant(own, "search", schema), data.table
 
-        columns, target = [table[name] for name in sample.inputs.sensitive], sample.inputs.target
+        columns, target = [table[name] for name in data.inputs.sensitive], data.inputs.target
         groups = pl.DataFrame(columns) if columns else None
-        people = None if sample.person is None else table[sample.person]
+        people = None if data.person is None else table[data.person]
 
         def fit(model: Any, rows: Any) -> Any:
             given = {
@@ -139,17 +147,20 @@ class PrivateSearch(Estimator):
             }
             return fit_on_some(model, take(X, rows), take(y, rows), **given)
 
-        held, trial = budget.deal(len(table), _FOLDS) == 0, (1 - _CHOOSING - self.refit_share)
+        held, trial = (
+            budget.random_partition(len(table), _FOLDS) == 0,
+            (1 - allocation.SEARCH_CHOICE - self.refit_share),
+        )
         models = [
-            fit(self._given(model, terms, trial / len(candidates), turn), np.flatnonzero(~held))
+            fit(self._given(model, privacy, trial / len(candidates), turn), np.flatnonzero(~held))
             for turn, model in enumerate(candidates)
         ]
         marked = replace(table, frame=table.frame.with_row_index("\0row"))
-        judges = budget.admit(marked.rows(held)).frame["\0row"].to_numpy()
+        judges = budget.bound_contributions(marked.rows(held)).frame["\0row"].to_numpy()
         totals = [
             self._gains(model, X, table[str(target)], groups)[judges].sum() for model in models
         ]
-        place = budget.choose(STEP, 1.0, np.array(totals), 1.0)
+        place = budget.exponential_mechanism(STEP, 1.0, np.array(totals), 1.0)
         parts: list[Part] = [
             (f"candidate {turn + 1}, {name}", part)
             for turn, model in enumerate(models)
@@ -158,17 +169,15 @@ class PrivateSearch(Estimator):
         parts.append((type(self).__name__, budget.guarantee(table.header.names)))
         model = models[place]
         if self.refit_share:
-            final = self._given(candidates[place], terms, self.refit_share, len(models))
+            final = self._given(candidates[place], privacy, self.refit_share, len(models))
             model = fit(final, np.arange(len(table)))
             parts += parts_of(model)
-        return self._adopt(Chosen(sample.inputs, stated_as(combined(parts), terms), model, place))
+        return self._adopt(Chosen(data.inputs, stated_as(combined(parts), privacy), model, place))
 
     def _base(self) -> Any:
-        from evenveil.scorecard.classifier import PrivateFairClassifier
-
         return PrivateFairClassifier(fairness=None) if self.estimator is None else self.estimator
 
-    def _candidates(self, terms: Terms) -> list[Any]:
+    def _candidates(self, privacy: PrivacyConfig) -> list[Any]:
         """Refuse what is wrong with the settings, before anything is paid."""
         check_number("refit_share", self.refit_share, 0.0, 0.85)
         try:
@@ -185,36 +194,31 @@ class PrivateSearch(Estimator):
         if is_regressor(self._base()):
             check_number("max_error", self.max_error, 1e-300)
         for model in candidates:
-            if not _private_parts(model):
+            if not private_parts(model):
                 raise InputError("PrivateSearch needs an estimator that has an epsilon.")
             if (leak := _leak_in(model)) is not None:
                 raise InputError(f"The search could not be private. {leak.reason} {leak.fix}")
-            named = [value for key, value in model.get_params().items() if key.endswith("ledger")]
-            if any(ledger is not None for ledger in named):
+            if any(part.ledger is not None for part in private_parts(model)):
                 raise InputError("Give the ledger to PrivateSearch, and none to its estimator.")
         return candidates
 
-    def _given(self, model: Any, terms: Terms, share: float, turn: int) -> Any:
-        """Return a clone whose private parts cost `share` of the terms together."""
+    def _given(self, model: Any, privacy: PrivacyConfig, share: float, turn: int) -> Any:
+        """Return a clone whose private parts cost `share` of the budget together."""
         model = fresh_clone(model)
-        held, prefixes = model.get_params(), _private_parts(model)
-        whole = math.fsum(held[f"{prefix}epsilon"] for prefix in prefixes)
-        for place, prefix in enumerate(prefixes):
-            part = share * held[f"{prefix}epsilon"] / whole
-            wanted = {"epsilon": terms.epsilon * part, "rows_per_person": terms.rows_per_person}
-            if held.get(f"{prefix}delta"):
-                wanted["delta"] = terms.delta * part / (1 - _CHOOSING)
-            given: dict[str, Any] = wanted
-            if terms.noise is not None:
-                given["noise"] = InsecureSeed(
-                    terms.noise.seed + 2 * (turn * len(prefixes) + place + 1)
-                )
-            model.set_params(**{prefix + k: v for k, v in given.items() if prefix + k in held})
+        parts = private_parts(model)
+        whole = math.fsum(part.epsilon for part in parts)
+        for place, part in enumerate(parts):
+            own = share * part.epsilon / whole
+            part.epsilon, part.rows_per_person = privacy.epsilon * own, privacy.rows_per_person
+            if part.delta:
+                part.delta = privacy.delta * own / (1 - allocation.SEARCH_CHOICE)
+            if privacy.noise is not None:
+                part.noise = InsecureSeed(privacy.noise.seed + 2 * (turn * len(parts) + place + 1))
         return model
 
     def _gains(self, model: Any, X: Any, truth: pl.Series, groups: Any) -> Floats:
-        with row_by_row():
-            predicted = as_column(ask(model, "predict", X, groups), "predictions")
+        with row_by_row(model) as asked:
+            predicted = as_column(ask(asked, "predict", X, groups), "predictions")
         if is_regressor(model):
             cells = clean(truth, Notation())
             errors = np.abs(predicted.to_numpy() - cells.values) / self.max_error
@@ -282,20 +286,10 @@ def _either(given: Any, read: Any, rows: Any) -> Any:
     return given if isinstance(given, str | None) else read[rows]
 
 
-def _private_parts(model: Any) -> list[str]:
-    """Return the prefix of each part of `model` that has an ε."""
-    held = model.get_params()
-    names = [key for key, value in held.items() if key.split("__")[-1] == "epsilon" and value]
-    return [
-        key.removesuffix("epsilon") for key in names if key.replace("epsilon", "ledger") in held
-    ]
-
-
 def _leak_in(model: Any) -> NoGuarantee | None:
     """Find a step of an unfitted model that will read the rows with no privacy."""
     for _, step in steps_of(model):
-        # Some of scikit-learn's models have an epsilon too, which means something else.
-        if getattr(step, "epsilon", None) is not None and hasattr(step, "ledger"):
+        if isinstance(step, MayCharge) and step.epsilon is not None:
             name, leak = type(step).__name__, _leak_in(getattr(step, "estimator", None))
             if getattr(step, "protect", "rows") != "rows" or hasattr(step, "randomized"):
                 reason = f"{name} protects only the sensitive column."

@@ -13,7 +13,8 @@ import numpy as np
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil.crypto import lattice
-from evenveil.crypto.engine import Block, Engine, Plain, Scheme
+from evenveil.crypto.engine import Block, Engine, Plain
+from evenveil.crypto.keys import Scheme
 from evenveil.crypto.lattice import WIDEST_PRIME, Lattice, seal
 
 # Sizes of noise, in bits.

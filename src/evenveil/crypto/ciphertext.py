@@ -3,19 +3,30 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evenveil._base import envelope
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
-from evenveil.crypto import envelope
-from evenveil.crypto.engine import Block, Engine
+from evenveil._base.types import Json
+from evenveil.crypto.engine import Block, Engine, Parameters
 from evenveil.crypto.plain import as_numbers, chunks, magnitude
 
-if TYPE_CHECKING:
-    from evenveil.crypto.keys import PublicKey
+
+class Key(Protocol):
+    """What a ciphertext needs of its `PublicKey`."""
+
+    fingerprint: str
+    _engine: Engine
+
+    @property
+    def scheme(self) -> Parameters: ...
+    def _bound(self, bound: Any) -> Any: ...
+    def _check(self, scheme: Parameters, fingerprint: str) -> None: ...
+    def _header(self) -> Json: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +49,7 @@ class Ciphertext:
     one length and multiply by a number. Gates has `&`, `|`, `^` and `~` in place of all these.
     """
 
-    key: "PublicKey"
+    key: Key
     _blocks: tuple[Block, ...]
     _length: int
     bound: Any

@@ -11,7 +11,8 @@ from scipy.special import ndtri
 
 from evenveil._base.checks import check_number
 from evenveil.crypto import lattice
-from evenveil.crypto.engine import Block, Engine, Plain, Scheme
+from evenveil.crypto.engine import Block, Engine, Plain
+from evenveil.crypto.keys import Scheme
 from evenveil.crypto.lattice import WIDEST_PRIME, Lattice, seal
 
 

@@ -2,12 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from evenveil._base.errors import InputError
-
-if TYPE_CHECKING:
-    from evenveil.crypto.keys import SecretKey
 
 Block = Any
 """One ciphertext of the library underneath. An engine never changes one that it is given."""
@@ -16,7 +13,7 @@ Plain = Any
 """A list with a number for each of a block's first slots, or one number for every slot."""
 
 
-class Scheme(ABC):
+class Parameters(ABC):
     """The public parameters of a cipher. Subclasses are frozen dataclasses."""
 
     name: ClassVar[str]
@@ -25,12 +22,6 @@ class Scheme(ABC):
 
     largest: Any
     """No value, at any step, may be further from zero."""
-
-    def generate(self) -> "SecretKey":
-        """Return a new secret key, drawn by the operating system. Its `public` is for sharing."""
-        from evenveil.crypto.keys import SecretKey
-
-        return SecretKey._assemble(self, *self._generate())
 
     @abstractmethod
     def _generate(self) -> tuple[list[bytes], list[bytes]]:
@@ -44,7 +35,7 @@ class Scheme(ABC):
 class Engine(ABC):
     """A public key at work. `Ciphertext` has checked lengths, depth and bounds before any call."""
 
-    scheme: Scheme
+    scheme: Parameters
     slots: int
     depth: int = 0
     plain_cost: int = 0

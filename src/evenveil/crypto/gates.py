@@ -14,7 +14,8 @@ from typing import Any, ClassVar, NoReturn
 from evenveil._base.errors import InputError
 from evenveil._base.extras import MissingExtraError
 from evenveil.crypto import worker
-from evenveil.crypto.engine import Block, Engine, Plain, Scheme
+from evenveil.crypto.engine import Block, Engine, Plain
+from evenveil.crypto.keys import Scheme
 
 INTERPRETER = "EVENVEIL_FHE_PYTHON"
 TIME_LIMIT = 300.0

@@ -12,15 +12,23 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evenveil._base import envelope
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Json
-from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
+from evenveil.crypto.engine import Parameters
 from evenveil.crypto.plain import as_numbers, chunks, magnitude
 
 _SCHEMES = {"paillier": "Paillier", "bfv": "BFV", "ckks": "CKKS", "gates": "Gates"}
+
+
+class Scheme(Parameters):
+    """A cipher, from which keys are made."""
+
+    def generate(self) -> "SecretKey":
+        """Return a new secret key, drawn by the operating system. Its `public` is for sharing."""
+        return SecretKey._assemble(self, *self._generate())
 
 
 def _describe(scheme: Any) -> Json:
@@ -97,7 +105,7 @@ class PublicKey:
     def _header(self) -> Json:
         return _describe(self.scheme) | {"key": self.fingerprint}
 
-    def _check(self, scheme: Scheme, fingerprint: str) -> None:
+    def _check(self, scheme: Parameters, fingerprint: str) -> None:
         if scheme != self.scheme:
             raise InputError(
                 f"The parameters do not match: the ciphertext was made with {scheme}, "

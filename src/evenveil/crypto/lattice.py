@@ -14,7 +14,7 @@ import numpy as np
 
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
-from evenveil.crypto.engine import Block, Engine, Scheme
+from evenveil.crypto.engine import Block, Engine, Parameters
 from evenveil.crypto.worker import scratch
 
 require("tenseal", "crypto")
@@ -24,7 +24,7 @@ SECURITY = seal.SEC_LEVEL_TYPE.TC128
 WIDEST_PRIME = 60
 
 
-def ring_for(scheme: Scheme, bits: Callable[[int], Sequence[int]]) -> int:
+def ring_for(scheme: Parameters, bits: Callable[[int], Sequence[int]]) -> int:
     """Return the smallest ring that is 128-bit secure with primes of `bits(ring)`.
 
     The limits are those of the Homomorphic Encryption Standard (Albrecht and others 2018).
@@ -83,7 +83,7 @@ class Lattice(Engine):
 
     plain_cost = 1
 
-    def __init__(self, scheme: Scheme, context: Any, public: Sequence[bytes]) -> None:
+    def __init__(self, scheme: Parameters, context: Any, public: Sequence[bytes]) -> None:
         self.scheme, self.context, self._public = scheme, context, public
         self.ring: int = context.first_context_data().parms().poly_modulus_degree()
         self.encryptor = seal.Encryptor(context, load(seal.PublicKey, context, public[0]))

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
-from evenveil.crypto.engine import Block, Engine, Plain, Scheme
+from evenveil.crypto.engine import Block, Engine, Plain
+from evenveil.crypto.keys import Scheme
 
 require("gmpy2", "crypto")
 import gmpy2  # noqa: E402

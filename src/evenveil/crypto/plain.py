@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenveil._base.errors import InputError
-from evenveil.crypto.engine import Engine, Plain, Scheme
+from evenveil.crypto.engine import Engine, Parameters, Plain
 
 
-def as_numbers(values: Any, scheme: Scheme, dimensions: int = 1) -> NDArray[Any]:
+def as_numbers(values: Any, scheme: Parameters, dimensions: int = 1) -> NDArray[Any]:
     """Return floats, or Python integers, which cannot wrap, for a scheme of whole numbers."""
     wanted = "a matrix" if dimensions == 2 else "a number or a vector"
     try:

@@ -91,8 +91,8 @@ class _Service:
     def _load(self, kind: str, content: bytes) -> Any:
         with scratch() as path:
             path.write_bytes(content)
-            thing, sound = getattr(self._fhe, f"Deserialize{kind}")(str(path), self._fhe.BINARY)
-        if not sound:
+            thing, is_valid = getattr(self._fhe, f"Deserialize{kind}")(str(path), self._fhe.BINARY)
+        if not is_valid:
             raise ValueError("a key or ciphertext is damaged")
         return thing
 

@@ -12,20 +12,20 @@ from evenveil._base.types import Floats, Ints
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
 from evenveil.mitigation.core.base import Transformer
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.context import MitigationContext
+from evenveil.mitigation.core.state import MitigationState
 
 _WAVES = 128
 _LABEL_WEIGHT = 20.0
 
 
 @dataclass(frozen=True)
-class Encoded(Outline):
+class Encoded(MitigationState):
     """`encoder` reads the features and the group."""
 
     encoder: Layers
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.encoder.ends[0] == self.width + self.groups
 
 
@@ -50,15 +50,15 @@ class FairAutoencoder(Trained, Transformer):
         check_number("n_components", self.n_components, 1, 1_000)
         check_number("strength", self.strength, 0.0, 1e6)
 
-    def _learn(self, study: Study) -> Encoded:
+    def _learn(self, context: MitigationContext) -> Encoded:
         import torch
 
-        rng, size, hidden, classes = study.rng, self.n_components, self.hidden, len(study.names)
-        features, groups = tensor(study.matrix), tensor(study.indicators)
+        rng, size, hidden, classes = context.rng, self.n_components, self.hidden, len(context.names)
+        features, groups = tensor(context.matrix), tensor(context.indicators)
         labels, width, count = (
-            tensor(np.eye(classes)[study.labels]),
+            tensor(np.eye(classes)[context.labels]),
             features.shape[1],
-            len(study.known),
+            len(context.known),
         )
         encoder = Network([width + count, *hidden, 2 * size], rng)
         decoder = Network([size + count, *hidden, width], rng)
@@ -93,10 +93,10 @@ class FairAutoencoder(Trained, Transformer):
             apart = s.T @ (phases - phases.mean(dim=0)) / (s.sum(dim=0)[:, None] + 1)
             return bound.mean() + 500 * self.strength * (apart.square().sum(dim=1) @ s.mean(dim=0))
 
-        for rows in self._batches(study.size, rng):
-            optimiser.step(optimiser.slopes(loss(rows)))
+        for rows in self._batches(context.size, rng):
+            optimiser.step(optimiser.gradients(loss(rows)))
         *early, last = finite(encoder.kept()).weights
-        return Encoded(encoder=Layers((*early, last[:, :size].copy())), **study.done())
+        return Encoded(encoder=Layers((*early, last[:, :size].copy())), **context.done())
 
     def _transform(self, batch: Batch) -> Floats:
         return self._state.encoder(np.hstack([batch.matrix, batch.indicators]))

@@ -11,17 +11,17 @@ from evenveil._base.types import Floats
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
 from evenveil.mitigation.core.base import Constrained
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.context import MitigationContext
+from evenveil.mitigation.core.state import MitigationState
 
 _REVIEWS = 80
 
 
 @dataclass(frozen=True)
-class Networked(Outline):
+class Networked(MitigationState):
     layers: Layers
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.layers.ends == (self.width, 1)
 
 
@@ -59,21 +59,21 @@ class FairNetwork(Trained, Constrained):
         check_choice("method", self.method, ["adversary", "batches", "reweighting"])
         check_number("strength", self.strength, 0.0, 1e3)
 
-    def _learn(self, study: Study) -> Networked:
+    def _learn(self, context: MitigationContext) -> Networked:
         from evenveil.deep.strategies import STRATEGIES, Plain
 
-        parity, matrix = study.parity(self._notion), tensor(study.matrix)
+        parity, matrix = context.parity(self._notion), tensor(context.matrix)
         kind = STRATEGIES[self.method] if parity.count or self.method == "reweighting" else Plain
-        strategy = kind(study, parity, self.strength, self.learning_rate, self.steps)
-        network = Network([matrix.shape[1], *self.hidden, 1], study.rng)
+        strategy = kind(context, parity, self.strength, self.learning_rate, self.steps)
+        network = Network([matrix.shape[1], *self.hidden, 1], context.rng)
         # Small tables are seen many times over, and need more decay.
-        decay = min(3_000 / study.size, 0.1 / self.learning_rate)
+        decay = min(3_000 / context.size, 0.1 / self.learning_rate)
         optimiser = Adam([network], self.learning_rate, self.steps, decay)
         best, layers, decided = -np.inf, None, np.empty(0, dtype=bool)
-        for step, uniform in enumerate(self._batches(study.size, study.rng), 1):
+        for step, uniform in enumerate(self._batches(context.size, context.rng), 1):
             rows = strategy.batch(uniform)
             features = matrix[rows]
-            optimiser.step(strategy.slopes(rows, features, network(features)[:, 0], optimiser))
+            optimiser.step(strategy.gradients(rows, features, network(features)[:, 0], optimiser))
             if parity.count and (self.steps - step) % (self.steps // _REVIEWS + 1) == 0:
                 margins = network(matrix).detach().numpy()[:, 0]
                 strategy.review(margins, self.max_gap or 0.0)
@@ -82,7 +82,7 @@ class FairNetwork(Trained, Constrained):
                     best, layers, decided = merit, network.kept(), margins > 0
         layers = finite(layers or network.kept())
         parity.check(decided, self.max_gap)
-        return Networked(layers=layers, **study.done())
+        return Networked(layers=layers, **context.done())
 
     def _scores(self, batch: Batch) -> Floats:
         return np.asarray(expit(self._state.layers(batch.matrix)[:, 0]))

@@ -1,13 +1,14 @@
 """Clusters in a learned space that does not separate the groups."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from evenveil._base.checks import check_choice, check_number
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.assignment import Assigner
 from evenveil.cluster.base import Clusters, Found, Placer, Points
@@ -33,6 +34,7 @@ class DeepClusters(Clusters):
             raise ValueError("the encoder does not fit the clusters")
 
 
+@settings
 class DeepFairClustering(Placer):
     """Train an autoencoder, then sharpen clusters in its code (Xie, Girshick and Farhadi 2016)
     under a penalty for unfairness. `predict` reads no group. Not private.
@@ -51,32 +53,17 @@ class DeepFairClustering(Placer):
         balance is 0.8, and keeps the most balanced result.
     """
 
-    _state: DeepClusters
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        penalty: str = "balance",
-        strength: float = 1.0,
-        n_init: int = 3,
-        n_components: int = 8,
-        hidden: Sequence[int] = (64,),
-        steps: int = 1_000,
-        batch_size: int = 256,
-        learning_rate: float = 0.005,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.penalty = penalty
-        self.strength = strength
-        self.n_init = n_init
-        self.n_components = n_components
-        self.hidden = hidden
-        self.steps = steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    _state: DeepClusters = field(init=False)
+    n_clusters: int = field(default=8, kw_only=False)
+    penalty: str = "balance"
+    strength: float = 1.0
+    n_init: int = 3
+    n_components: int = 8
+    hidden: Sequence[int] = (64,)
+    steps: int = 1_000
+    batch_size: int = 256
+    learning_rate: float = 0.005
+    random_state: Any = None
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's soft assignment."""
@@ -134,7 +121,7 @@ class DeepFairClustering(Placer):
 
         optimiser = Adam([encoder, decoder], self.learning_rate, batches.shape[1])
         for batch in batches[0]:
-            optimiser.step(optimiser.slopes(error(batch, encoder(rows[batch]))))
+            optimiser.step(optimiser.gradients(error(batch, encoder(rows[batch]))))
         start = plain_centres(finite(encoder.kept())(values), points.clusters, points.random)
         shares = tensor(
             np.bincount(nearest(encoder.kept()(values), start), None, len(start)) / len(values)
@@ -155,7 +142,7 @@ class DeepFairClustering(Placer):
             hard = (3 * chances.log()).softmax(dim=1)
             shrinkage = -(shares * (hard.mean(dim=0) + 1e-6).log()).sum()
             loss = loss + 4 * self.strength * (fair(hard, batch, step) + 3 * shrinkage)
-            optimiser.step(optimiser.slopes(loss))
+            optimiser.step(optimiser.gradients(loss))
         return finite(encoder.kept()), finite(head.kept()).weights[0]
 
     def _penalty(
@@ -174,7 +161,7 @@ class DeepFairClustering(Placer):
         def unmasked(chances: Any, batch: Ints, step: int) -> Any:
             """Return how much of the groups' variance the adversary explains."""
             centred = held[batch] - held[batch].mean(dim=0)
-            optimiser.step(optimiser.slopes((rival(chances.detach()) - centred).square().mean()))
+            optimiser.step(optimiser.gradients((rival(chances.detach()) - centred).square().mean()))
             return 60 * (centred.square() - (rival(chances) - centred).square()).mean().clamp(min=0)
 
         return unmasked
@@ -184,13 +171,15 @@ def _towards_balance(points: Points, apart: Callable[[], Floats]) -> Penalty:
     """Each group's rows are priced as the nearest balanced assignment prices them."""
     members = points.members
     assigner = Assigner(members, *share_bounds(members, members.totals() / len(members.kinds), 0))
-    prices: list[Any] = []
+    multipliers: list[Any] = []
 
     def penalty(chances: Any, batch: Ints, step: int) -> Any:
         if step % _REFRESH == 0:
             found = assigner.solve(2 * np.log1p(apart()), gap=1e-2).prices
-            prices[:] = [tensor(members.incidence @ found[:-1] + found[-1]) + 0.9 * sum(prices)]
-        return (chances * prices[0][members.kinds[batch]]).sum(dim=1).mean() / 3
+            multipliers[:] = [
+                tensor(members.incidence @ found[:-1] + found[-1]) + 0.9 * sum(multipliers)
+            ]
+        return (chances * multipliers[0][members.kinds[batch]]).sum(dim=1).mean() / 3
 
     return penalty
 
@@ -203,7 +192,7 @@ def _sinkhorn_gaps(chances: Any, held: Any) -> Any:
     kernel = (-costs / 0.3).exp()
 
     def transport(first: Any, second: Any) -> Any:
-        """At the best potentials, only the kernel's slope counts."""
+        """At the best potentials, only the kernel's gradient counts."""
         with torch.no_grad():
             right = second
             for _ in range(15):

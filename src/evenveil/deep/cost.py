@@ -23,13 +23,17 @@ def privacy_cost(
     given = y if sensitive_features is None else sensitive_features
     groups = as_column(np.asarray(given) if hasattr(given, "detach") else given, "group")
     attribute = exact_attribute(groups)
-    slots = attribute.place(groups)
+    group_ids = attribute.place(groups)
     right = [np.asarray(model.predict(X)) == np.asarray(y) for model in (baseline, private)]
 
     def count(rows: Any) -> Any:
-        return np.bincount(slots[rows], minlength=attribute.slots)
+        return np.bincount(group_ids[rows], minlength=attribute.n_groups)
 
-    sizes, lost, won = count(slots >= 0), count(right[0] & ~right[1]), count(right[1] & ~right[0])
+    sizes, lost, won = (
+        count(group_ids >= 0),
+        count(right[0] & ~right[1]),
+        count(right[1] & ~right[0]),
+    )
 
     def ends(hits: Any) -> tuple[Any, Any]:
         """Clopper and Pearson's interval. Two of them share the 5%."""

@@ -9,7 +9,7 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.extras import require
 from evenveil._base.types import Ints, Progress
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.release.levels import Levelled
 
 
@@ -23,9 +23,9 @@ class GanGenerator:
 
     Privacy argument. The target by group is a histogram. Beyond it, only the autoencoder and the
     critic read real rows. Each of their steps is one
-    `Budget.clipped_sum` of every row's own gradient, at a fixed part of the generator's share, so
-    nothing is claimed for sampling. The generator sees the decoder, the critic and released counts
-    alone. Step sizes and divisors come from the noisy number of rows.
+    `GaussianAccountant.clipped_sum` of every row's own gradient, at a fixed part of the generator's
+    share, so nothing is claimed for sampling. The generator sees the decoder, the critic and
+    released counts alone. Step sizes and divisors come from the noisy number of rows.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ class GanGenerator:
 
     def __call__(
         self,
-        budget: Budget,
+        budget: GaussianAccountant,
         table: Levelled,
         target: int | None,
         sensitive: Sequence[int],
@@ -58,7 +58,7 @@ class GanGenerator:
         """Spend `share`, and return each column's levels for `rows` made-up rows."""
         from evenveil.deep.private.tabular import generate
 
-        if not isinstance(budget, Budget):
+        if not isinstance(budget, GaussianAccountant):
             raise InputError("A GAN needs Gaussian noise, so delta must be positive.")
         if not table.columns:
             return []

@@ -76,14 +76,14 @@ class Adam:
         self._inner = torch.optim.AdamW(self.weights, rate, weight_decay=decay, fused=True)
         self._rates = iter(np.linspace(rate, 0, steps, endpoint=False))
 
-    def slopes(self, loss: Any) -> list[Any]:
+    def gradients(self, loss: Any) -> list[Any]:
         import torch
 
         return list(torch.autograd.grad(loss, self.weights, retain_graph=True))
 
-    def step(self, slopes: Sequence[Any]) -> None:
-        for layer, slope in zip(self.weights, slopes, strict=True):
-            layer.grad = slope.contiguous()
+    def step(self, gradients: Sequence[Any]) -> None:
+        for layer, gradient in zip(self.weights, gradients, strict=True):
+            layer.grad = gradient.contiguous()
         self._inner.param_groups[0]["lr"] = float(next(self._rates))
         self._inner.step()
 

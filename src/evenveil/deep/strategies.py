@@ -1,4 +1,5 @@
-"""How a network is kept fair while it trains. A strategy picks each batch and gives its slopes."""
+"""How a network is kept fair while it trains. A strategy picks each batch and gives its
+gradients."""
 
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from evenveil._base.types import Floats, Ints
 from evenveil.deep.networks import Adam, Network, tensor
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import Parity
 
 
@@ -16,10 +17,10 @@ class Plain:
     """No strategy: uniform batches and the log loss."""
 
     def __init__(
-        self, study: Study, parity: Parity, strength: float, rate: float, steps: int
+        self, context: MitigationContext, parity: Parity, strength: float, rate: float, steps: int
     ) -> None:
-        self.study, self.parity, self.strength = study, parity, strength
-        self.labels = tensor(study.labels)
+        self.context, self.parity, self.strength = context, parity, strength
+        self.labels = tensor(context.labels)
         self.prepare(rate, steps)
 
     def prepare(self, rate: float, steps: int) -> None:
@@ -31,20 +32,20 @@ class Plain:
     def review(self, margins: Floats, max_gap: float) -> None:
         """Look at the margins of all rows, every so often."""
 
-    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
-        return optimiser.slopes(self.losses(rows, margins).mean())
+    def gradients(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+        return optimiser.gradients(self.losses(rows, margins).mean())
 
     def losses(self, rows: Ints, margins: Any) -> Any:
         return binary_cross_entropy_with_logits(margins, self.labels[rows], reduction="none")
 
 
-class Adversary(Plain):
+class ProjectedAdversary(Plain):
     """A linear adversary guesses the group from the score. The network never moves to help it,
     and moves against it by a weight that grows while the gap is too wide."""
 
     def prepare(self, rate: float, steps: int) -> None:
         parity = self.parity
-        self._guesser = Network([3, int(parity.group.max()) + 1], self.study.rng)
+        self._guesser = Network([3, int(parity.group.max()) + 1], self.context.rng)
         self._optimiser = Adam([self._guesser], 10 * rate, steps, 1.0)
         self._groups = torch.from_numpy(np.append(parity.group, -100)[parity.cells])
         # Each cell counts alike, so a small group is as well worth guessing as a large one.
@@ -60,17 +61,20 @@ class Adversary(Plain):
         self._weight *= float(np.exp(np.clip(8 * excess, -0.2, 0.2)))
         self._weight = min(self._weight, 10 * self.strength)
 
-    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+    def gradients(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
         seen, given = torch.tanh(1.5 * margins), self._given[rows]
         guesses = self._guesser(torch.stack([given, seen * given, seen * (1 - given)], dim=1))
         misses = cross_entropy(guesses, self._groups[rows], reduction="none")
         miss = (misses * self._weights[rows]).mean()
-        slopes, helpful = super().slopes(rows, features, margins, optimiser), optimiser.slopes(miss)
-        self._optimiser.step(self._optimiser.slopes(miss))
-        along = sum((own * other).sum() for own, other in zip(slopes, helpful, strict=True))
+        gradients, helpful = (
+            super().gradients(rows, features, margins, optimiser),
+            optimiser.gradients(miss),
+        )
+        self._optimiser.step(self._optimiser.gradients(miss))
+        along = sum((own * other).sum() for own, other in zip(gradients, helpful, strict=True))
         length = sum(other.square().sum() for other in helpful) + 1e-12
         push = torch.clamp(along / length, min=0) * min(self._weight, 1.0) + self._weight
-        return [own - push * other for own, other in zip(slopes, helpful, strict=True)]
+        return [own - push * other for own, other in zip(gradients, helpful, strict=True)]
 
 
 class FairBatches(Plain):
@@ -78,18 +82,18 @@ class FairBatches(Plain):
 
     def prepare(self, rate: float, steps: int) -> None:
         self._tilts = np.zeros(self.parity.count)
-        self._totals = np.arange(1.0, self.study.size + 1)
+        self._totals = np.arange(1.0, self.context.size + 1)
 
     def review(self, margins: Floats, max_gap: float) -> None:
         parity = self.parity
         ahead, allowed = parity.ahead(margins > 0), parity.allowed(margins > 0, 0.9 * max_gap)
         moved, shrink = self._tilts + 3 * self.strength * ahead, 3 * self.strength * allowed
         self._tilts = np.clip(moved - moved.clip(-shrink, shrink), -4, 4)
-        self._totals = np.exp(parity.by_row(self._tilts) * (1 - 2 * self.study.labels)).cumsum()
+        self._totals = np.exp(parity.by_row(self._tilts) * (1 - 2 * self.context.labels)).cumsum()
 
     def batch(self, uniform: Ints) -> Ints:
         return np.asarray(
-            np.searchsorted(self._totals, self.study.rng.random(len(uniform)) * self._totals[-1])
+            np.searchsorted(self._totals, self.context.rng.random(len(uniform)) * self._totals[-1])
         )
 
 
@@ -97,16 +101,16 @@ class Reweighter(Plain):
     """A linear adversary of features and label moves weight to where the loss is high."""
 
     def prepare(self, rate: float, steps: int) -> None:
-        self._judge = Network([self.study.matrix.shape[1] + 1, 1], self.study.rng)
+        self._judge = Network([self.context.matrix.shape[1] + 1, 1], self.context.rng)
         self._optimiser = Adam([self._judge], rate, steps, 0.7)  # or it fixes on one kind for good
 
-    def slopes(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
+    def gradients(self, rows: Ints, features: Any, margins: Any, optimiser: Adam) -> list[Any]:
         judged = torch.sigmoid(self._judge(torch.column_stack([features, self.labels[rows]])))[:, 0]
         weights = 1 + self.strength * judged / (judged.mean() + 1e-9)
         loss = (weights * self.losses(rows, margins)).mean() / (1 + self.strength)
-        slopes = optimiser.slopes(loss)
-        self._optimiser.step(self._optimiser.slopes(-loss))
-        return slopes
+        gradients = optimiser.gradients(loss)
+        self._optimiser.step(self._optimiser.gradients(-loss))
+        return gradients
 
 
-STRATEGIES = {"adversary": Adversary, "batches": FairBatches, "reweighting": Reweighter}
+STRATEGIES = {"adversary": ProjectedAdversary, "batches": FairBatches, "reweighting": Reweighter}

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evenveil._base import envelope
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Mask
-from evenveil.crypto import envelope
 from evenveil.crypto.gates import Gates
 from evenveil.crypto.guarantee import EncryptionGuarantee
 from evenveil.crypto.keys import PublicKey
@@ -90,25 +90,25 @@ class EncryptedGroupRule:
     def decide(self, public: PublicKey, query: bytes) -> bytes:
         """Return the decisions, as bytes for the owner's `public.read` and `decrypt`."""
         header, parts = envelope.unseal(query, _KIND)
-        names, terms = _names(self.thresholds), self._terms()
+        names, privacy = _names(self.thresholds), self._privacy()
         asked = header.get("groups"), header.get("bits"), len(parts)
-        if asked != (keys_of(names), self.bits, len(terms)):
+        if asked != (keys_of(names), self.bits, len(privacy)):
             raise InputError(
                 f"The query does not match the rule, which takes {len(self.weights)} features of "
                 f"{self.bits} bits, and the groups {listing(names)} in that order."
             )
         wires = [_checked(public).read(part) for part in parts]
-        return bytes(reaches(wires, terms, math.ceil(self.pooled)).reply().to_bytes())
+        return bytes(reaches(wires, privacy, math.ceil(self.pooled)).reply().to_bytes())
 
     def predict(self, X: ArrayLike, *, sensitive_features: Any) -> Mask:
         """Return the same decisions, from rows in the clear."""
         columns = _bits_of(X, sensitive_features, _names(self.thresholds), self.bits)
-        if len(columns) != len(terms := self._terms()):
+        if len(columns) != len(privacy := self._privacy()):
             raise InputError(f"The rule takes {len(self.weights)} features.")
-        points = np.array(terms, dtype=object) @ np.array(columns).astype(object)
+        points = np.array(privacy, dtype=object) @ np.array(columns).astype(object)
         return np.asarray(points >= self.pooled, dtype=bool)
 
-    def _terms(self) -> list[int]:
+    def _privacy(self) -> list[int]:
         """Return the points of each bit. A group's bit moves the pooled threshold to its own."""
         weights = as_numbers(self.weights, Gates())
         shifts = [math.ceil(self.pooled) - math.ceil(own) for own in self.thresholds.values()]
@@ -168,8 +168,8 @@ def _bits_of(X: ArrayLike, groups: Any, names: tuple[str, ...], bits: int) -> li
     rows = as_numbers(X, Gates(), 2)
     if rows.min() < 0 or rows.max() >> bits:
         raise InputError(f"With {bits} bits, each feature must be from 0 to {2**bits - 1:,}.")
-    slots = Attribute("group", names).place(as_column(groups, "sensitive_features"))
-    if len(slots) != len(rows):
-        raise InputError(f"X has {len(rows):,} rows, and sensitive_features {len(slots):,}.")
+    group_ids = Attribute("group", names).place(as_column(groups, "sensitive_features"))
+    if len(group_ids) != len(rows):
+        raise InputError(f"X has {len(rows):,} rows, and sensitive_features {len(group_ids):,}.")
     digits = [column >> k & 1 == 1 for column in rows.astype(np.int64).T for k in range(bits)]
-    return [*digits, *(slots == slot for slot in range(len(names)))]
+    return [*digits, *(group_ids == group_id for group_id in range(len(names)))]

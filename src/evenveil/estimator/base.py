@@ -1,63 +1,61 @@
-"""What every estimator shares: reading its arguments, its fitted state and its guarantee."""
+"""The base of every estimator: its fitted state, its guarantee, and how it reads new rows."""
 
-import inspect
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import DataConversionWarning
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.errors import EvenveilWarning, InputError, refuse
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
+from evenveil._base.types import Ints
+from evenveil.estimator.inputs import indexable, read_features
+from evenveil.estimator.labels import accuracy
 from evenveil.estimator.lineage import CountsClones
+from evenveil.estimator.pinning import Pinnable
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.store.interface import Inputs
+from evenveil.privacy.ledger import Ledger
+from evenveil.privacy.noise import InsecureSeed
+from evenveil.store.interface import label_array
 from evenveil.store.stateful import Stateful
-from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, column_names
+from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
-from evenveil.tables.unusual import Expected, check_feed
-from evenveil.tables.votes import count_spellings, exact_notation, notation_to_decide
+from evenveil.tables.unusual import Expected, checked_notation
 
-_ROUTED = ("sensitive_features", "person")
-_METHODS = ("fit", "transform", "predict", "predict_proba", "decision_function", "score")
-_given_notation: ContextVar[Notation | None] = ContextVar("notation", default=None)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The arguments of `fit` as one table of raw cells: features, target, groups and person.
-
-    `inputs` names the first three in `table`, and `person` the last.
-    """
-
-    table: Table
-    inputs: Inputs
-    person: str | None
+GROUPS: dict[str, Any] = {"sensitive_features": True}
+GROUPS_AND_PERSON, NO_PERSON = GROUPS | {"person": True}, GROUPS | {"person": UNUSED}
+"""What a method asks for under scikit-learn's metadata routing. Each class declares its own."""
 
 
-class Estimator(CountsClones, Stateful, BaseEstimator):  # type: ignore[misc]
+class Estimator(CountsClones, Pinnable, Stateful, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator whose `_state` has the fields `inputs` and `guarantee`.
 
-    `fit` ends with `return self._adopt(state)`. Whichever methods take `sensitive_features` or
-    `person` ask for them by default under metadata routing.
+    `fit` calls `_check` and `read_fit_inputs`, and ends with `return self._adopt(state)`.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        for name in _METHODS:
-            if inspect.isfunction(method := getattr(cls, name, None)):
-                taken = [key for key in _ROUTED if key in inspect.signature(method).parameters]
-                setattr(cls, f"_Estimator__metadata_request__{name}", dict.fromkeys(taken, True))
-        super().__init_subclass__(**options)
+    @property
+    def _reads_groups(self) -> bool:
+        """Whether it needs a new row's group to handle that row."""
+        return False
+
+    def _check(self) -> None:
+        """Refuse settings that cannot be used, before any row is read."""
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        if self._notation is not None:
+            copy._notation = self._notation
+        return copy
 
     @property
     def guarantee_(self) -> Guarantee | NoGuarantee:
@@ -95,6 +93,15 @@ class Estimator(CountsClones, Stateful, BaseEstimator):  # type: ignore[misc]
         self._check_width(table.frame.width)
         return Table.of([c.alias(name) for c, name in zip(table.frame, names, strict=True)])
 
+    def _notation_of(
+        self, table: Table, fitted: Notation, expected: Sequence[Expected] = ()
+    ) -> Notation:
+        """Say how new rows are written. They can stop the run, so `transform` must use `fitted`."""
+        if self._notation is not None:
+            return self._notation.otherwise(fitted)
+        known = as_schema(getattr(self, "schema", None)).notation
+        return checked_notation(table, self._state.inputs.features, known, fitted, expected)
+
     def _check_width(self, width: int) -> None:
         if width != self.n_features_in_:
             raise InputError(
@@ -103,143 +110,67 @@ class Estimator(CountsClones, Stateful, BaseEstimator):  # type: ignore[misc]
             )
 
 
+@settings
+class PrivacySettings:
+    """The settings of an estimator that is always private."""
+
+    epsilon: float = 1.0
+    delta: float = DEFAULT_DELTA
+    schema: Schema | PathLike | None = None
+    ledger: Ledger | PathLike | None = None
+    rows_per_person: int = 1
+    noise: InsecureSeed | None = None
+
+    def _privacy(self, person: str | None) -> PrivacyConfig:
+        cap = self.rows_per_person
+        return PrivacyConfig(self.epsilon, self.delta, person, cap, self.ledger, self.noise)
+
+
+class DecidingClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """A classifier whose decisions may read the group, or be drawn. It also has `decide`.
+
+    Its state has `labels`, of which the second of two is positive, and their `label_type`.
+    """
+
+    __metadata_request__predict = __metadata_request__predict_proba = GROUPS
+    __metadata_request__score = GROUPS
+
+    def _decided(self, X: Any, sensitive_features: Any, ids: Any) -> Ints:
+        """Return the place of each row's decision among the labels."""
+        raise NotImplementedError
+
+    def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> NDArray[Any]:
+        """Return the decision for each row, as one of the labels.
+
+        A randomised decision is keyed by the row's features, or by `ids` if given.
+        """
+        decided = self._decided(X, sensitive_features, ids)
+        return self._labels[decided]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """Return the exact accuracy of the decisions on the labelled rows. Not private."""
+        decided = self._decided(X, sensitive_features, None)
+        check_aligned(X=indexable(X), y=y, sample_weight=sample_weight)
+        return accuracy(decided, y, self._state.labels, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _adopt(self, state: Any) -> Self:
+        if len(state.labels) < 2:
+            raise ValueError("a classifier has fewer than two labels")
+        self._labels = label_array(state.labels, state.label_type)
+        self.classes_ = np.sort(self._labels)
+        return super()._adopt(state)
+
+
 def restated(state: Any, guarantee: Guarantee | NoGuarantee) -> Any:
     """Return a fitted state with another guarantee, wherever that state keeps it."""
     if hasattr(state, "restated"):
         return state.restated(guarantee)
     return replace(state, guarantee=guarantee)
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, EvenveilWarning, stacklevel=3)
-
-
-def sized(data: Any) -> Any:
-    """Return what can only turn itself into an array as that array."""
-    return np.asarray(data) if hasattr(data, "__array__") and not hasattr(data, "__len__") else data
-
-
-def read_features(X: Any) -> Table:
-    table = as_table(X, "X")
-    if not table.frame.width:
-        shape = getattr(X, "shape", (0, 0))
-        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    return table
-
-
-def check_target(y: Any) -> None:
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
-    if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
-
-
-def read_sample(
-    X: Any,
-    y: Any,
-    sensitive_features: Any,
-    person: Any,
-    schema: Schema,
-    supervised: bool = True,
-) -> Sample:
-    """Read the arguments of `fit`. No cell can make this fail.
-
-    `sensitive_features` and `person` may name columns of `X`. Columns of `X` that share a name
-    with them or with `y`, or that the schema ignores, are not features. `y` is read only if
-    `supervised`.
-    """
-    given = read_features(X)
-    if supervised:
-        check_target(y)
-    y = sized(y) if supervised else None
-    check_aligned(X=sized(X), y=y, sensitive_features=sensitive_features, person=person)
-    if not len(given):
-        raise InputError("X is empty: it has no rows.")
-    targets = [as_column(y, "y")] if supervised else []
-    groups = columns_of(sensitive_features, given, "sensitive_features")
-    people = [] if person is None else [column_of(person, given, "person")]
-    special = [*targets, *groups, *people]
-    taken = [column.name for column in special if given.header.copies(column.name)]
-    features = [n for n in given.header.without(taken) if schema.column(n).type != "ignore"]
-
-    table = Table.of([*(given[name] for name in features), *special])
-    names = table.header.names[len(features) :]
-    inputs = Inputs(
-        tuple(given.header.names),
-        column_names(X) is not None,
-        tuple(features),
-        tuple(names[len(targets) :][: len(groups)]),
-        names[0] if targets else None,
-    )
-    return Sample(table, inputs, names[-1] if people else None)
-
-
-def columns_of(data: Any, table: Table, what: str) -> list[pl.Series]:
-    """Read no column, one or several, or the one of `table` that `data` names."""
-    if data is None:
-        return []
-    return [table[data]] if isinstance(data, str) else as_columns(data, what).frame.get_columns()
-
-
-def column_of(data: Any, table: Table, what: str) -> pl.Series:
-    return table[data] if isinstance(data, str) else as_column(data, what)
-
-
-def groups_for(
-    sensitive_features: Any, table: Table, names: Sequence[str]
-) -> list[pl.Series] | None:
-    """Return the sensitive columns of new rows in the order of `names`; None if there are none.
-
-    They are matched by name if possible, else as given, and are sought in `table` if not given.
-    """
-    groups = columns_of(sensitive_features, table, "sensitive_features")
-    source = Table.of(groups) if groups else table
-    if all(source.header.copies(name) for name in names):
-        return [source[name] for name in names]
-    if groups and len(groups) != len(names):
-        raise InputError(
-            f"sensitive_features has {len(groups)} columns, but the model has {len(names)}."
-        )
-    return groups or None
-
-
-def notation_for(
-    table: Table,
-    features: Sequence[str],
-    fitted: Notation,
-    schema: Schema | PathLike | None = None,
-    expected: Sequence[Expected] = (),
-) -> Notation:
-    """Say how the numbers and dates of rows to predict are written, and check them against what
-    is `expected`.
-
-    The rows can stop the run. So within `reading_as`, where the results go on to a private step,
-    they are not asked. `transform` must always use `fitted`.
-    """
-    given = _given_notation.get()
-    if given is not None:
-        return given.otherwise(fitted)
-    table.check_copies_agree(features)
-    known = as_schema(schema).notation
-    notation = notation_to_decide(count_spellings(features, table), known, fitted)
-    check_feed(table, expected, notation)
-    return notation
-
-
-def notation_to_fit(table: Table, features: Sequence[str], known: Notation) -> Notation:
-    """Say how the rows of an exact fit are written, or stop if they do not show it."""
-    given = _given_notation.get()
-    if given is not None:
-        return known.otherwise(given)
-    return exact_notation(table, features, known, refuse, Notation())
-
-
-@contextmanager
-def reading_as(notation: Notation) -> Iterator[None]:
-    """Have every estimator read its rows in this notation, or else in the one it was fitted on."""
-    token = _given_notation.set(notation)
-    try:
-        yield
-    finally:
-        _given_notation.reset(token)

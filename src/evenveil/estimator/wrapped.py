@@ -1,47 +1,24 @@
 """Fit and ask the user's own model, whatever it is."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from inspect import signature
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, softmax
 from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats
-from evenveil.estimator.base import Estimator, read_features, reading_as, sized
-from evenveil.metrics.gaps import notion_named
+from evenveil.estimator.base import Estimator
+from evenveil.estimator.inputs import read_features
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import as_column, holds_text, spell_label
-from evenveil.tables.notation import Notation
-
-in_secret = ContextVar("in_secret", default=False)
-"""Whether answers go on to a private step, so that no row may cause an error."""
-
-
-def indexable(X: Any, private: bool = False) -> Any:
-    """Return `X` as something whose rows and columns can be picked.
-
-    If `private`, the cells of a list have no say in its type.
-    """
-    if isinstance(X, Mapping | pl.LazyFrame) or hasattr(X, "tocsr") or hasattr(X, "to_batches"):
-        return read_features(X).frame
-    if isinstance(X, list | tuple):
-        rows = np.asarray(X, dtype=object if private else None)
-        return rows if rows.dtype.kind in "biufc" else np.array(X, dtype=object)
-    return sized(X)
-
-
-def take(X: Any, chosen: Any, axis: int = 0) -> Any:
-    return _safe_indexing(X, chosen, axis=axis)
 
 
 def steps_of(model: Any, prefix: str = "") -> list[tuple[str, Any]]:
@@ -51,28 +28,42 @@ def steps_of(model: Any, prefix: str = "") -> list[tuple[str, Any]]:
     return [found for name, step in model.steps for found in steps_of(step, f"{prefix}{name}__")]
 
 
+@runtime_checkable
+class MayCharge(Protocol):
+    """An estimator that charges its `ledger`, if it has an `epsilon`."""
+
+    epsilon: Any
+    ledger: Any
+
+
+def private_parts(model: Any) -> list[Any]:
+    """List the private estimators that `model.fit` runs and that pay for themselves."""
+    if isinstance(model, list | tuple):
+        return [part for item in model for part in private_parts(item)]
+    if not isinstance(model, BaseEstimator) or isinstance(model, FrozenEstimator):
+        return []
+    own = [model] if isinstance(model, MayCharge) and model.epsilon is not None else []
+    if getattr(model, "_covers_parts", False):  # it pays for them, or they are never refitted
+        return own
+    return own + private_parts(list(model.get_params(deep=False).values()))
+
+
+def takes_groups(model: Any, method: str) -> bool:
+    """Other libraries' models, such as Fairlearn's, declare this by their signatures alone."""
+    return "sensitive_features" in signature(getattr(model, method)).parameters
+
+
 def reads_groups(model: Any) -> bool:
     """Say whether any step of `model` needs a row's group to handle it."""
 
     def reads(step: Any) -> bool:
-        if hasattr(step, "group_blind") and not hasattr(step, "_reads_groups"):
-            return not step.group_blind and notion_named(step.fairness) is not None
-        use = getattr(step, "predict", None) or getattr(step, "transform", None)
-        takes = use is not None and "sensitive_features" in signature(use).parameters
-        return bool(getattr(step, "_reads_groups", takes))
+        if isinstance(step, Estimator):
+            return step._reads_groups
+        return any(
+            takes_groups(step, use) for use in ("predict", "transform") if hasattr(step, use)
+        )
 
     return any(reads(step) for _, step in steps_of(model))
-
-
-@contextmanager
-def row_by_row() -> Iterator[None]:
-    """Let no row sway how another is read, and hide warnings, which hold exact counts."""
-    token = in_secret.set(True)
-    try:
-        with reading_as(Notation()), warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        in_secret.reset(token)
 
 
 def takes_weights(model: Any) -> bool:
@@ -131,10 +122,8 @@ def ask(model: Any, method: str, X: Any, groups: Any = None) -> Any:
         *before, (_, model) = steps_of(model)
         for _, step in before:
             X = ask(step, "transform", X, groups)
-    function = getattr(model, method)
-    if groups is not None and "sensitive_features" in signature(function).parameters:
-        return function(X, sensitive_features=groups)
-    return function(X)
+    given = groups is not None and takes_groups(model, method)
+    return getattr(model, method)(X, **({"sensitive_features": groups} if given else {}))
 
 
 def risks_of(model: Any, X: Any, groups: Any = None) -> Any:

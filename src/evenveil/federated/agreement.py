@@ -18,11 +18,11 @@ from evenveil.federated.protocol.messages import Clause
 from evenveil.federated.protocol.roster import Roster, usual_dropouts
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.config import MAX_ROWS_PER_PERSON
-from evenveil.privacy.distributed.shared_noise import SiteTerms
+from evenveil.privacy.distributed.shared_noise import SiteConfig
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.scorecard.model import Goal
-from evenveil.scorecard.roles import Columns
+from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.roles import ColumnSpec
 from evenveil.store.records import Reader, flatten
 from evenveil.tables.schema import MAX_BYTES, Schema
 
@@ -105,7 +105,7 @@ class Agreement:
             raise InputError(f"{FEDAVG} cannot be fair and group-blind. Use {FAIRFED}.")
         if not self.delta:
             raise InputError("A federation adds Gaussian noise, so delta must be positive.")
-        self.terms().pay("", self.schema)  # with no ledger, this only checks
+        self.privacy().charge("", self.schema)  # with no ledger, this only checks
         _ = self.roster
 
     @functools.cached_property
@@ -132,10 +132,10 @@ class Agreement:
         return self.by_site and self.rows_per_site is None
 
     @property
-    def goal(self) -> Goal:
+    def goal(self) -> FairnessConstraint:
         usual = "none" if self.method == FEDAVG else "demographic_parity"
         blind = self.group_blind or not self.has_rule
-        return Goal(notion_named(self.fairness or usual), self.max_gap, blind)
+        return FairnessConstraint(notion_named(self.fairness or usual), self.max_gap, blind)
 
     @property
     def learning_rounds(self) -> int:
@@ -144,25 +144,25 @@ class Agreement:
         return usual if self.rounds is None else self.rounds
 
     @property
-    def columns(self) -> Columns:
-        return Columns(self.target, self.positive, self.sensitive, self.drop)
+    def columns(self) -> ColumnSpec:
+        return ColumnSpec(self.target, self.positive, self.sensitive, self.drop)
 
-    def terms(
+    def privacy(
         self,
         ledger: Ledger | PathLike | None = None,
         noise: InsecureSeed | None = None,
         overall: bool = False,
-    ) -> SiteTerms:
+    ) -> SiteConfig:
         """Return the terms of one site, or the `overall` ones of all sites' rows together."""
         if self.epsilon is None and ledger is not None:
             raise InputError("Without an epsilon there is nothing to charge to a ledger.")
         epsilon = _NEARLY_EXACT if self.epsilon is None else self.epsilon
-        terms = SiteTerms(epsilon, self.delta, self.person, self.rows_per_person, ledger, noise)
+        privacy = SiteConfig(epsilon, self.delta, self.person, self.rows_per_person, ledger, noise)
         if self.rows_per_site is not None:
-            return replace(terms, person="site", rows_per_person=self.rows_per_site, name="site")
+            return replace(privacy, person="site", rows_per_person=self.rows_per_site, name="site")
         if self.person is None:
-            return terms
-        return replace(terms, name="person at a site" if overall else "person")
+            return privacy
+        return replace(privacy, name="person at a site" if overall else "person")
 
     def save(self, path: PathLike) -> None:
         said = flatten(self, []) | {"schema": self.schema.to_dict()}

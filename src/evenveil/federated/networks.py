@@ -13,20 +13,20 @@ import numpy as np
 
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
 from evenveil._base.extras import require
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import warn
 from evenveil.federated.aggregation.masks import new_keys, public_text
 from evenveil.federated.protocol.roster import Roster, usual_dropouts
 from evenveil.federated.protocol.wire import decode
 from evenveil.federated.simulation import Ledgers, Together, check_ledgers, named, own_seed
 from evenveil.federated.threat_model import NOT_PRIVATE, trust
+from evenveil.privacy import allocation
 from evenveil.privacy.accounting.pld import MAX_STEPS
 from evenveil.privacy.distributed.shared_noise import (
-    PooledBudget,
-    SiteBudget,
-    SiteTerms,
+    ServerAccountant,
+    SiteAccountant,
+    SiteConfig,
     whole_numbers,
 )
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
@@ -43,7 +43,6 @@ from evenveil.deep.private.inspection import TRIALS, check_module  # noqa: E402
 from evenveil.deep.private.trainer import PrivateTrainer  # noqa: E402
 
 _PUBLIC = Schema(public=True)
-_SPARE = 0.05  # what is left to repeat the last sum with
 
 
 @dataclass(frozen=True)
@@ -54,27 +53,34 @@ class Round:
     weights: Floats
 
 
-class Learner:
-    """The `Work` of a site with a `trainer` of its own. With `terms`, the site is the unit."""
+class NetworkHandler:
+    """The `Work` of a site with a `trainer` of its own. With `privacy`, the site is the unit."""
 
     def __init__(
-        self, trainer: PrivateTrainer, data: Any, rounds: int, terms: SiteTerms | None, clip: float
+        self,
+        trainer: PrivateTrainer,
+        data: Any,
+        rounds: int,
+        privacy: SiteConfig | None,
+        clip: float,
     ) -> None:
         self.trainer, self._data, self._rounds = trainer, data, rounds
-        self._terms, self._clip = terms, clip
+        self._privacy, self._clip = privacy, clip
         self._number, self._change = -1, np.zeros(0)
 
     def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         return (), ()
 
     def start(self, columns: Sequence[str]) -> None:
-        if self._terms:  # a mistake in the module or the loss must show here, where no row is read
+        if (
+            self._privacy
+        ):  # a mistake in the module or the loss must show here, where no row is read
             module, loss = copy.deepcopy((self.trainer.module, self.trainer.loss))
             examples = Examples(self._data, _trained(module)[0])
             Objective(module, loss)(examples.made_up(TRIALS), TRIALS)
             most = (MAX_STEPS - 1) * min(self.trainer.batch_size / examples.rows, 1)
             self.trainer.epochs = min(self.trainer.epochs, most)  # so no size is refused
-        self._budget = SiteBudget(self._terms, "federate", _PUBLIC) if self._terms else None
+        self._budget = SiteAccountant(self._privacy, "federate", _PUBLIC) if self._privacy else None
         self.trainer.start(self._data)
 
     def settle(self, setting: bytes) -> None:
@@ -86,8 +92,8 @@ class Learner:
             due = math.ceil(trainer.plan.steps * (asked.number + 1) / self._rounds)
             _write(trainer.module, asked.weights)
             # Where the site is the unit, a row that fails ends its round, and nobody is told.
-            hushed = warnings.catch_warnings(action="ignore" if self._terms else None)
-            with hushed, suppress(Exception) if self._terms else nullcontext():
+            hushed = warnings.catch_warnings(action="ignore" if self._privacy else None)
+            with hushed, suppress(Exception) if self._privacy else nullcontext():
                 trainer.train(max(due - trainer.steps_done, 0))
             self._number, self._change = asked.number, _read(trainer.module) - asked.weights
         if self._budget is not None:
@@ -123,8 +129,9 @@ def average_module(
     Privacy argument. For a row, each site runs one plan of `PrivateTrainer` over all the rounds,
     and its weight in the average is its noisy size. That holds whatever the others do, and a row
     lies with one site. For a site, training is plain; each change is shrunk to length `clip`, and
-    gets its part of the Gaussian noise on the sum (Geyer et al. 2017; `evenveil.privacy.distributed.shared_noise`).
-    A batch on which the loss fails ends that site's round in silence.
+    gets its part of the Gaussian noise on the sum (Geyer et al. 2017;
+    `evenveil.privacy.distributed.shared_noise`). A batch on which the loss fails ends that site's
+    round in silence.
 
     Parameters
     ----------
@@ -147,11 +154,11 @@ def average_module(
     check_number("colluders", colluders, 0)
     check_ledgers(ledgers, list(held))
     check_module(module)  # running statistics would stay with the sites' copies
-    terms = None
+    privacy = None
     if unit == "site":
         if epsilon is None:
             raise InputError("Without an epsilon no site is protected. Give an epsilon.")
-        terms = SiteTerms(epsilon, delta, "site", noise=noise, name="site")
+        privacy = SiteConfig(epsilon, delta, "site", noise=noise, name="site")
     keys = new_keys(len(held))
     most = usual_dropouts(len(held), colluders) if dropouts is None else dropouts
     roster = Roster(tuple(held), tuple(map(public_text, keys)), colluders, most)
@@ -159,7 +166,7 @@ def average_module(
     learners = []
     for place, (name, data) in enumerate(held.items()):
         own: dict[str, Any] = {"ledger": ledgers.get(name), "noise": own_seed(noise, place)}
-        private = {"epsilon": None} if terms else {"epsilon": epsilon, "delta": delta, **own}
+        private = {"epsilon": None} if privacy else {"epsilon": epsilon, "delta": delta, **own}
         # A loss may keep a state too, through which one site would reach another's change.
         own_module, own_loss = copy.deepcopy((module, loss))
         trainer = PrivateTrainer(
@@ -173,20 +180,22 @@ def average_module(
             random_state=random_state,
             **private,
         )
-        learners.append(Learner(trainer, data, rounds, terms and replace(terms, **own), clip))
+        learners.append(
+            NetworkHandler(trainer, data, rounds, privacy and replace(privacy, **own), clip)
+        )
     together = Together(roster, (), keys, learners, aggregation)
     server, weights = together.server, _read(module)
-    budget = server.budget = PooledBudget(terms, "federate", _PUBLIC) if terms else None
+    budget = server.budget = ServerAccountant(privacy, "federate", _PUBLIC) if privacy else None
     server.start(server.call_roll(together.sites))
 
-    name, how = "Train at each site", PooledBudget.SHARED_SUMS
+    name, how = "Train at each site", ServerAccountant.SHARED_SUMS
     for number in range(rounds):
         asked = Round(number, weights)
         if budget is None:
             summed = server.total(name, how, 0.0, asked, len(weights) + 1).values
             weights = weights + summed[:-1] / summed[-1]
         else:
-            share = max(budget.left - _SPARE, budget.left / 10) / (rounds - number)
+            share = max(budget.left - allocation.SITE_SPARE, budget.left / 10) / (rounds - number)
             summed = server.total(name, how, share, asked, len(weights)).values
             weights = weights + summed / len(server.present)
     for note in server.notes:

@@ -23,13 +23,13 @@ from evenveil.federated.protocol.messages import Clause, Request, Transport
 from evenveil.federated.protocol.roster import Roster
 from evenveil.federated.protocol.server import Server
 from evenveil.federated.protocol.site import Site, Work
-from evenveil.federated.training.job import Job
-from evenveil.federated.training.site_handler import Holding, Source, UnreadableError
-from evenveil.privacy.distributed.shared_noise import PooledBudget
+from evenveil.federated.training.site_handler import SiteHandler, SiteTable, UnreadableError
+from evenveil.federated.training.source import FederatedSource
+from evenveil.privacy.distributed.shared_noise import ServerAccountant
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.scorecard.state import Saved
-from evenveil.scorecard.training import Roles
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.state import ScorecardState
 from evenveil.tables.table import Table
 
 Ledgers = Mapping[str, Ledger | PathLike]
@@ -105,7 +105,7 @@ class Simulation(Together):
 
     def __init__(
         self,
-        sources: Mapping[str, Source],
+        sources: Mapping[str, SiteTable],
         *,
         ledger: Ledger | PathLike | None = None,
         site_ledgers: Ledgers | None = None,
@@ -116,10 +116,10 @@ class Simulation(Together):
         keys = new_keys(len(sources))
         members = tuple(map(Member, sources, map(public_text, keys)))
         self.agreement = agreed = Agreement(members, **settings)
-        self._terms = agreed.terms(ledger, noise, overall=True)
+        self._privacy = agreed.privacy(ledger, noise, overall=True)
         check_ledgers(ledgers := site_ledgers or {}, list(sources))
         holdings = [
-            Holding(agreed, place, source, ledgers.get(name), own_seed(noise, place))
+            SiteHandler(agreed, place, source, ledgers.get(name), own_seed(noise, place))
             for place, (name, source) in enumerate(sources.items())
         ]
         for name, holding in zip(sources, holdings, strict=True):
@@ -131,13 +131,13 @@ class Simulation(Together):
         self._features: tuple[str, ...] | None = None
         self._files = [source for source in sources.values() if not isinstance(source, Table)]
 
-    def check(self) -> Roles:
+    def check(self) -> ColumnRoles:
         """Call the roll, which is free, and return the columns' roles."""
         if self._features is None:
             self._features = self.server.call_roll(self.sites)
         return replace(self._roles, features=self._features)
 
-    def run(self, progress: Progress = silent) -> Saved:
-        job = Job(self.server, self.agreement, self.check().features, progress)
-        saved = job.run(PooledBudget(self._terms, "federate", self.agreement.schema))
+    def run(self, progress: Progress = silent) -> ScorecardState:
+        source = FederatedSource(self.server, self.agreement, self.check().features, progress)
+        saved = source.run(ServerAccountant(self._privacy, "federate", self.agreement.schema))
         return saved.of_files(self._files)

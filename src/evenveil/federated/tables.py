@@ -7,8 +7,7 @@ from typing import Any
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil.estimator.base import warn
+from evenveil._base.errors import InputError, warn
 from evenveil.federated.agreement import SCORECARD, method_settings
 from evenveil.federated.simulation import Ledgers, Simulation, named
 from evenveil.privacy.ledger import Ledger

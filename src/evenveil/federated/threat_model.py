@@ -13,13 +13,13 @@ NOT_PRIVATE = NoGuarantee(
 )
 
 
-def site_terms(agreed: Agreement) -> str:
+def site_privacy(agreed: Agreement) -> str:
     """Tell whoever runs a site what its copy of the agreement lets out."""
     if agreed.epsilon is None:
         return "warning: The agreement has no epsilon. The sums and the model can reveal the rows."
     return (
         f"Each run costs epsilon {agreed.epsilon:g} and delta {agreed.delta:g} for each "
-        f"{agreed.terms().unit}, if no more than {agreed.colluders} of the {len(agreed.sites)} "
+        f"{agreed.privacy().unit}, if no more than {agreed.colluders} of the {len(agreed.sites)} "
         "sites collude."
     )
 

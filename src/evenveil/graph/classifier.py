@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
 from evenveil._base.extras import require
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
 from evenveil.deep.networks import Adam, Network, tensor
-from evenveil.estimator.base import Estimator, warn
+from evenveil.estimator.base import GROUPS, Estimator
 from evenveil.graph.embedding import EXACT
-from evenveil.graph.layers import Adversary, group_gaps, spreader
+from evenveil.graph.layers import CodeAdversary, group_gaps, spreader
 from evenveil.graph.reading import adjacency, node_features, node_groups, smoothing
 from evenveil.metrics.membership import Membership
 from evenveil.models.base import public_generator
@@ -70,6 +70,7 @@ class NodeClassifier(Estimator):
     steps: int = 200
     random_state: Any = None
     _state: Classified = field(init=False)
+    __metadata_request__fit = GROUPS
 
     def fit(
         self, graph: Any, X: Any, y: Any, *, sensitive_features: Any = None, nodes: Any = None
@@ -147,7 +148,7 @@ class NodeClassifier(Estimator):
             loss = loss + sum(w[:-1].square().sum() for w in optimiser.weights) * 8 / len(known)
             if penalty is not None and self.strength:
                 loss = loss + self.strength * penalty(codes, head(codes).softmax(dim=1), network)
-            optimiser.step(optimiser.slopes(loss))
+            optimiser.step(optimiser.gradients(loss))
         return np.asarray(network()[1].softmax(dim=1).detach().numpy(), dtype=np.float64)
 
     def _parity(self, told: Nodes, graph: sparse.csr_array | None) -> tuple[Any, Penalty]:
@@ -211,7 +212,7 @@ class FairNodeClassifier(NodeClassifier):
             )
         held, parity = self._parity(told, graph)
         if self.method == "adversary":
-            rival = Adversary(self.hidden, held.shape[1], self.steps, told.rng)
+            rival = CodeAdversary(self.hidden, held.shape[1], self.steps, told.rng)
             return lambda codes, *rest: parity(codes, *rest) + rival.explained(codes, held)
         rows = tensor(told.features)
         shifts = group_gaps(rows, held)

@@ -14,8 +14,8 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.graphs import NO_COLUMNS
 from evenveil.deep.networks import Adam, Network, tensor
-from evenveil.estimator.base import Estimator
-from evenveil.graph.layers import Adversary, group_gaps, spreader
+from evenveil.estimator.base import GROUPS, Estimator
+from evenveil.graph.layers import CodeAdversary, group_gaps, spreader
 from evenveil.graph.reading import adjacency, node_groups, smoothing
 from evenveil.graph.walks import RULES, Walker, sources_of, weighted_by
 from evenveil.metrics.membership import Membership
@@ -71,6 +71,7 @@ class FairNodeEmbedding(Estimator):
     steps: int = 500
     random_state: Any = None
     _state: Embedded = field(init=False)
+    __metadata_request__fit = GROUPS
 
     def fit(self, graph: Any, *, sensitive_features: Any = None, nodes: Any = None) -> Self:
         """Embed a graph of any kind. `sensitive_features` has a row for each of `nodes`."""
@@ -118,7 +119,7 @@ class FairNodeEmbedding(Estimator):
             tensor([0.0]).requires_grad_(),
         ]
         filters = [Network([width, 2 * width, width], rng) for _ in spans]
-        rivals = [Adversary(width, span.stop - span.start, self.steps, rng) for span in spans]
+        rivals = [CodeAdversary(width, span.stop - span.start, self.steps, rng) for span in spans]
         optimisers = [
             Adam([table], 0.05, self.steps, 0.1),
             *(Adam([f], 0.005, self.steps) for f in filters),
@@ -150,10 +151,10 @@ class FairNodeEmbedding(Estimator):
                 loss = loss + misfit(ends) + 3 * self.strength * sum(shown)
             if self.method == "unbiased":  # the mean scores between groups follow from their means
                 loss = loss + 10 * self.strength * group_gaps(codes, held).square().sum()
-            for optimiser, slopes in [
-                (o, o.slopes(loss + 0 * sum(w.sum() for w in o.weights))) for o in optimisers
+            for optimiser, gradients in [
+                (o, o.gradients(loss + 0 * sum(w.sum() for w in o.weights))) for o in optimisers
             ]:
-                optimiser.step(slopes)
+                optimiser.step(gradients)
         codes = table.weights[0] if spread is None else spread(table.weights[0])
         return np.array(
             [view.detach().numpy() for view in [f(codes) for f in filters] or [codes]],

@@ -25,7 +25,7 @@ def spreader(matrix: sparse.csr_array) -> Any:
     return lambda codes: spmm(held, codes)
 
 
-class Adversary:
+class CodeAdversary:
     """It learns to guess the groups from codes, and says how much of their variance it explains."""
 
     def __init__(self, width: int, groups: int, steps: int, rng: np.random.Generator) -> None:
@@ -35,7 +35,7 @@ class Adversary:
     def explained(self, codes: Any, held: Any) -> Any:
         centred, codes = held - held.mean(dim=0), (codes - codes.mean(dim=0)) / (codes.std() + 1e-6)
         guess = self._network(codes.detach())
-        self._optimiser.step(self._optimiser.slopes((guess - centred).square().mean()))
+        self._optimiser.step(self._optimiser.gradients((guess - centred).square().mean()))
         return (centred.square() - (self._network(codes) - centred).square()).mean().clamp(min=0)
 
 

@@ -11,9 +11,9 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.graph.classifier import NodeClassifier, Nodes
 from evenveil.graph.reading import private_edges
-from evenveil.privacy.accountant.base import shrunk
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.accountant.units import EDGES, UnitTerms, unit_guarantee
+from evenveil.privacy.accountant.base import clip_rows
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.accountant.units import EDGES, UnitConfig, unit_guarantee
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.tables.schema import Schema
 
@@ -48,16 +48,16 @@ class PrivateNodeClassifier(NodeClassifier):
         self, graph: Any, nodes: Any, told: Nodes
     ) -> tuple[Floats, Guarantee | NoGuarantee]:
         check_number("hops", self.hops, 1, 10)
-        terms = UnitTerms(self.epsilon, self.delta, ledger=self.ledger, noise=self.noise)
+        privacy = UnitConfig(self.epsilon, self.delta, ledger=self.ledger, noise=self.noise)
         penalty = None if told.members is None else self._parity(told, None)[1]
         read, guesses = private_edges(graph, len(told.labels), nodes), self._train(told, None)
-        budget = open_budget(terms, "private node classifier", Schema(public=True))
+        budget = open_accountant(privacy, "private node classifier", Schema(public=True))
         edges = read(budget.receipt) > 0
         known = told.labels >= 0
         guesses[known] = np.eye(told.classes)[told.labels[known]]
         messages, heard = 2 * (guesses - guesses.mean(axis=0)), [told.features]
         for _ in range(self.hops):
-            sums = edges @ shrunk(messages, 1.0, budget.order)
+            sums = edges @ clip_rows(messages, 1.0, budget.order)
             # The budget counts an edge twice, so it is given half of each sensitivity.
             noisy = budget.perturb("Sum the neighbours", 1 / self.hops, sums, 0.5**0.5, 1.0)
             messages = noisy.arrays[0] / (noisy.arrays[0].std() + 1e-9)

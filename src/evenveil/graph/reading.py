@@ -12,7 +12,7 @@ from scipy import sparse
 from evenveil._base.errors import InputError, listing, refuse
 from evenveil._base.types import Floats
 from evenveil.cluster.graphs import read_graph
-from evenveil.estimator.base import read_features
+from evenveil.estimator.inputs import read_features
 from evenveil.metrics.membership import Membership
 from evenveil.mitigation.core.features import exact_features
 from evenveil.tables.cells import identities

@@ -1,6 +1,5 @@
 """Counts from arrays, for those who bring their own batches, and scorers made from them."""
 
-import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from evenveil.metrics.rates import AUDITED_RATES
 from evenveil.metrics.summary import conclude, overall
 from evenveil.metrics.views import views_of
 from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, spell_label
-from evenveil.tables.groups import check_intersections, exact_attribute, exact_values, slots_of
+from evenveil.tables.groups import check_intersections, exact_attribute, exact_values, group_ids_of
 from evenveil.tables.labels import positive_values, positives
 
 
@@ -36,8 +35,8 @@ def count(y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any =
     )
     rows = len(decided)
     labels = np.full(rows, UNLABELLED) if truth is None else positives(truth, positive, UNLABELLED)
-    slots = slots_of(attributes, groups, rows)
-    return Observations(attributes, slots, labels, positives(decided, approval, -1)).exact()
+    group_ids = group_ids_of(attributes, groups, rows)
+    return Observations(attributes, group_ids, labels, positives(decided, approval, -1)).exact()
 
 
 def measure(counts: Counts, *, max_gap: float | None = None) -> Json:
@@ -85,10 +84,12 @@ class _Scorer:
 
 
 def _reads_groups(estimator: Any) -> bool:
+    from evenveil.estimator.wrapped import takes_groups  # counting alone needs no scikit-learn
+
     while hasattr(estimator, "steps") or hasattr(estimator, "best_estimator_"):
         wraps_steps = hasattr(estimator, "steps")
         estimator = estimator.steps[-1][1] if wraps_steps else estimator.best_estimator_
-    return "sensitive_features" in inspect.signature(estimator.predict).parameters
+    return takes_groups(estimator, "predict")
 
 
 def fairness_scorer(

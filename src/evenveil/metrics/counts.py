@@ -10,7 +10,7 @@ import polars as pl
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.scope import Scope
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.tables.cells import keys_of
 from evenveil.tables.groups import Attribute, check_intersections, in_order
 from evenveil.tables.table import fold_name
@@ -20,7 +20,7 @@ NEGATIVE, POSITIVE, UNLABELLED = LABELS = (0, 1, 2)
 
 @dataclass(frozen=True)
 class Counts:
-    """`values[slot, label, bin]`, where `slot` runs over the intersections of `attributes`.
+    """`values[group, label, bin]`, where `group_id` runs over the intersections of `attributes`.
 
     `variance`, of the same shape, is that of the independent noise on each value. Noisy values
     may be negative: clipping them would bias every sum. `scope` says how far the counts speak for
@@ -41,8 +41,8 @@ class Counts:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The slots of each attribute."""
-        return tuple(attribute.slots for attribute in self.attributes)
+        """The groups of each attribute."""
+        return tuple(attribute.n_groups for attribute in self.attributes)
 
     @property
     def noisy(self) -> bool:
@@ -50,8 +50,8 @@ class Counts:
 
     @property
     def known(self) -> Ints:
-        """The slots in which every attribute is known."""
-        return known_slots(self.shape)
+        """The groups in which every attribute is known."""
+        return known_groups(self.shape)
 
     def over(self, axes: Sequence[int]) -> "Counts":
         """Keep the attributes at these rising `axes`, and add up over the others."""
@@ -65,7 +65,7 @@ class Counts:
     def merged(
         self, add_up: Callable[[Floats], Floats], attributes: tuple[Attribute, ...] | None = None
     ) -> "Counts":
-        """Pick or `add_up` cells, into the slots of other `attributes` if those are given."""
+        """Pick or `add_up` cells, into the groups of other `attributes` if those are given."""
         kept = self.attributes if attributes is None else attributes
         return Counts(kept, add_up(self.values), add_up(self.variance), self.scope)
 
@@ -75,7 +75,7 @@ class Counts:
             raise InputError("Only counts of the same sensitive columns and bins can be added.")
         attributes = tuple(map(_union, self.attributes, other.attributes))
         check_intersections(attributes)
-        shape = [attribute.slots for attribute in attributes]
+        shape = [attribute.n_groups for attribute in attributes]
         sums = np.zeros((*shape, *self.values.shape[1:], 2))
         for counts in (self, other):
             places = [
@@ -98,20 +98,20 @@ def _union(first: Attribute, second: Attribute) -> Attribute:
     return first if same else Attribute(first.column, in_order(list(spelled.values())))
 
 
-def known_slots(shape: Sequence[int]) -> Ints:
-    slots = np.arange(math.prod(shape)).reshape(shape)
-    return np.asarray(slots[(slice(-1),) * len(shape)]).ravel()
+def known_groups(shape: Sequence[int]) -> Ints:
+    group_ids = np.arange(math.prod(shape)).reshape(shape)
+    return np.asarray(group_ids[(slice(-1),) * len(shape)]).ravel()
 
 
 @dataclass(frozen=True)
 class Observations:
-    """Each row's slot, label and bin. A row with a negative bin is not counted.
+    """Each row's group, label and bin. A row with a negative bin is not counted.
 
     `possible_labels`, if given, are those that are worth counting under noise.
     """
 
     attributes: tuple[Attribute, ...]
-    slots: Ints
+    group_ids: Ints
     labels: Ints
     bins: Ints
     bin_count: int = 2
@@ -120,7 +120,7 @@ class Observations:
 
     @property
     def _shape(self) -> tuple[int, int, int]:
-        return math.prod(a.slots for a in self.attributes), len(LABELS), self.bin_count
+        return math.prod(a.n_groups for a in self.attributes), len(LABELS), self.bin_count
 
     def exact(self, weights: Floats | None = None) -> Counts:
         """Count the rows, or add up their `weights`. Not private."""
@@ -129,7 +129,9 @@ class Observations:
         values = values.reshape(self._shape)
         return Counts(self.attributes, values.astype(np.float64), np.zeros(self._shape), self.scope)
 
-    def noisy(self, budget: Budget, name: str, share: float, labels: Sequence[int]) -> Counts:
+    def noisy(
+        self, budget: GaussianAccountant, name: str, share: float, labels: Sequence[int]
+    ) -> Counts:
         """Count the rows that have one of `labels`, in one noisy histogram.
 
         Each row falls in at most one cell, and empty cells get noise like the others.
@@ -137,17 +139,21 @@ class Observations:
         return noisy_together([self], budget, name, share, labels)[0]
 
     def _cells(self, labels: Sequence[int]) -> tuple[Ints, int]:
-        slots, _, bins = self._shape
+        n_groups, _, bins = self._shape
         places = np.full(len(LABELS), -1)
         places[list(labels)] = range(len(labels))
         place = places[self.labels]
-        cells = (self.slots * len(labels) + place) * bins + self.bins
+        cells = (self.group_ids * len(labels) + place) * bins + self.bins
         cells[(place < 0) | (self.bins < 0)] = -1
-        return cells, slots * len(labels) * bins
+        return cells, n_groups * len(labels) * bins
 
 
 def noisy_together(
-    tables: Sequence[Observations], budget: Budget, name: str, share: float, labels: Sequence[int]
+    tables: Sequence[Observations],
+    budget: GaussianAccountant,
+    name: str,
+    share: float,
+    labels: Sequence[int],
 ) -> list[Counts]:
     """Release a histogram of each of `tables`, all for one `share`."""
     released = budget.histograms(name, share, [table._cells(labels) for table in tables])

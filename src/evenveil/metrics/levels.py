@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.discovery.columns import Sketch
+from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells
 from evenveil.tables.groups import Attribute
@@ -40,11 +40,13 @@ def exact_bins(name: str, cells: Cells) -> Bins:
     return Bins(name, "category", np.empty(0), words)
 
 
-def sketched_bins(sketch: Sketch) -> Bins:
+def discovered_bins(histogram: ColumnHistogram) -> Bins:
     """Do the same from what has been released about a column."""
-    bins = sketch.bins
-    edges = _fifths(sketch.bounds[:-1], sketch.interval_rows) if bins.intervals else bins.edges
-    words = _commonest(bins.categories, sketch.rows[bins.intervals : bins.other])
+    bins = histogram.bins
+    edges = (
+        _fifths(histogram.bounds[:-1], histogram.interval_rows) if bins.intervals else bins.edges
+    )
+    words = _commonest(bins.categories, histogram.rows[bins.intervals : bins.other])
     return Bins(bins.name, bins.type, edges, words)
 
 

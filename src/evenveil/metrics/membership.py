@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
 from evenveil.tables.frames import as_columns
-from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, slots_of
+from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, group_ids_of
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Membership:
     incidence: Floats
 
     @classmethod
-    def of_slots(cls, attributes: Sequence[Attribute], slots: Ints) -> "Membership":
-        used, kinds = np.unique(slots, return_inverse=True)
-        shape = [attribute.slots for attribute in attributes]
+    def of_group_ids(cls, attributes: Sequence[Attribute], group_ids: Ints) -> "Membership":
+        used, kinds = np.unique(group_ids, return_inverse=True)
+        shape = [attribute.n_groups for attribute in attributes]
         places = np.unravel_index(used, shape) if shape else ()
         parts = [np.eye(size)[place, :-1] for size, place in zip(shape, places, strict=True)]
         return cls(tuple(attributes), kinds, np.hstack([np.empty((len(used), 0)), *parts]))
@@ -39,7 +39,7 @@ class Membership:
         """Find the groups in the rows. Not private."""
         attributes = [exact_attribute(column) for column in columns]
         check_intersections(attributes)
-        return cls.of_slots(attributes, slots_of(attributes, columns, rows))
+        return cls.of_group_ids(attributes, group_ids_of(attributes, columns, rows))
 
     @classmethod
     def of_chances(cls, data: Any) -> "Membership":

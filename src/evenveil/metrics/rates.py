@@ -65,7 +65,7 @@ AUDITED_RATES = (*RATES, FALSE_NEGATIVE, PRECISION, FALSE_OMISSION, BASE)
 
 @dataclass(frozen=True)
 class Tally:
-    """The sums behind one rate, for each slot; they add up when slots are merged.
+    """The sums behind one rate, for each group; they add up when groups are merged.
 
     The first five rows of `sums` are the hits, the total, and of the noise on them: the variance
     of the hits, the covariance of both, and the variance of the total. If rows are weighted, two
@@ -80,7 +80,7 @@ class Tally:
     def of(
         cls, rate: Rate, counts: Counts, approval: Floats, squares: Counts | None = None
     ) -> "Tally":
-        """`approval[slot, bin]` is the chance of a positive decision."""
+        """`approval[group, bin]` is the chance of a positive decision."""
         chance, masks = approval[:, None, :], rate.masks[:, None]
         hits, among = masks[..., :1] + (masks[..., 1:] - masks[..., :1]) * chance
         values, variance = counts.values, counts.variance
@@ -108,14 +108,14 @@ class Tally:
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
-        """Put the slots of several tallies side by side."""
+        """Put the groups of several tallies side by side."""
         return cls(np.hstack([part.sums for part in parts]), max(p.clustering for p in parts))
 
-    def __getitem__(self, slots: Ints | Mask) -> "Tally":
-        return Tally(self.sums[:, slots], self.clustering)
+    def __getitem__(self, group_ids: Ints | Mask) -> "Tally":
+        return Tally(self.sums[:, group_ids], self.clustering)
 
     def rest_of(self, whole: "Tally") -> "Tally":
-        """For each slot, the rows of `whole` that are not in it."""
+        """For each group, the rows of `whole` that are not in it."""
         rest = whole.sums - self.sums
         return Tally(
             np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0), self.clustering
@@ -130,7 +130,7 @@ class Tally:
         return np.asarray(self.sums[1])
 
     def headcount(self) -> Headcount:
-        """Return the total over all slots."""
+        """Return the total over all groups."""
         return Headcount(float(self.total.sum()), math.sqrt(max(self.sums[4].sum(), 0.0)))
 
     @property

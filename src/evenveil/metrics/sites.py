@@ -14,7 +14,7 @@ from evenveil.tables.groups import Attribute
 
 @dataclass(frozen=True)
 class SiteCounts:
-    """`values[site, slot, label, decision]`, each with noise of deviation `sigma`."""
+    """`values[site, group, label, decision]`, each with noise of deviation `sigma`."""
 
     names: tuple[str, ...]
     values: Floats
@@ -43,8 +43,8 @@ class SiteCounts:
 
 
 def labelled(attributes: tuple[Attribute, ...], noisy: Floats, sigma: float) -> Counts:
-    """Return a `noisy` histogram by slot, negative or positive label, and bin as `Counts`."""
-    table = noisy.reshape(math.prod(attribute.slots for attribute in attributes), 2, -1)
+    """Return a `noisy` histogram by group, negative or positive label, and bin as `Counts`."""
+    table = noisy.reshape(math.prod(attribute.n_groups for attribute in attributes), 2, -1)
     values, variance = np.zeros((2, len(table), len(LABELS), table.shape[-1]))
     values[:, [NEGATIVE, POSITIVE]], variance[:, [NEGATIVE, POSITIVE]] = table, sigma**2
     return Counts(attributes, values, variance)

@@ -74,7 +74,7 @@ def by_region(regions: pl.Series, scores: Floats, labels: Ints) -> Json:
     attribute = exact_attribute(regions)
     places, labelled = attribute.place(regions), labels != UNLABELLED
     hits, rows, expected = (
-        np.bincount(places[labelled], part[labelled], attribute.slots)[:-1].astype(np.float64)
+        np.bincount(places[labelled], part[labelled], attribute.n_groups)[:-1].astype(np.float64)
         for part in (labels == POSITIVE, labelled, scores)
     )
     if not rows.any():

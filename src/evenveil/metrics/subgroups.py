@@ -25,16 +25,16 @@ from evenveil.tables.headcount import SMALL_GROUP
 _SHOWN = 3
 
 
-def combinations(slots: Sequence[int], tables: int, cells: int) -> list[tuple[int, ...]]:
-    """Choose the sets of columns to cross, from the number of `slots` of each.
+def combinations(group_ids: Sequence[int], tables: int, cells: int) -> list[tuple[int, ...]]:
+    """Choose the sets of columns to cross, from the number of `group_ids` of each.
 
     Single columns come first, then pairs, then triples, and among them those with early columns,
     until there are this many `tables` or `cells`.
     """
-    every = (itertools.combinations(range(len(slots)), size) for size in (1, 2, 3))
+    every = (itertools.combinations(range(len(group_ids)), size) for size in (1, 2, 3))
     chosen = []
     for columns in itertools.islice(itertools.chain(*every), tables):
-        if (size := math.prod(slots[column] for column in columns)) <= cells:
+        if (size := math.prod(group_ids[column] for column in columns)) <= cells:
             chosen.append(columns)
             cells -= size
     return chosen

@@ -36,7 +36,7 @@ def summarise(
 ) -> Json:
     """Report each attribute alone and, if there are several, their intersection.
 
-    `approval[slot, bin]` is the chance of a positive decision; None if the two bins are the
+    `approval[group, bin]` is the chance of a positive decision; None if the two bins are the
     decisions themselves. The overall verdict is the worst among the `judged` notions.
     """
     if approval is not None:

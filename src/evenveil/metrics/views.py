@@ -9,7 +9,7 @@ import numpy as np
 
 from evenveil._base.errors import listing
 from evenveil._base.types import Floats, Ints, Json, Mask
-from evenveil.metrics.counts import Counts, known_slots
+from evenveil.metrics.counts import Counts, known_groups
 from evenveil.metrics.figures import Figures, entries
 from evenveil.metrics.rates import RATES, SELECTION, Rate, Tally
 from evenveil.metrics.scope import Scope
@@ -48,19 +48,19 @@ class Grouping:
     def __len__(self) -> int:
         return math.prod(len(attribute.groups) for attribute in self.own)
 
-    def of_slots(self) -> Ints:
-        """Return the group of each slot; the number of groups stands for unknown."""
-        shape = [attribute.slots for attribute in self.attributes]
+    def of_group_ids(self) -> Ints:
+        """Return the group of each group; the number of groups stands for unknown."""
+        shape = [attribute.n_groups for attribute in self.attributes]
         own = [shape[axis] for axis in self.axes]
         numbers = np.full(math.prod(own), len(self))
-        numbers[known_slots(own)] = range(len(self))
+        numbers[known_groups(own)] = range(len(self))
         stretched = [size if axis in self.axes else 1 for axis, size in enumerate(shape)]
         return np.broadcast_to(numbers.reshape(stretched), shape).ravel()
 
-    def add_up(self, by_slot: Floats) -> Floats:
-        """Add up the first axis of an array over the slots of each group, and last of none."""
-        sums = np.zeros((len(self) + 1, *by_slot.shape[1:]))
-        np.add.at(sums, self.of_slots(), by_slot)
+    def add_up(self, by_group_id: Floats) -> Floats:
+        """Add up the first axis of an array over the groups of each group, and last of none."""
+        sums = np.zeros((len(self) + 1, *by_group_id.shape[1:]))
+        np.add.at(sums, self.of_group_ids(), by_group_id)
         return sums
 
 
@@ -158,7 +158,7 @@ def views_of(
 ) -> list[View]:
     """Return the view of the whole table, and then that of each grouping.
 
-    `approval[slot, bin]` is the chance of a positive decision; None if the two bins are the
+    `approval[group, bin]` is the chance of a positive decision; None if the two bins are the
     decisions themselves. Weighted counts come with those of the `squares` of the weights.
     """
     if approval is None:
@@ -169,7 +169,7 @@ def views_of(
     shared = (whole, counts.noisy, rows, counts.scope)
     views = [View(Grouping(counts.attributes, ()), whole, *shared)]
     for grouping in groupings(counts.attributes):
-        known = known_slots([counts.shape[axis] for axis in grouping.axes])
+        known = known_groups([counts.shape[axis] for axis in grouping.axes])
         groups = {
             r: tally.merged(counts.shape, grouping.axes)[known] for r, tally in tallies.items()
         }

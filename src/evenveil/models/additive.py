@@ -8,32 +8,32 @@ import numpy as np
 
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, silent
-from evenveil.models.base import Classifier, Learner, Regressor, against_rest
-from evenveil.models.context import Learned, Lesson
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.models.base import Learner, PrivateClassifier, PrivateRegressor, against_rest
+from evenveil.models.context import LearnerContext, LearnerState
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.domains import discover_notation
 from evenveil.privacy.mechanisms.moments import unit_moments
-from evenveil.scorecard.calibration import profile_scores
+from evenveil.scorecard.calibration import count_scores, fit_profile, score_bounds
 from evenveil.scorecard.card import Scorecard
 from evenveil.scorecard.learning.descent import LogisticLoss
-from evenveil.scorecard.learning.learner import Binned, bin_rows, learn_scorecard
+from evenveil.scorecard.learning.learner import Binned, bin_rows, bounded_rate, learn_scorecard
 from evenveil.scorecard.learning.leverage import left_out_points
 from evenveil.tables.cells import clean
 from evenveil.tables.schema import Schema
 
-_CALIBRATION = 0.03
 _SIGNAL_FOR_TWO = 1_000
 _SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
 
 
 @dataclass(frozen=True)
-class Cards(Learned):
+class Cards(LearnerState):
     """A scorecard for each output, or for a number a few that add up."""
 
     cards: tuple[Scorecard, ...]
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         read = {column.name for card in self.cards for column in card.columns}
         enough = len(self.cards) == self.outputs or (bool(self.cards) and not self.labels)
         return enough and read <= set(self.inputs.features)
@@ -42,15 +42,15 @@ class Cards(Learned):
 class SquaredLoss:
     """Scaled to the curvature that the logistic loss has at even odds."""
 
-    steering = 0.0
+    dual_share = 0.0
 
     def __init__(self, targets: Floats) -> None:
         self._targets = targets
 
-    def slopes(self, scores: Floats) -> Floats:
+    def gradients(self, scores: Floats) -> Floats:
         return (scores - self._targets) / 4
 
-    def steer(self, share: float, scores: Floats) -> None:
+    def dual_step(self, share: float, scores: Floats) -> None:
         """This loss is fixed."""
 
 
@@ -58,8 +58,8 @@ class SquaredLoss:
 class _Additive(Learner):
     _state: Cards = field(init=False)
 
-    def _budget(self, terms: Terms, schema: Schema) -> Budget:
-        return Budget(terms, "fit", schema)
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> GaussianAccountant:
+        return GaussianAccountant(privacy, "fit", schema)
 
     def _scores(self, X: Any) -> Floats:
         encoding, table = self._read(X)
@@ -75,7 +75,7 @@ class _Additive(Learner):
 
 
 @settings
-class PrivateScorecardClassifier(_Additive, Classifier):
+class PrivateScorecardClassifier(_Additive, PrivateClassifier):
     """A table of points for each column and a few pairs, for each class against the rest.
 
     Privacy argument. That of `PrivateFairClassifier`, less its rule. The columns are discovered
@@ -87,26 +87,27 @@ class PrivateScorecardClassifier(_Additive, Classifier):
         As for `PrivateLogisticRegression`, but the noise is Gaussian, so `delta` cannot be 0.
     """
 
-    def _learn(self, lesson: Lesson, y: Any) -> Cards:
-        labels = lesson.classes(y, self.pos_label)
-        shares = lesson.class_shares(labels)
+    def _learn(self, context: LearnerContext, y: Any) -> Cards:
+        labels = context.classes(y, self.pos_label)
+        shares = context.class_shares(labels)
         targets = against_rest(labels, len(shares)).astype(np.intp)
-        budget, data = _binned(lesson)
+        budget, data = _binned(context)
         share, cards = budget.left / targets.shape[1], []
         for target, usual in zip(targets.T, shares[-targets.shape[1] :], strict=True):
-            own = replace(data, positive_share=float(np.clip(usual, 0.01, 0.99)))
+            own = replace(data, positive_share=bounded_rate(usual))
             loss = LogisticLoss(target)
-            card, levers = learn_scorecard(budget, share * (1 - _CALIBRATION), own, loss, silent)
-            points = left_out_points(card, levers, data.bins, target, budget.people(lesson.table))
-            fit = profile_scores(
-                budget, share * _CALIBRATION, points, target, card.base, card.spread
+            card, levers = learn_scorecard(
+                budget, share * (1 - allocation.CLASS_CALIBRATION), own, loss, silent
             )
+            points = left_out_points(card, levers, data.bins, target, budget.people(context.table))
+            bounds, calibrating = score_bounds(card), share * allocation.CLASS_CALIBRATION
+            fit = fit_profile(bounds, count_scores(budget, calibrating, points, target, bounds))
             cards.append(card.rescaled(fit.slope, fit.shift))
-        return Cards(**lesson.done(), cards=tuple(cards))
+        return Cards(**context.done(), cards=tuple(cards))
 
 
 @settings
-class PrivateScorecardRegressor(_Additive, Regressor):
+class PrivateScorecardRegressor(_Additive, PrivateRegressor):
     """A table of points for each column and a few pairs, which add up to a number.
 
     Privacy argument. That of `PrivateScorecardClassifier`, with a squared loss. The target is
@@ -124,30 +125,34 @@ class PrivateScorecardRegressor(_Additive, Regressor):
         """Return the fitted value of each row."""
         return np.asarray(self._scores(X).sum(axis=1))
 
-    def _learn(self, lesson: Lesson, y: Any) -> Cards:
-        values, target = lesson.numbers()
-        budget, data = _binned(lesson)
+    def _learn(self, context: LearnerContext, y: Any) -> Cards:
+        values, target = context.numbers()
+        budget, data = _binned(context)
         mean, square = (float(moment[0]) for moment in target.moments)
         errors, spread = values - mean, math.sqrt(max(square - mean**2, 1e-4))
         span, cards = target.high - target.low, []
-        for part in (0.25, 1.0) if lesson.signal() > _SIGNAL_FOR_TWO else (1.0,):
+        for part in allocation.AMOUNT_ROUNDS if context.signal() > _SIGNAL_FOR_TWO else (1.0,):
             loss = SquaredLoss(errors * _SPREAD / spread)
-            card, _ = learn_scorecard(budget, budget.left * part * 0.97, data, loss, silent)
+            card, _ = learn_scorecard(
+                budget, budget.left * part * allocation.AMOUNT_LEARNING, data, loss, silent
+            )
             card = card.rescaled(spread / _SPREAD, 0.0)
             errors = errors - card.points(data.bins, data.count)
             scaled = np.clip(errors / (3 * spread), -1, 1)[:, None]
-            means, squares, doubt = unit_moments(budget, 0.02 if part < 1 else budget.left, scaled)
+            means, squares, doubt = unit_moments(
+                budget, allocation.AMOUNT_SHIFT if part < 1 else budget.left, scaled
+            )
             shift = 3 * spread * float(means[0]) / (1 + (doubt / 0.03) ** 2)
             cards.append(card.rescaled(span, span * shift))
             errors, spread = errors - shift, 3 * spread * math.sqrt(squares[0] + doubt + 1e-4)
         cards[0] = cards[0].rescaled(1.0, target.low + span * mean)
-        return Cards(**lesson.done(), cards=tuple(cards))
+        return Cards(**context.done(), cards=tuple(cards))
 
 
-def _binned(lesson: Lesson) -> tuple[Budget, Binned]:
-    budget, table, names = lesson.budget, lesson.table, lesson.inputs.features
-    assert isinstance(budget, Budget)
-    schema, rows, note = lesson.schema, lesson.rows, lesson.notes.append
+def _binned(context: LearnerContext) -> tuple[GaussianAccountant, Binned]:
+    budget, table, names = context.budget, context.table, context.inputs.features
+    assert isinstance(budget, GaussianAccountant)
+    schema, rows, note = context.schema, context.rows, context.notes.append
     notation = discover_notation(budget, table, names, schema.notation, rows)
-    lesson.encoding = replace(lesson.encoding, notation=notation)
+    context.encoding = replace(context.encoding, notation=notation)
     return budget, bin_rows(budget, table, names, schema, notation, rows, 0.5, note)

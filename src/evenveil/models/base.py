@@ -9,38 +9,30 @@ from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Estimator, Sample, notation_for, read_sample
-from evenveil.models.context import Learned, Lesson, label_names
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.config import Terms
+from evenveil.estimator.base import GROUPS_AND_PERSON, Estimator, PrivacySettings
+from evenveil.estimator.inputs import FitInputs, read_fit_inputs
+from evenveil.estimator.labels import resolve_labels
+from evenveil.models.context import LearnerContext, LearnerState
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.encoding import Encoding
-from evenveil.privacy.ledger import Ledger
-from evenveil.privacy.noise import InsecureSeed
-from evenveil.store.interface import label_array
+from evenveil.store.interface import Inputs, label_array
 from evenveil.tables.frames import spell_label
-from evenveil.tables.labels import check_positive, ticked
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
 
 
 @settings
-class Learner(Estimator):
+class Learner(PrivacySettings, Estimator):
     """A subclass checks its settings in `_check`, and learns its `_state` in `_learn`."""
 
     epsilon: float = field(default=1.0, kw_only=False)
-    delta: float = DEFAULT_DELTA
-    schema: Schema | PathLike | None = None
-    ledger: Ledger | PathLike | None = None
-    rows_per_person: int = 1
-    noise: InsecureSeed | None = None
-    _state: Learned = field(init=False)
+    _state: LearnerState = field(init=False)
     _supervised: ClassVar[bool] = True
+    __metadata_request__fit = GROUPS_AND_PERSON
 
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
@@ -50,38 +42,45 @@ class Learner(Estimator):
         `sensitive_features` are never used as features. `person` is a column of ids that makes the
         person the unit of privacy. Either may be the name of a column of `X`.
         """
-        schema = as_schema(self.schema)
-        sample = read_sample(X, y, sensitive_features, person, schema, self._supervised)
-        if not sample.inputs.features:
-            raise InputError("No column is left to learn from.")
-        terms = Terms(
-            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
+        checked = self._checked(X, y, sensitive_features, person)
+        return self._adopt(self._learn(self._context(*checked), y))
+
+    def _checked(
+        self, X: Any, y: Any, sensitive_features: Any, person: Any
+    ) -> tuple[FitInputs, Schema, PrivacyConfig]:
+        """Refuse what is wrong with the arguments or the settings, before anything is spent."""
+        self._check()
+        schema, positive = as_schema(self.schema), getattr(self, "pos_label", None)
+        data = read_fit_inputs(
+            X,
+            y,
+            sensitive_features,
+            person,
+            schema,
+            supervised=self._supervised,
+            pos_label=positive,
         )
-        self._check(sample, schema)
-        return self._adopt(self._learn(self._lesson(self._labelled(sample), schema, terms), y))
+        privacy = self._privacy(data.person)
+        self._check_columns(data.inputs, schema)
+        return data, schema, privacy
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        """Refuse what is wrong with the settings, before anything is spent. Read no row."""
+    def _check_columns(self, inputs: Inputs, schema: Schema) -> None:
+        """Refuse settings that do not go with these columns."""
 
-    def _labelled(self, sample: Sample) -> Sample:
-        """Return the sample with its labels as they are to be learned, each by its own cell."""
-        return sample
+    def _context(self, data: FitInputs, schema: Schema, privacy: PrivacyConfig) -> LearnerContext:
+        return LearnerContext(data.inputs, data.table, schema, self._budget(privacy, schema))
 
-    def _lesson(self, sample: Sample, schema: Schema, terms: Terms) -> Lesson:
-        return Lesson(sample, schema, self._budget(terms, schema))
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
+        return open_accountant(privacy, "fit", schema)
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
-        return open_budget(terms, "fit", schema)
-
-    def _learn(self, lesson: Lesson, y: Any) -> Learned:
+    def _learn(self, context: LearnerContext, y: Any) -> LearnerState:
         raise NotImplementedError
 
     def _read(self, X: Any) -> tuple[Encoding, Table]:
         """Return new rows to predict, and the encoding that reads them."""
-        table, state = self._table(X), self._state
-        fitted, expected = state.encoding.notation, state.encoding.expected
-        notation = notation_for(table, state.inputs.features, fitted, self.schema, expected)
-        return replace(state.encoding, notation=notation), table
+        table, encoding = self._table(X), self._state.encoding
+        notation = self._notation_of(table, encoding.notation, encoding.expected)
+        return replace(encoding, notation=notation), table
 
     def _vectors(self, X: Any) -> Floats:
         encoding, table = self._read(X)
@@ -92,7 +91,7 @@ class Learner(Estimator):
 
 
 @settings
-class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
+class PrivateClassifier(ClassifierMixin, Learner):  # type: ignore[misc]
     """A subclass gives `_scores`: for each class, or for the second of two."""
 
     pos_label: Any = None
@@ -113,15 +112,12 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
         """Estimate each label's probability, in the order of `classes_`."""
         return self._chances(self._scores(X))
 
-    def _labelled(self, sample: Sample) -> Sample:
-        table = ticked(sample.table, str(sample.inputs.target), spell_label(self.pos_label))
-        return replace(sample, table=table)
-
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        target, positive = str(sample.inputs.target), spell_label(self.pos_label)
-        check_positive(positive)
+    def _check_columns(self, inputs: Inputs, schema: Schema) -> None:
+        target = str(inputs.target)
         if declared := schema.column(target).categories:
-            label_names(declared, positive, target)
+            resolve_labels(
+                declared, spell_label(self.pos_label), target, most_classes=len(declared) + 1
+            )
 
     def _adopt(self, state: Any) -> Self:
         self.classes_ = label_array(state.labels, state.label_type)
@@ -136,7 +132,7 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
 
 
 @settings
-class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
+class PrivateRegressor(RegressorMixin, Learner):  # type: ignore[misc]
     """Targets are clamped to a range that is declared or discovered."""
 
 

@@ -9,26 +9,26 @@ from scipy.special import softmax
 
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.models.base import Classifier, bins_of
-from evenveil.models.context import Learned, Lesson
+from evenveil.models.base import PrivateClassifier, bins_of
+from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.scorecard.learning.basis import runs
 
 
 @dataclass(frozen=True)
-class Evidence(Learned):
+class Evidence(LearnerState):
     """`tables[field][bin, class]` and `priors[class]` are logarithms of probabilities."""
 
     priors: Floats
     tables: tuple[Floats, ...]
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shapes = [(len(field.bins), len(self.labels)) for field in self.encoding.fields]
         return self.priors.shape == (len(self.labels),) and shapes == [t.shape for t in self.tables]
 
 
 @settings
-class PrivateNaiveBayes(Classifier):
+class PrivateNaiveBayes(PrivateClassifier):
     """Naive Bayes on a raw table. Numbers are cut into bands, so they need not be Gaussian.
 
     Privacy argument. After the encoding and the class sizes, the rows are read through one noisy
@@ -42,15 +42,15 @@ class PrivateNaiveBayes(Classifier):
 
     _state: Evidence = field(init=False)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Evidence:
-        labels, encoding = lesson.classes(y, self.pos_label), lesson.encode()
-        shares, budget = lesson.class_shares(labels), lesson.budget
+    def _learn(self, context: LearnerContext, y: Any) -> Evidence:
+        labels, encoding = context.classes(y, self.pos_label), context.encode()
+        shares, budget = context.class_shares(labels), context.budget
         classes, fields, tables = len(shares), encoding.fields, []
         if fields:
             noise = budget.deviation(budget.left, len(fields))
-            levels = math.sqrt(lesson.rows / classes / max(noise, 4.0))
+            levels = math.sqrt(context.rows / classes / max(noise, 4.0))
             bands, cells = [], []
-            for column, bins in zip(fields, bins_of(encoding, lesson.table), strict=True):
+            for column, bins in zip(fields, bins_of(encoding, context.table), strict=True):
                 ordered = column.bins.intervals
                 merged = runs(column.shares[:ordered], int(np.clip(levels, 3, 40)))
                 first = int(merged.max(initial=-1)) + 1
@@ -58,8 +58,8 @@ class PrivateNaiveBayes(Classifier):
                 cells.append((bands[-1][bins] * classes + labels, (bands[-1][-1] + 1) * classes))
             noisy = budget.histograms("Count by band and label", budget.left, cells)
             for band, counts in zip(bands, noisy.arrays, strict=True):
-                tables.append(_logs(counts.reshape(-1, classes), shares, lesson.rows, noise)[band])
-        return Evidence(**lesson.done(), priors=np.log(shares), tables=tuple(tables))
+                tables.append(_logs(counts.reshape(-1, classes), shares, context.rows, noise)[band])
+        return Evidence(**context.done(), priors=np.log(shares), tables=tuple(tables))
 
     def _scores(self, X: Any) -> Floats:
         bins, state = self._bins(X), self._state

@@ -10,20 +10,17 @@ from scipy.special import softmax
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Sample
-from evenveil.models.base import Classifier, against_rest, bins_of
-from evenveil.models.context import Lesson
+from evenveil.models.base import PrivateClassifier, against_rest, bins_of
+from evenveil.models.context import LearnerContext
 from evenveil.models.forest import LEAVES, SPLITS, check_sizes
-from evenveil.models.trees import Candidates, Trees
-from evenveil.privacy.accountant.base import Spending, shrunk
+from evenveil.models.trees import Candidates, FullTrees
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant, clip_rows
 from evenveil.scorecard.learning.descent import logistic
-from evenveil.tables.schema import Schema
-
-_FOR_SPLITS = 0.5
 
 
 @settings
-class PrivateBoostedTrees(Classifier):
+class PrivateBoostedTrees(PrivateClassifier):
     """Gradient boosting on a raw table. All nodes of a tree's level share one split.
 
     Privacy argument. A row's residual comes from that row and the trees released so far, and is
@@ -43,20 +40,19 @@ class PrivateBoostedTrees(Classifier):
     n_estimators: int | None = None
     max_depth: int | None = None
     learning_rate: float | None = None
-    _state: Trees = field(init=False)
+    _state: FullTrees = field(init=False)
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_sizes(self.n_estimators, self.max_depth)
         if self.learning_rate is not None:
             check_number("learning_rate", self.learning_rate, 1e-6, 2.0)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Trees:
-        labels, encoding = lesson.classes(y, self.pos_label), lesson.encode()
-        shares, budget = lesson.class_shares(labels), lesson.budget
-        targets, bins = against_rest(labels, len(shares)), bins_of(encoding, lesson.table)
+    def _learn(self, context: LearnerContext, y: Any) -> FullTrees:
+        labels, encoding = context.classes(y, self.pos_label), context.encode()
+        shares, budget = context.class_shares(labels), context.budget
+        targets, bins = against_rest(labels, len(shares)), bins_of(encoding, context.table)
         base = np.log(shares if len(shares) > 2 else shares[1:] / shares[0])
-        signal = min(lesson.signal() / len(base), 20 * lesson.rows)
+        signal = min(context.signal() / len(base), 20 * context.rows)
         wanted = (signal / 100) ** (0.45 * budget.order)
         trees = self.n_estimators or int(np.clip(wanted, 2, 100))
         depth = (self.max_depth or 3 + (signal > 1e5) - (signal < 2e3)) * bool(len(bins))
@@ -64,19 +60,21 @@ class PrivateBoostedTrees(Classifier):
         clip = (0.7 if signal < 1e5 else 1.0) * (2 if len(base) > 1 else 1)
         candidates = Candidates(encoding, int(np.clip(math.sqrt(signal) / 4, 6, 64)))
         share, offered = budget.left / trees, np.arange(len(candidates.splits))
-        for_level = share * _FOR_SPLITS / max(depth, 1)
+        for_level = share * allocation.BOOSTING_SPLITS / max(depth, 1)
 
         scores, splits, leaves = np.tile(base, (len(labels), 1)), [], []
         for _ in range(trees):
             chances = logistic(scores) if len(base) == 1 else softmax(scores, axis=1)
-            residuals = shrunk(targets - chances, clip, 1)
+            residuals = clip_rows(targets - chances, clip, 1)
             nodes, levels = np.zeros_like(labels), [np.empty((0, 3), dtype=np.int64)]
             for level in range(depth):
                 gains = np.zeros(len(offered))
                 for column in residuals.T:
                     sides = candidates.sums(offered, bins, nodes, 1 << level, column)
                     gains += np.abs(sides).sum(axis=(0, 1))
-                split = candidates.splits[budget.choose(SPLITS, for_level, gains, 2 * clip)]
+                split = candidates.splits[
+                    budget.exponential_mechanism(SPLITS, for_level, gains, 2 * clip)
+                ]
                 nodes = 2 * nodes + ((bins[split[0]] >= split[1]) & (bins[split[0]] < split[2]))
                 levels.append(np.tile(split, (1 << level, 1)))
             steps = _newton_steps(
@@ -85,7 +83,9 @@ class PrivateBoostedTrees(Classifier):
             scores += rate * steps[nodes]
             splits.append(np.concatenate(levels))
             leaves.append(rate * steps)
-        return Trees(**lesson.done(), splits=np.array(splits), leaves=np.array(leaves), base=base)
+        return FullTrees(
+            **context.done(), splits=np.array(splits), leaves=np.array(leaves), base=base
+        )
 
     def _scores(self, X: Any) -> Floats:
         bins = self._bins(X)
@@ -96,7 +96,7 @@ class PrivateBoostedTrees(Classifier):
 
 
 def _newton_steps(
-    budget: Spending,
+    budget: Accountant,
     share: float,
     leaves: tuple[Ints, int],
     residuals: Floats,

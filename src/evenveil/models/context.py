@@ -1,68 +1,56 @@
 """The rows of one private fit, and what has been released about them so far.
 
-Privacy argument. The rows are read only by `count_rows`, `discover_outline`, `discover_encoding`
+Privacy argument. The rows are read only by `count_rows`, `discover_domains`, `discover_encoding`
 and one histogram of the labels. Whether a row is kept depends on its own unit, secret coins and
 released values alone.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json
-from evenveil.estimator.base import Sample, warn
-from evenveil.estimator.labels import typed_like
-from evenveil.privacy.accountant.base import Spending
+from evenveil._base.errors import InputError, warn
+from evenveil._base.types import Floats, Ints
+from evenveil.estimator.labels import resolve_labels, typed_like
+from evenveil.estimator.state import FittedState, StateFields
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.discovery.domains import (
-    OUTLINE,
+    DOMAINS,
     check_labels_cover,
     count_rows,
-    discover_outline,
+    discover_domains,
 )
 from evenveil.privacy.discovery.encoding import Encoding, Field
 from evenveil.privacy.discovery.features import discover_encoding
 from evenveil.privacy.discovery.grid import plausible
-from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import Inputs, typed_labels
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import spell_label
-from evenveil.tables.groups import in_order
 from evenveil.tables.labels import (
     distinct_labels,
     is_zero_one,
-    negative_among,
-    positive_among,
     positives,
 )
 from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
 
 MAX_CLASSES = 100
 MAX_WIDTH = 3_000
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnerState(FittedState):
     """What every private learner keeps. A classifier's `labels` are sorted."""
 
-    inputs: Inputs
-    guarantee: Guarantee | NoGuarantee
     encoding: Encoding
-    labels: tuple[str, ...]
-    label_type: str
-    notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        typed_labels(self.labels, self.label_type)
         read = {field.bins.name for field in self.encoding.fields}
-        if not (read <= set(self.inputs.features) and len(self.labels) != 1 and self.sound()):
-            raise ValueError("the parts of the model do not fit together")
-
-    def sound(self) -> bool:
-        """Say whether the fields that a subclass adds have the right shapes and ranges."""
-        return True
+        if not read <= set(self.inputs.features) or len(self.labels) == 1:
+            raise ValueError("the encoding or the labels do not fit the model")
+        super().__post_init__()
 
     @property
     def outputs(self) -> int:
@@ -70,27 +58,39 @@ class Learned:
         return len(self.labels) if len(self.labels) > 2 else 1
 
 
-class Lesson:
+class LearnerFields(StateFields):
+    encoding: Encoding
+
+
+class LearnerContext:
     """`rows` is a released estimate of the length of `table`, which may only size arrays.
 
-    `scout` reads the features and the labels. It is `budget`, unless they are not protected.
+    `discovery_budget` reads the features and the labels. It is `budget`, unless they are not
+    protected.
     """
 
     def __init__(
-        self, sample: Sample, schema: Schema, budget: Spending, scout: Spending | None = None
+        self,
+        inputs: Inputs,
+        table: Table,
+        schema: Schema,
+        budget: Accountant,
+        discovery_budget: Accountant | None = None,
     ) -> None:
-        self.inputs, self.schema = sample.inputs, schema
-        self.budget, self.scout = budget, scout or budget
+        self.inputs, self.schema = inputs, schema
+        self.budget, self.discovery_budget = budget, discovery_budget or budget
         self.notes: list[str] = []
         self.labels: tuple[str, ...] = ()
         self.label_type = "str"
         self.encoding = Encoding((), schema.notation)
-        self._columns = sample.table.header.names
-        table = budget.admit(sample.table)
+        self._columns = table.header.names
+        table = budget.bound_contributions(table)
         usable = np.ones(len(table), dtype=bool)
         if self.inputs.target is not None:
             usable = keys(table[self.inputs.target]).codes != BLANK
-        self.rows = count_rows(self.scout, table, usable, self.notes.append, "they have no label")
+        self.rows = count_rows(
+            self.discovery_budget, table, usable, self.notes.append, "they have no label"
+        )
         self.table = table if usable.all() else table.rows(usable)
 
     def signal(self, share: float | None = None) -> float:
@@ -100,7 +100,7 @@ class Lesson:
     def encode(self, effort: float = 1.0) -> Encoding:
         names, note = self.inputs.features, self.notes.append
         found = discover_encoding(
-            self.scout, self.table, names, self.schema, self.rows, note, effort
+            self.discovery_budget, self.table, names, self.schema, self.rows, note, effort
         )
         if found.width > MAX_WIDTH:
             raise InputError(
@@ -115,18 +115,24 @@ class Lesson:
         With `one_sided`, it matters which of two labels is `positive`.
         """
         target = str(self.inputs.target)
-        (found,), _ = discover_outline(
-            self.scout, self.table, [target], [], self.schema, self.rows, 0.2, 0.2
+        shares = allocation.LEARNER_NAMING, allocation.DELTA_LEARNER_NAMING
+        (found,), _ = discover_domains(
+            self.discovery_budget, self.table, [target], [], self.schema, self.rows, *shares
         )
-        found = distinct_labels(found, spell_label(pos_label))
-        names = label_names(found[:MAX_CLASSES], spell_label(pos_label), target, one_sided)
+        positive = spell_label(pos_label)
+        found = distinct_labels(found, positive)
+        if positive is None and len(found) == 1 and not (one_sided or is_zero_one(found)):
+            positive = found[0]  # the other is too rare to be named
+        names = resolve_labels(
+            found[:MAX_CLASSES], positive, target, most_classes=MAX_CLASSES, one_sided=one_sided
+        )
         if not set(names) <= set(found) or len(found) > len(names):
             self.notes.append(
                 f"The labels were taken to be {', '.join(map(repr, names))}. If that is wrong, "
                 "list them in a public schema."
             )
         if pos_label is None:
-            check_labels_cover(self.scout, self.table[target], found, names, self.rows)
+            check_labels_cover(self.discovery_budget, self.table[target], found, names, self.rows)
         names, self.label_type = typed_like(names, y, pos_label)
         typed: list[Any] = typed_labels(names, self.label_type)
         self.labels = tuple(name for _, name in sorted(zip(typed, names, strict=True)))
@@ -138,7 +144,9 @@ class Lesson:
         return places[places < len(names)].astype(np.intp)
 
     def class_shares(self, labels: Ints) -> Floats:
-        counted = self.scout.histograms(OUTLINE, 0.005, [(labels, len(self.labels))])
+        counted = self.discovery_budget.histograms(
+            DOMAINS, allocation.CLASS_SIZES, [(labels, len(self.labels))]
+        )
         sizes = plausible(counted.arrays[0], self.rows) + 0.01 * self.rows / len(self.labels)
         return np.asarray(sizes / sizes.sum())
 
@@ -148,8 +156,9 @@ class Lesson:
         declared = self.schema.column(target)
         column = replace(declared, name=target, type=declared.type or "number")
         schema = replace(self.schema, columns=(column,))
+        shares = allocation.TARGET_COLUMN, allocation.DELTA_DOMAINS
         found = discover_encoding(
-            self.scout, self.table, [target], schema, self.rows, lambda _: None, 0.4, 0.3
+            self.discovery_budget, self.table, [target], schema, self.rows, lambda _: None, *shares
         )
         if not (found.fields and found.fields[0].bins.type in ("number", "whole")):
             raise InputError(
@@ -160,8 +169,8 @@ class Lesson:
         self.table = self.table.rows(cells.codes == NUMBER)
         return field.entries(cells)[1][cells.codes == NUMBER], field
 
-    def done(self) -> Json:
-        """Return the fields of `Learned`, and give the warnings."""
+    def done(self) -> LearnerFields:
+        """Return the fields of `LearnerState`, and give the warnings."""
         for note in (notes := tuple(dict.fromkeys(self.notes))):
             warn(note)
         return {
@@ -172,15 +181,3 @@ class Lesson:
             "label_type": self.label_type,
             "notes": notes,
         }
-
-
-def label_names(
-    found: Sequence[str], positive: str | None, target: str, one_sided: bool = False
-) -> tuple[str, ...]:
-    """Return the negative and the positive label, or else all of several."""
-    if positive is None and len(found) > 2:
-        return tuple(found)
-    if positive is None and not (is_zero_one(found) or one_sided):
-        positive = in_order(found)[-1]
-    positive = positive_among(found, positive, target)
-    return negative_among(found, positive), positive

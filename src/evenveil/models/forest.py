@@ -9,19 +9,17 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Sample
-from evenveil.models.base import Classifier, bins_of, public_generator
-from evenveil.models.context import Lesson
-from evenveil.models.trees import MAX_DEPTH, Candidates, Trees, children
-from evenveil.tables.schema import Schema
+from evenveil.models.base import PrivateClassifier, bins_of, public_generator
+from evenveil.models.context import LearnerContext
+from evenveil.models.trees import MAX_DEPTH, Candidates, FullTrees, children
+from evenveil.privacy import allocation
 
 SPLITS, LEAVES = "Choose the splits", "Label the leaves"
-_FOR_SPLITS = 0.7
 _MOST_CELLS = 1 << 22
 
 
 @settings
-class PrivateForest(Classifier):
+class PrivateForest(PrivateClassifier):
     """A forest of decision trees on a raw table. With `n_estimators=1` it is one tree.
 
     Privacy argument. The splits on offer come from the released encoding, and every tree is full,
@@ -61,10 +59,9 @@ class PrivateForest(Classifier):
     leaves: str = "counts"
     depth_growth: float = 1.0
     random_state: Any = None
-    _state: Trees = field(init=False)
+    _state: FullTrees = field(init=False)
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_sizes(self.n_estimators, self.max_depth)
         public_generator(self.random_state)
         check_choice("splitter", self.splitter, ("gini", "random"))
@@ -72,21 +69,25 @@ class PrivateForest(Classifier):
         check_number("max_features", self.max_features, 1e-9, 1.0)
         check_number("depth_growth", self.depth_growth, 0.5, 3.0)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Trees:
-        labels, encoding = lesson.classes(y, self.pos_label), lesson.encode()
-        trees, depth = self._size(lesson)
-        budget, rng = lesson.budget, public_generator(self.random_state)
-        bins, classes = bins_of(encoding, lesson.table), len(lesson.labels)
-        candidates = Candidates(encoding, int(np.clip(math.sqrt(lesson.signal()) / 8, 6, 64)))
+    def _learn(self, context: LearnerContext, y: Any) -> FullTrees:
+        labels, encoding = context.classes(y, self.pos_label), context.encode()
+        trees, depth = self._size(context)
+        budget, rng = context.budget, public_generator(self.random_state)
+        bins, classes = bins_of(encoding, context.table), len(context.labels)
+        candidates = Candidates(encoding, int(np.clip(math.sqrt(context.signal()) / 8, 6, 64)))
         # Trees that share no row grow side by side, as one tree with several roots.
         roots, rounds = (trees, 1) if self.disjoint else (1, trees)
         greedy = self.splitter == "gini" and depth > 0
         parts = float(self.depth_growth) ** np.arange(depth)
-        parts *= greedy * _FOR_SPLITS * budget.left / rounds / max(parts.sum(), 1.0)
+        parts *= greedy * allocation.FOREST_SPLITS * budget.left / rounds / max(parts.sum(), 1.0)
         for_leaves = budget.left / rounds - float(parts.sum())
         splits, leaves = [], []
         for _ in range(rounds):
-            nodes = budget.deal(len(labels), roots) if self.disjoint else np.zeros_like(labels)
+            nodes = (
+                budget.random_partition(len(labels), roots)
+                if self.disjoint
+                else np.zeros_like(labels)
+            )
             levels: list[Ints] = [np.empty((roots, 0, 3), dtype=np.int64)]
             for level, share in enumerate(parts.tolist()):
                 width = roots << level
@@ -97,41 +98,48 @@ class PrivateForest(Classifier):
                         offered, bins, nodes * classes + labels, width * classes
                     )
                     left, right = (_purity(side.reshape(width, classes, -1)) for side in sides)
-                    picked = offered[budget.choose_each(SPLITS, share, list(left + right), 2.0)]
+                    picked = offered[
+                        budget.exponential_mechanisms(SPLITS, share, list(left + right), 2.0)
+                    ]
                 else:
                     picked = _at_random(candidates, width, rng)
                 nodes = children(bins, nodes, candidates.splits[picked])
                 levels.append(candidates.splits[picked].reshape(roots, -1, 3))
             splits.append(np.concatenate(levels, axis=1))
-            leaves.append(self._leaves(lesson, for_leaves, nodes, labels, (roots, 1 << depth)))
-        return Trees(
-            **lesson.done(),
+            leaves.append(self._leaves(context, for_leaves, nodes, labels, (roots, 1 << depth)))
+        return FullTrees(
+            **context.done(),
             splits=np.concatenate(splits),
             leaves=np.concatenate(leaves) / trees,
             base=np.zeros(classes),
         )
 
-    def _size(self, lesson: Lesson) -> tuple[int, int]:
-        signal, order = lesson.signal() / len(lesson.labels), lesson.budget.order
+    def _size(self, context: LearnerContext) -> tuple[int, int]:
+        signal, order = context.signal() / len(context.labels), context.budget.order
         greedy = self.splitter == "gini"
         wanted = (signal / 500) ** (order / 2) if greedy else math.sqrt(signal) / 3
         trees = self.n_estimators or int(np.clip(wanted, 3, 20 if greedy else 40))
         if self.disjoint:
-            room = min(signal, lesson.rows) / trees
+            room = min(signal, context.rows) / trees
         else:
-            room = min(signal / trees ** (1 / order), lesson.rows * 4)
+            room = min(signal / trees ** (1 / order), context.rows * 4)
         wanted = math.log2(max(room, 1.0) / (25 if greedy else 0.5))
         depth = self.max_depth or int(np.clip(wanted, 2, 8 if greedy else 10))
-        return trees, depth if lesson.encoding.fields else 0
+        return trees, depth if context.encoding.fields else 0
 
     def _leaves(
-        self, lesson: Lesson, share: float, nodes: Ints, labels: Ints, shape: tuple[int, int]
+        self,
+        context: LearnerContext,
+        share: float,
+        nodes: Ints,
+        labels: Ints,
+        shape: tuple[int, int],
     ) -> Floats:
-        budget, classes = lesson.budget, len(lesson.labels)
+        budget, classes = context.budget, len(context.labels)
         cells, size = nodes * classes + labels, math.prod(shape) * classes
         if self.leaves == "vote":
             exact = np.bincount(cells, minlength=size).reshape(-1, classes).astype(np.float64)
-            votes = budget.choose_each(LEAVES, share, list(exact), 1.0)
+            votes = budget.exponential_mechanisms(LEAVES, share, list(exact), 1.0)
             return np.eye(classes)[votes].reshape(*shape, classes)
         noisy = budget.histograms(LEAVES, share, [(cells, size)])
         return _shrunk_to_parents(noisy.arrays[0].reshape(*shape, classes), noisy.sigma)

@@ -9,14 +9,13 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.estimator.base import Sample
-from evenveil.models.base import Classifier, against_rest, public_generator
-from evenveil.models.context import Learned, Lesson
+from evenveil.models.base import PrivateClassifier, against_rest, public_generator
+from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.models.space import DenseRows, Space, Waves
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.mechanisms.erm import Margin, perturbed_objective, perturbed_output
 from evenveil.scorecard.learning.descent import LogisticLoss, descend
 from evenveil.tables.schema import Schema
@@ -26,14 +25,14 @@ _HINGE = Margin(1.0, 0.4)
 
 
 @dataclass(frozen=True)
-class Line(Learned):
+class LinearState(LearnerState):
     """A row of `weights` and an intercept for each output, over the entries or their `waves`."""
 
     weights: Floats
     intercepts: Floats
     waves: Waves | None = None
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         if self.waves and not self.waves.fits(self.encoding):
             return False
         shape = (self.outputs, (self.waves or self.encoding).width)
@@ -50,10 +49,10 @@ class Line(Learned):
 
 
 @settings
-class LinearClassifier(Classifier):
-    """`coef_` and `intercept_` are in the columns' own units, and `terms_` names each weight."""
+class LinearClassifier(PrivateClassifier):
+    """`coef_` and `intercept_` are in the columns' own units, and `privacy_` names each weight."""
 
-    _state: Line = field(init=False)
+    _state: LinearState = field(init=False)
 
     def decision_function(self, X: Any) -> Floats:
         """Return each class's score, or that of the second of two."""
@@ -64,12 +63,12 @@ class LinearClassifier(Classifier):
         entries = self._vectors(X)
         return self._state.scores(entries)
 
-    def _adopt(self, state: Line) -> Self:
+    def _adopt(self, state: LinearState) -> Self:
         for name in ("coef_", "intercept_", "terms_"):
             self.__dict__.pop(name, None)
         if state.waves is None:
             self.coef_, self.intercept_ = state.in_units()
-            self.terms_ = np.array(state.encoding.names, dtype=object)
+            self.privacy_ = np.array(state.encoding.names, dtype=object)
         return super()._adopt(state)
 
 
@@ -100,8 +99,7 @@ class PrivateLogisticRegression(LinearClassifier):
     method: str = "auto"
     C: float = 1.0
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_choice("method", self.method, ("auto", "objective", "output", "descent"))
         check_number("C", self.C, 1e-6, 1e3)
 
@@ -109,23 +107,23 @@ class PrivateLogisticRegression(LinearClassifier):
     def _method(self) -> str:
         return self.method if self.method != "auto" else "descent" if self.delta else "objective"
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
-        kind = {"objective": PureBudget, "descent": Budget}.get(self._method)
-        return super()._budget(terms, schema) if kind is None else kind(terms, "fit", schema)
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
+        kind = {"objective": PureAccountant, "descent": GaussianAccountant}.get(self._method)
+        return super()._budget(privacy, schema) if kind is None else kind(privacy, "fit", schema)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Line:
-        labels = lesson.classes(y, self.pos_label)
-        targets, encoding = against_rest(labels, len(lesson.labels)), lesson.encode()
-        entries = encoding.vectors(lesson.table)
+    def _learn(self, context: LearnerContext, y: Any) -> LinearState:
+        labels = context.classes(y, self.pos_label)
+        targets, encoding = against_rest(labels, len(context.labels)), context.encode()
+        entries = encoding.vectors(context.table)
         if self._method == "descent":
-            space = Space.of(lesson, entries)
-            weights = _descended(lesson, space.vectors(entries), targets)
+            space = Space.of(context, entries)
+            weights = _descended(context, space.vectors(entries), targets)
         else:
-            space = Space.of(lesson, entries, lesson.signal() / targets.shape[1])
+            space = Space.of(context, entries, context.signal() / targets.shape[1])
             rows, least = space.vectors(entries), space.unit**2 / self.C
-            weights = minimised(lesson, self._method, rows, targets, Margin(), least)
-        slopes, intercepts = space.line(weights)
-        return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
+            weights = minimised(context, self._method, rows, targets, Margin(), least)
+        gradients, intercepts = space.line(weights)
+        return LinearState(**context.done(), weights=gradients, intercepts=intercepts)
 
 
 @settings
@@ -162,35 +160,34 @@ class PrivateSVM(LinearClassifier):
     n_components: int | None = None
     random_state: Any = None
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_choice("method", self.method, ("objective", "output"))
         check_choice("kernel", self.kernel, ("rbf", "linear"))
         check_number("C", self.C, 1e-6, 1e3)
         check_waves(self.gamma, self.n_components, self.random_state)
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
         if self.method == "objective":
-            return PureBudget(terms, "fit", schema)
-        return super()._budget(terms, schema)
+            return PureAccountant(privacy, "fit", schema)
+        return super()._budget(privacy, schema)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Line:
-        labels = lesson.classes(y, self.pos_label)
-        targets, encoding = against_rest(labels, len(lesson.labels)), lesson.encode()
-        entries, signal = encoding.vectors(lesson.table), lesson.signal() / targets.shape[1]
+    def _learn(self, context: LearnerContext, y: Any) -> LinearState:
+        labels = context.classes(y, self.pos_label)
+        targets, encoding = against_rest(labels, len(context.labels)), context.encode()
+        entries, signal = encoding.vectors(context.table), context.signal() / targets.shape[1]
         if self.kernel == "linear":
-            space = Space.of(lesson, entries, signal)
+            space = Space.of(context, entries, signal)
             rows, least = space.vectors(entries), space.unit**2 / self.C
-            slopes, shifts = space.line(
-                minimised(lesson, self.method, rows, targets, _HINGE, least)
+            gradients, shifts = space.line(
+                minimised(context, self.method, rows, targets, _HINGE, least)
             )
-            return Line(**lesson.done(), weights=slopes, intercepts=shifts)
+            return LinearState(**context.done(), weights=gradients, intercepts=shifts)
         count = self.n_components or int(np.clip(2 * math.sqrt(signal), 16, 400))
         waves = Waves.of(encoding, self.gamma, count, public_generator(self.random_state))
         rows = np.column_stack([0.95 * waves.vectors(entries), np.full(len(entries), 0.3)])
-        weights = minimised(lesson, self.method, rows, targets, _HINGE, 1 / self.C)
-        slopes, shifts = 0.95 * weights[:, :-1], 0.3 * weights[:, -1]
-        return Line(**lesson.done(), weights=slopes, intercepts=shifts, waves=waves)
+        weights = minimised(context, self.method, rows, targets, _HINGE, 1 / self.C)
+        gradients, shifts = 0.95 * weights[:, :-1], 0.3 * weights[:, -1]
+        return LinearState(**context.done(), weights=gradients, intercepts=shifts, waves=waves)
 
 
 def check_waves(gamma: float | None, count: int | None, random_state: Any) -> None:
@@ -202,30 +199,30 @@ def check_waves(gamma: float | None, count: int | None, random_state: Any) -> No
 
 
 def minimised(
-    lesson: Lesson, method: str, rows: Floats, targets: Floats, loss: Margin, least: float
+    context: LearnerContext, method: str, rows: Floats, targets: Floats, loss: Margin, least: float
 ) -> Floats:
     """Spend what is left on a row of weights for each column of `targets`."""
-    budget, width = lesson.budget, rows.shape[1]
+    budget, width = context.budget, rows.shape[1]
     share = budget.left / targets.shape[1]
     noise = budget.deviation(share) * (math.sqrt(width) if budget.order == 1 else 1.0)
     weights = []
     for target in targets.T:
         signed = rows * (2 * target - 1)[:, None]
         if method == "output":  # noise of σ/Λ on each weight, against a bias that grows with Λ
-            ridge = least + 0.5 * noise ** (2 / 3) * lesson.rows ** (1 / 3)
+            ridge = least + 0.5 * noise ** (2 / 3) * context.rows ** (1 / 3)
             weights.append(perturbed_output(budget, STEP, share, signed, loss, ridge))
         else:
-            assert isinstance(budget, PureBudget)
-            ridge = least + 0.5 * noise * (1 + 100 * noise / lesson.rows)
+            assert isinstance(budget, PureAccountant)
+            ridge = least + 0.5 * noise * (1 + 100 * noise / context.rows)
             weights.append(perturbed_objective(budget, STEP, share, signed, loss, ridge))
     return np.array(weights)
 
 
-def _descended(lesson: Lesson, rows: Floats, targets: Floats) -> Floats:
-    budget, design = lesson.budget, DenseRows(rows, len(lesson.encoding.fields))
-    assert isinstance(budget, Budget)
+def _descended(context: LearnerContext, rows: Floats, targets: Floats) -> Floats:
+    budget, design = context.budget, DenseRows(rows, len(context.encoding.fields))
+    assert isinstance(budget, GaussianAccountant)
     share, start = budget.left / targets.shape[1], np.zeros(len(rows))
-    clip = descent_clip(lesson.signal(share))
+    clip = descent_clip(context.signal(share))
     return np.array(
         [
             descend(
@@ -234,7 +231,7 @@ def _descended(lesson: Lesson, rows: Floats, targets: Floats) -> Floats:
                 design,
                 LogisticLoss(t),
                 start,
-                lesson.rows,
+                context.rows,
                 0.2,
                 name=STEP,
                 clip=clip,

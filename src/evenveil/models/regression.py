@@ -10,14 +10,13 @@ from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.estimator.base import Sample
-from evenveil.models.base import Regressor
-from evenveil.models.context import Lesson
-from evenveil.models.linear import Line
+from evenveil.models.base import PrivateRegressor
+from evenveil.models.context import LearnerContext
+from evenveil.models.linear import LinearState
 from evenveil.models.space import Space, numeric_entries, slack
-from evenveil.privacy.accountant.base import Noisy, Spending
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import Accountant, Noisy
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.privacy.mechanisms.moments import project_moments, release_moments, repaired
 from evenveil.tables.schema import Schema
@@ -27,13 +26,13 @@ _TARGET = 0.5  # the deviation of the target, beside features of length 1
 
 
 @settings
-class PrivateLinearRegression(Regressor):
-    """Least squares on a raw table. `coef_` is in the columns' own units; `terms_` names it.
+class PrivateLinearRegression(PrivateRegressor):
+    """Least squares on a raw table. `coef_` is in the columns' own units; `privacy_` names it.
 
     Privacy argument. Ranges and categories are declared or discovered through the budget. Each
     row's features and target then form one vector z, shrunk to a public length, and the rows are
-    read only through Σ zzᵀ. `evenveil.privacy.mechanisms.moments` has the sensitivities. Shrinking a whole
-    vector only lowers that row's weight, so it does not bend the line.
+    read only through Σ zzᵀ. `evenveil.privacy.mechanisms.moments` has the sensitivities. Shrinking
+    a whole vector only lowers that row's weight, so it does not bend the line.
 
     Parameters
     ----------
@@ -47,51 +46,53 @@ class PrivateLinearRegression(Regressor):
     """
 
     method: str = "moments"
-    _state: Line = field(init=False)
+    _state: LinearState = field(init=False)
 
     def predict(self, X: Any) -> Floats:
         """Return the fitted value of each row."""
         entries = self._vectors(X)
         return self._state.scores(entries)[:, 0]
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
+    def _check(self) -> None:
         check_choice("method", self.method, ("moments", "projection", "preconditioned"))
         if self.method == "projection" and not self.delta:
             raise InputError('method="projection" needs a positive delta, such as 1e-6.')
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
         if self.method == "projection":
-            return PureBudget(terms, "fit", schema)
-        return super()._budget(terms, schema)
+            return PureAccountant(privacy, "fit", schema)
+        return super()._budget(privacy, schema)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Line:
-        values, target = lesson.numbers()
-        encoding, budget = lesson.encode(), lesson.budget
+    def _learn(self, context: LearnerContext, y: Any) -> LinearState:
+        values, target = context.numbers()
+        encoding, budget = context.encode(), context.budget
         mean, square = (moment[0] for moment in target.moments)
         scale = _TARGET / math.sqrt(max(square - mean**2, 1e-4))
-        entries = encoding.vectors(lesson.table)
-        space = Space.of(lesson, entries)
+        entries = encoding.vectors(context.table)
+        space = Space.of(context, entries)
         rows = np.column_stack([space.vectors(entries), (values - mean) * scale])
-        room = slack(lesson.signal() / rows.shape[1]) * 1.2
+        room = slack(context.signal() / rows.shape[1]) * 1.2
         l2, l1 = room * math.hypot(1, _TARGET), room * (typical_l1(encoding, space) + _TARGET)
         if self.method == "projection":
-            assert isinstance(budget, PureBudget)
-            draws = rows.shape[1] * int(np.clip(math.sqrt(lesson.signal()) / 4, 10, 1e5))
+            assert isinstance(budget, PureAccountant)
+            draws = rows.shape[1] * int(np.clip(math.sqrt(context.signal()) / 4, 10, 1e5))
             moments, ridge = project_moments(budget, STEP, rows, l2, draws)
             moments -= ridge * np.eye(len(moments))
             weights = _solved(Noisy([moments], ridge / math.sqrt(draws)))
         elif self.method == "preconditioned":
-            weights = _preconditioned(budget, rows, lesson.rows, room, l2, l1)
+            weights = _preconditioned(budget, rows, context.rows, room, l2, l1)
         else:
             weights = _solved(release_moments(budget, STEP, budget.left, rows, l2, l1))
         span = target.high - target.low
-        slopes, shifts = space.line(weights[None] * span / scale)
-        return Line(**lesson.done(), weights=slopes, intercepts=shifts + target.low + span * mean)
+        gradients, shifts = space.line(weights[None] * span / scale)
+        return LinearState(
+            **context.done(), weights=gradients, intercepts=shifts + target.low + span * mean
+        )
 
-    def _adopt(self, state: Line) -> Self:
+    def _adopt(self, state: LinearState) -> Self:
         weights, intercepts = state.in_units()
         self.coef_, self.intercept_ = weights[0], float(intercepts[0])
-        self.terms_ = np.array(state.encoding.names, dtype=object)
+        self.privacy_ = np.array(state.encoding.names, dtype=object)
         return super()._adopt(state)
 
 
@@ -109,7 +110,7 @@ def _solved(noisy: Noisy) -> Floats:
 
 
 def _preconditioned(
-    budget: Spending, rows: Floats, count: float, room: float, l2: float, l1: float
+    budget: Accountant, rows: Floats, count: float, room: float, l2: float, l1: float
 ) -> Floats:
     """Each round whitens the features by the last release, and fits what the last line missed."""
     width = rows.shape[1] - 1

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Mask
-from evenveil.models.context import Lesson
+from evenveil.models.context import LearnerContext
+from evenveil.privacy import allocation
 from evenveil.privacy.discovery.encoding import Encoding
-from evenveil.privacy.mechanisms.special import quantile_of
+from evenveil.privacy.mechanisms.selection import quantile_of
 
 _INTERCEPT = 0.5
 _STEP = "Centre and scale the rows"
@@ -31,24 +32,28 @@ class Space:
     unit: float
 
     @classmethod
-    def of(cls, lesson: Lesson, entries: Floats, signal: float = 0.0) -> "Space":
+    def of(cls, context: LearnerContext, entries: Floats, signal: float = 0.0) -> "Space":
         """Let a typical row be about 1 long, or shorter where `signal` over noise is ample.
 
         What is longer gets clipped, so shorter rows trade noise for less bias.
         """
-        encoding, budget = lesson.encoding, lesson.scout
+        encoding, budget = context.encoding, context.discovery_budget
         centre, scale, fields = encoding.mean, standard_scale(encoding), len(encoding.fields)
         typical = math.sqrt(float(encoding.variance @ scale**2))
         numbers = max(int(numeric_entries(encoding).sum()), 1)
-        if 100 * budget.deviation(0.01) < 2 * lesson.rows < 100 * budget.deviation(0.08, numbers):
+        if 100 * budget.deviation(0.01) < 2 * context.rows < 100 * budget.deviation(0.08, numbers):
             # The histograms of so many columns are mostly noise. Such rows are often sparse.
             sizes = (entries**budget.order).sum(axis=1) / fields
-            most = quantile_of(budget, _STEP, 0.01, sizes, 0.8, 200) + 0.005
-            noisy = budget.sums(_STEP, 0.05, entries, (most * fields) ** (1 / budget.order))
-            centre, scale = np.clip(noisy.arrays[0] / lesson.rows, 0, 1), np.minimum(scale, 3.0)
+            most = quantile_of(budget, _STEP, allocation.VECTOR_LENGTH, sizes, 0.8, 200) + 0.005
+            noisy = budget.sums(
+                _STEP, allocation.VECTOR_MEAN, entries, (most * fields) ** (1 / budget.order)
+            )
+            centre, scale = np.clip(noisy.arrays[0] / context.rows, 0, 1), np.minimum(scale, 3.0)
             longest = float(np.linalg.norm(scale))
             lengths = np.linalg.norm((entries - centre) * scale, axis=1) / longest
-            typical = longest * quantile_of(budget, _STEP, 0.01, lengths, 0.5, 200)
+            typical = longest * quantile_of(
+                budget, _STEP, allocation.VECTOR_LENGTH, lengths, 0.5, 200
+            )
         length = math.hypot(typical, _INTERCEPT) * slack(signal / (encoding.width + 1))
         return cls(centre, scale / length, _INTERCEPT / length, 0.5 / length)
 
@@ -60,8 +65,8 @@ class Space:
 
     def line(self, weights: Floats) -> tuple[Floats, Floats]:
         """Turn a row of weights for each output into weights of the entries, and intercepts."""
-        slopes = weights[:, :-1] * self.scale
-        return slopes, weights[:, -1] * self.intercept - slopes @ self.centre
+        gradients = weights[:, :-1] * self.scale
+        return gradients, weights[:, -1] * self.intercept - gradients @ self.centre
 
 
 def slack(signal: float) -> float:

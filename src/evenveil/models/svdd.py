@@ -11,38 +11,36 @@ from sklearn.metrics import pairwise_distances_argmin
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Sample
-from evenveil.models.base import Classifier, Learner, public_generator
-from evenveil.models.context import Learned, Lesson
+from evenveil.models.base import Learner, PrivateClassifier, public_generator
+from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.models.linear import check_waves
 from evenveil.models.space import Waves, standard_scale
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.privacy.mechanisms.erm import ball_centre
-from evenveil.privacy.mechanisms.special import quantile_of
-from evenveil.tables.schema import Schema
+from evenveil.privacy.mechanisms.selection import quantile_of
 
 
 @dataclass(frozen=True)
-class Ball(Learned):
+class Ball(LearnerState):
     """A row is inside if the dot product of its `waves` with `centre` is at least `level`."""
 
     waves: Waves
     centre: Floats
     level: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.waves.fits(self.encoding) and self.centre.shape == (self.waves.width,)
 
 
 @dataclass(frozen=True)
-class Peaks(Learned):
+class Peaks(LearnerState):
     """A row gets the class `shares` of the nearest of `points`, after its entries are scaled."""
 
     scale: Floats
     points: Floats
     shares: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shapes = [self.scale.shape, self.points.shape[1:], self.shares.shape]
         wanted = [(self.encoding.width,)] * 2 + [(len(self.points), len(self.labels))]
         return shapes == wanted and len(self.points) > 0
@@ -55,19 +53,20 @@ class _Description(Learner):
     n_components: int | None = None
     random_state: Any = None
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_number("nu", self.nu, 1e-4, 1.0)
         check_waves(self.gamma, self.n_components, self.random_state)
 
-    def _waves(self, lesson: Lesson, gamma: float | None, rng: np.random.Generator) -> Waves:
-        signal = self.nu * lesson.signal()
+    def _waves(
+        self, context: LearnerContext, gamma: float | None, rng: np.random.Generator
+    ) -> Waves:
+        signal = self.nu * context.signal()
         count = self.n_components or int(np.clip(3 * math.sqrt(signal), 16, 400))
-        return Waves.of(lesson.encoding, gamma, count, rng)
+        return Waves.of(context.encoding, gamma, count, rng)
 
-    def _centre(self, lesson: Lesson, part: float, rows: Floats) -> Floats:
-        share, outside = part * lesson.budget.left, max(self.nu * lesson.rows, 1.0)
-        centre = ball_centre(lesson.budget, "Find the centre", share, rows, outside)
+    def _centre(self, context: LearnerContext, part: float, rows: Floats) -> Floats:
+        share, outside = part * context.budget.left, max(self.nu * context.rows, 1.0)
+        centre = ball_centre(context.budget, "Find the centre", share, rows, outside)
         return centre / max(float(np.linalg.norm(centre)), 1.0)
 
 
@@ -77,8 +76,8 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
 
     Privacy argument. The kernel is replaced by public random features of length 1, and the ball is
     solved in those. Its centre has an L2 sensitivity of 2/(`nu`·n), for a released estimate n of
-    the number of rows (`evenveil.privacy.mechanisms.erm`). The radius is a private quantile of the rows'
-    distances from the released centre. No support vector is kept.
+    the number of rows (`evenveil.privacy.mechanisms.erm`). The radius is a private quantile of the
+    rows' distances from the released centre. No support vector is kept.
 
     Parameters
     ----------
@@ -109,21 +108,20 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
         """Return -1 for an anomaly and 1 for any other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_number("contamination", self.contamination, 1e-6, 0.5)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Ball:
-        entries, budget = lesson.encode().vectors(lesson.table), lesson.budget
-        waves = self._waves(lesson, self.gamma, public_generator(self.random_state))
+    def _learn(self, context: LearnerContext, y: Any) -> Ball:
+        entries, budget = context.encode().vectors(context.table), context.budget
+        waves = self._waves(context, self.gamma, public_generator(self.random_state))
         rows = waves.vectors(entries)
-        centre = self._centre(lesson, 0.9, rows)
+        centre = self._centre(context, 0.9, rows)
         reach = float(np.linalg.norm(centre)) + 1e-12
         scaled = (rows @ centre / reach + 1) / 2
         low = quantile_of(
             budget, "Find the radius", budget.left, scaled, self.contamination, 16_384
         )
-        return Ball(**lesson.done(), waves=waves, centre=centre, level=(2 * low - 1) * reach)
+        return Ball(**context.done(), waves=waves, centre=centre, level=(2 * low - 1) * reach)
 
     def _adopt(self, state: Ball) -> Self:
         self.offset_ = state.level
@@ -131,7 +129,7 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
 
 
 @settings
-class PrivateSVDDClassifier(_Description, Classifier):
+class PrivateSVDDClassifier(_Description, PrivateClassifier):
     """Climb the private support function to its peaks, and label each peak by the rows near it.
 
     Privacy argument. The centre is released as in `PrivateSVDD`. Climbs start from points drawn
@@ -148,14 +146,14 @@ class PrivateSVDDClassifier(_Description, Classifier):
 
     _state: Peaks = field(init=False)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Peaks:
-        labels, encoding = lesson.classes(y, self.pos_label), lesson.encode()
-        entries, rng = encoding.vectors(lesson.table), public_generator(self.random_state)
-        scale, budget, classes = 2 * standard_scale(encoding), lesson.budget, len(lesson.labels)
+    def _learn(self, context: LearnerContext, y: Any) -> Peaks:
+        labels, encoding = context.classes(y, self.pos_label), context.encode()
+        entries, rng = encoding.vectors(context.table), public_generator(self.random_state)
+        scale, budget, classes = 2 * standard_scale(encoding), context.budget, len(context.labels)
         gamma = self.gamma or 8 / max(float(encoding.variance @ scale**2), 1e-3)
-        waves = self._waves(lesson, gamma, rng)
-        centre = self._centre(lesson, 0.5, waves.vectors(entries))
-        count = int(np.clip(lesson.signal() / classes / 8, 4, min(lesson.rows / 2 + 4, 500)))
+        waves = self._waves(context, gamma, rng)
+        centre = self._centre(context, 0.5, waves.vectors(entries))
+        count = int(np.clip(context.signal() / classes / 8, 4, min(context.rows / 2 + 4, 500)))
         starts = _drawn(encoding, count, rng) * scale
         points = _peaks(starts, Waves(waves.frequencies / scale[:, None]), centre, gamma)
         cells = _nearest(entries * scale, points) * classes + labels
@@ -164,7 +162,7 @@ class PrivateSVDDClassifier(_Description, Classifier):
         totals = np.maximum(counts.sum(axis=0), 1.0)
         counts = np.maximum(counts, 0.0) + (1 + 2 * noisy.sigma) * totals / totals.sum()
         shares = counts / counts.sum(axis=1, keepdims=True)
-        return Peaks(**lesson.done(), scale=scale, points=points, shares=shares)
+        return Peaks(**context.done(), scale=scale, points=points, shares=shares)
 
     def _scores(self, X: Any) -> Floats:
         entries, state = self._vectors(X), self._state

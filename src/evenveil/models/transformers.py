@@ -18,16 +18,15 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.estimator.base import Sample
 from evenveil.models.base import Learner
-from evenveil.models.context import MAX_WIDTH, Learned, Lesson
+from evenveil.models.context import MAX_WIDTH, LearnerContext, LearnerState
 from evenveil.models.space import numeric_entries, slack
+from evenveil.privacy import allocation
 from evenveil.privacy.mechanisms.moments import release_moments, unit_moments
-from evenveil.tables.schema import Schema
 
 
 @dataclass(frozen=True)
-class Affine(Learned):
+class Affine(LearnerState):
     """A row becomes its entries less `centre`, times `scale`, and then along each of `axes`.
 
     `variances` has that of each axis, and last the total.
@@ -38,7 +37,7 @@ class Affine(Learned):
     axes: Floats | None = None
     variances: Floats | None = None
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shape = (self.encoding.width,)
         if self.axes is not None and (
             self.axes.shape[1:] != shape
@@ -91,9 +90,9 @@ class PrivateEncoder(_Transformer):
         As for `PrivateLogisticRegression`.
     """
 
-    def _learn(self, lesson: Lesson, y: Any) -> Affine:
-        origins, spans = lesson.encode(3.0).units
-        return Affine(**lesson.done(), centre=-origins / spans, scale=spans)
+    def _learn(self, context: LearnerContext, y: Any) -> Affine:
+        origins, spans = context.encode(3.0).units
+        return Affine(**context.done(), centre=-origins / spans, scale=spans)
 
 
 @settings
@@ -115,14 +114,14 @@ class PrivateScaler(_Transformer):
         What is subtracted from each output column and what it is divided by, in its own units.
     """
 
-    def _learn(self, lesson: Lesson, y: Any) -> Affine:
-        encoding = lesson.encode(1.5)
+    def _learn(self, context: LearnerContext, y: Any) -> Affine:
+        encoding = context.encode(1.5)
         numeric = numeric_entries(encoding)
         centre, scale = np.zeros(encoding.width), np.ones(encoding.width)
         centre[numeric], scale[numeric] = _standardised(
-            lesson, lesson.budget.left, encoding.vectors(lesson.table)[:, numeric]
+            context, context.budget.left, encoding.vectors(context.table)[:, numeric]
         )
-        return Affine(**lesson.done(), centre=centre, scale=scale)
+        return Affine(**context.done(), centre=centre, scale=scale)
 
     def _adopt(self, state: Affine) -> Self:
         origins, spans = state.encoding.units
@@ -136,7 +135,8 @@ class PrivatePCA(_Transformer):
 
     Privacy argument. After the encoding, each row is centred by released means and shrunk to a
     public length. The rows are read through one noisy sum, for the mean, and one noisy matrix of
-    second moments (Dwork, Talwar, Thakurta and Zhang 2014; see `evenveil.privacy.mechanisms.moments`).
+    second moments (Dwork, Talwar, Thakurta and Zhang 2014; see
+    `evenveil.privacy.mechanisms.moments`).
 
     Parameters
     ----------
@@ -156,20 +156,22 @@ class PrivatePCA(_Transformer):
     n_components: int | None = None
     standardize: bool = False
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
+    def _check(self) -> None:
         if self.n_components is not None:
             check_number("n_components", self.n_components, 1, MAX_WIDTH)
 
-    def _learn(self, lesson: Lesson, y: Any) -> Affine:
-        encoding, budget = lesson.encode(), lesson.budget
-        entries, numeric = encoding.vectors(lesson.table), numeric_entries(encoding)
+    def _learn(self, context: LearnerContext, y: Any) -> Affine:
+        encoding, budget = context.encode(), context.budget
+        entries, numeric = encoding.vectors(context.table), numeric_entries(encoding)
         centre, scale, variance = encoding.mean, encoding.units[1], encoding.variance
-        centre[numeric], inverse = _standardised(lesson, 0.2 * budget.left, entries[:, numeric])
+        centre[numeric], inverse = _standardised(
+            context, allocation.STANDARDISING * budget.left, entries[:, numeric]
+        )
         variance[numeric] = inverse**-2
         if self.standardize:
             scale[numeric] = inverse
         width, deviations = encoding.width, np.sqrt(variance + 1e-12) * scale
-        length = 1.3 * slack(lesson.signal() / (width + 1)) * math.hypot(*deviations, 1e-30)
+        length = 1.3 * slack(context.signal() / (width + 1)) * math.hypot(*deviations, 1e-30)
         l1 = float(np.where(numeric, 0.8 * deviations, 2 * variance).sum()) + 1e-30
         l1 /= math.hypot(*deviations, 1e-30)
         kept = self.n_components or width
@@ -177,12 +179,12 @@ class PrivatePCA(_Transformer):
         if width:
             rows = (entries - centre) * (scale / length)
             noisy = release_moments(budget, "Release the covariance", budget.left, rows, 1.0, l1)
-            values, vectors = np.linalg.eigh(noisy.arrays[0] * length**2 / lesson.rows)
+            values, vectors = np.linalg.eigh(noisy.arrays[0] * length**2 / context.rows)
             values, vectors = np.maximum(values[::-1], 0.0), vectors.T[::-1][:kept]
             largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
             axes[:width] = vectors * np.sign(largest)[:, None]
             variances[: len(vectors)], variances[-1] = values[:kept], values.sum()
-        return Affine(**lesson.done(), centre=centre, scale=scale, axes=axes, variances=variances)
+        return Affine(**context.done(), centre=centre, scale=scale, axes=axes, variances=variances)
 
     def _adopt(self, state: Affine) -> Self:
         if state.variances is None:
@@ -195,7 +197,7 @@ class PrivatePCA(_Transformer):
         return super()._adopt(state)
 
 
-def _standardised(lesson: Lesson, share: float, entries: Floats) -> tuple[Floats, Floats]:
+def _standardised(context: LearnerContext, share: float, entries: Floats) -> tuple[Floats, Floats]:
     """Release the mean of each column of numbers in [0, 1], and one over its deviation."""
-    means, squares, doubt = unit_moments(lesson.budget, share, 2 * entries - 1)
+    means, squares, doubt = unit_moments(context.budget, share, 2 * entries - 1)
     return (means + 1) / 2, 2 / np.sqrt(np.maximum(squares - means**2, doubt + 1e-12))

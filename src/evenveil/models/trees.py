@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.models.context import Learned
+from evenveil.models.context import LearnerState
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.scorecard.learning.basis import runs
 
@@ -14,7 +14,7 @@ MAX_DEPTH = 12
 
 
 @dataclass(frozen=True)
-class Trees(Learned):
+class FullTrees(LearnerState):
     """`splits[tree, node]` is a (field, low, high): bins from low up to high go to the right.
 
     Nodes are listed level by level. A row's scores are `base` plus `leaves[tree, leaf]` of each.
@@ -24,7 +24,7 @@ class Trees(Learned):
     leaves: Floats
     base: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         trees, leaves, outputs = self.leaves.shape
         fields = self.splits[..., 0]
         return (

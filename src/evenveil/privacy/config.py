@@ -16,11 +16,11 @@ MAX_ROWS_PER_PERSON = 1_000
 
 
 @dataclass(frozen=True)
-class Terms:
+class PrivacyConfig:
     """`person` names the column that says whose row each is; without it the unit is the row.
 
-    If `only` names columns, nothing else is protected: neighbours differ in those values of one
-    unit.
+    With `protected_columns`, nothing else is protected: neighbours differ in those
+    values of one unit.
     """
 
     epsilon: float
@@ -29,7 +29,7 @@ class Terms:
     rows_per_person: int = 1
     ledger: Ledger | PathLike | None = None
     noise: InsecureSeed | None = None
-    only: tuple[str, ...] = ()
+    protected_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_privacy(self.epsilon, self.delta)
@@ -54,27 +54,27 @@ class Terms:
     def unit(self) -> str:
         """A ledger refuses to add up releases whose units differ."""
         whole = "row" if self.person is None else "person"
-        return f"{whole}'s sensitive value" if self.only else whole
+        return f"{whole}'s sensitive value" if self.protected_columns else whole
 
     @property
-    def reach(self) -> int:
+    def max_contributions(self) -> int:
         """How many rows must be added or removed to turn a table into its neighbour."""
-        return self.rows_per_person * (2 if self.only else 1)
+        return self.rows_per_person * (2 if self.protected_columns else 1)
 
     @property
     def neighbours(self) -> str:
-        return f"{'change' if self.only else 'add or remove'} one {self.unit}"
+        return f"{'change' if self.protected_columns else 'add or remove'} one {self.unit}"
 
     @property
     def limits(self) -> str:
-        """Say what a guarantee for `only` some columns leaves out."""
+        """Say what a guarantee for some columns alone leaves out."""
         return (
-            f"Only {listing(self.only)} is protected. Who is in the table, the number of rows and "
-            "every other column, labels included, are not protected at all, and neither is what "
-            "they suggest about the protected value."
+            f"Only {listing(self.protected_columns)} is protected. Who is in the table, the number "
+            "of rows and every other column, labels included, are not protected at all, and "
+            "neither is what they suggest about the protected value."
         )
 
-    def pay(self, purpose: str, schema: Schema) -> Noise:
+    def charge(self, purpose: str, schema: Schema) -> Noise:
         """Charge the ledger in full, and only then hand out noise and a receipt for the rows."""
         if not schema.public:
             raise InputError(
@@ -90,17 +90,17 @@ class Terms:
         return noise
 
 
-def optional_terms(
+def optional_privacy(
     epsilon: float | None,
     delta: float,
     person: str | None,
     rows_per_person: int,
     ledger: Ledger | PathLike | None,
     noise: InsecureSeed | None = None,
-) -> Terms | None:
+) -> PrivacyConfig | None:
     """Return None for an exact run, and refuse settings that would suggest it is private."""
     if epsilon is not None:
-        return Terms(epsilon, delta, person, rows_per_person, ledger, noise)
+        return PrivacyConfig(epsilon, delta, person, rows_per_person, ledger, noise)
     if (delta, person, rows_per_person, ledger, noise) != (DEFAULT_DELTA, None, 1, None, None):
         raise InputError(
             "Without an epsilon the result is exact and not private, so delta, person, ledger "

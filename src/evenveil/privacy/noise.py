@@ -57,7 +57,7 @@ class Noise:
     def __reduce__(self) -> NoReturn:
         raise TypeError("A source of noise cannot be stored or copied.")
 
-    def whole(self, sigma: float, size: int) -> Ints:
+    def rounded_gaussian(self, sigma: float, size: int) -> Ints:
         """Draw Gaussian noise rounded to whole numbers, with no floating point in the sampler.
 
         OpenDP draws an exact discrete Gaussian (Canonne, Kamath and Steinke 2020) on a grid of
@@ -71,7 +71,7 @@ class Noise:
         fine = _discrete_gaussian(math.hypot(sigma * _GRID, 2.0))([0] * size) if size else []
         return (np.array(fine, dtype=np.int64) + _GRID // 2) // _GRID
 
-    def blur(self, values: Floats, sigma: float) -> Floats:
+    def add_float_gaussian(self, values: Floats, sigma: float) -> Floats:
         """Add floating-point Gaussian noise, then round away the low bits, through which such
         noise can leak (Mironov 2012)."""
         step = 2.0 ** (math.floor(math.log2(sigma)) - 10)
@@ -87,7 +87,7 @@ class Noise:
         noisy = _discrete_laplace(scale)(values.tolist()) if len(values) else []
         return np.array(noisy, dtype=np.float64)
 
-    def softmax(self, scores: Sequence[float], temperature: float) -> int:
+    def gumbel_max(self, scores: Sequence[float], temperature: float) -> int:
         """Pick a position with probability proportional to exp(score / temperature), exactly."""
         if not self.secure:
             return int(np.argmax(self._generator.gumbel(scores, temperature)))

@@ -15,15 +15,16 @@ import numpy as np
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.pure import open_accountant
 from evenveil.privacy.accounting.gdp import check_bounds, check_range
-from evenveil.privacy.config import Terms
-from evenveil.privacy.discovery.domains import count_rows, discover_outline
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.discovery.domains import count_rows, discover_domains
 from evenveil.privacy.discovery.features import discover_encoding
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.mechanisms.moments import unit_means, unit_moments
-from evenveil.privacy.mechanisms.special import quantile_of
+from evenveil.privacy.mechanisms.selection import quantile_of
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.release import Release
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys, keys_of
@@ -154,7 +155,9 @@ def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release
     if not listed:
         rows = count_rows(budget, source.table)
         name, blank = source.declared.name, Schema(public=True)
-        ((names,), _) = discover_outline(budget, source.table, [name], [], blank, rows, 0.5)
+        ((names,), _) = discover_domains(
+            budget, source.table, [name], [], blank, rows, allocation.HISTOGRAM_NAMING
+        )
         listed = list(names)
     codes = keys(source.column).positions(keys_of(names))
     noisy = budget.histograms("Histogram", budget.left, [(codes, len(names))])
@@ -162,9 +165,9 @@ def _by_category(source: "_Source", categories: Sequence[Any] | None) -> Release
 
 
 class _Source:
-    """A column and its terms. Nothing is spent until it is `opened`."""
+    """A column and its privacy settings. Nothing is spent until it is `opened`."""
 
-    budget: Spending
+    budget: Accountant
 
     def __init__(
         self, values: Any, epsilon: float, options: Options, bounds: Bounds = None
@@ -179,7 +182,7 @@ class _Source:
         name, *owner = self.table.header.names
         self.schema = as_schema(options.get("schema"))
         self.declared = replace(self.schema.column(name), name=name)
-        self.terms = Terms(
+        self.privacy = PrivacyConfig(
             epsilon,
             options.get("delta", 0.0),
             owner[0] if owner else None,
@@ -189,8 +192,8 @@ class _Source:
         )
 
     def opened(self, purpose: str) -> "_Source":
-        self.budget = open_budget(self.terms, purpose, self.schema)
-        self.table = self.budget.admit(self.table)
+        self.budget = open_accountant(self.privacy, purpose, self.schema)
+        self.table = self.budget.bound_contributions(self.table)
         self.column = self.table[self.declared.name]
         return self
 

@@ -82,8 +82,8 @@ def _items(table: Table) -> dict[Item, Mask]:
     items: dict[Item, Mask] = {}
     for column in table.frame:
         attribute = exact_attribute(column)
-        slots = attribute.place(column)
-        items |= {(column.name, group): slots == s for s, group in enumerate(attribute.groups)}
+        group_ids = attribute.place(column)
+        items |= {(column.name, group): group_ids == s for s, group in enumerate(attribute.groups)}
     return items
 
 

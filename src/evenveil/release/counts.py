@@ -11,23 +11,24 @@ import numpy as np
 from scipy import fft
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.tallies import blur_tallies
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.tallies import release_tallies
 
 MAX_COUNT = 2.0**40
 _STEP = "Release the counts"
 _LONGEST_RUN = 512
 
 
-def flat(budget: Spending, counts: Ints) -> Floats:
+def flat(budget: Accountant, counts: Ints) -> Floats:
     """Noise on every cell. A person moves one cell by 1."""
-    return blur_tallies(budget, _STEP, budget.left, [counts]).arrays[0]
+    return release_tallies(budget, _STEP, budget.left, [counts]).arrays[0]
 
 
-def merged(budget: Spending, counts: Ints) -> Floats:
+def merged(budget: Accountant, counts: Ints) -> Floats:
     """`flat`, then neighbouring bins that differ by little more than noise share their mean (after
     NoiseFirst; Xu, Zhang, Xiao, Yang, Yu and Winslett 2013). The merging is post-processing."""
-    noisy = blur_tallies(budget, _STEP, budget.left, [counts])
+    noisy = release_tallies(budget, _STEP, budget.left, [counts])
     values, size = noisy.arrays[0], len(counts)
     fee, best = 2 * noisy.sigma**2 * np.log(size + 1), np.zeros(size + 1)
     starts = np.zeros(size + 1, dtype=np.intp)
@@ -42,14 +43,14 @@ def merged(budget: Spending, counts: Ints) -> Floats:
     return values
 
 
-def tree(budget: Spending, counts: Ints) -> Floats:
+def tree(budget: Accountant, counts: Ints) -> Floats:
     """Count nested blocks, of 16 cells in a line or 4 by 4 on a grid, and reconcile the levels by
     least squares (Hay, Rastogi, Miklau and Suciu 2010; Cormode, Procopiuc, Srivastava, Shen and Yu
     2012). A person moves one block of each level by 1."""
     side, exact = 16 if counts.ndim == 1 else 4, [counts]
     while max(exact[-1].shape) > side:
         exact.append(_blocks(exact[-1], side))
-    noisy = blur_tallies(budget, _STEP, budget.left, exact).arrays
+    noisy = release_tallies(budget, _STEP, budget.left, exact).arrays
     variances = [np.ones(counts.shape)]
     for level in range(1, len(noisy)):
         below = _blocks(variances[-1], side)
@@ -68,20 +69,20 @@ def _blocks(cells: Any, side: int) -> Any:
     return cells
 
 
-def wavelet(budget: Spending, counts: Ints) -> Floats:
+def wavelet(budget: Accountant, counts: Ints) -> Floats:
     """Release the total, and the difference between the halves of each dyadic block (Privelet;
     Xiao, Wang and Gehrke 2010). A person moves the total, and one difference a level, by 1."""
     sums, differences = np.pad(counts, (0, (1 << (len(counts) - 1).bit_length()) - len(counts))), []
     while len(sums) > 1:
         differences.append(sums[::2] - sums[1::2])
         sums = sums[::2] + sums[1::2]
-    values, *noisy = blur_tallies(budget, _STEP, budget.left, [sums, *differences[::-1]]).arrays
+    values, *noisy = release_tallies(budget, _STEP, budget.left, [sums, *differences[::-1]]).arrays
     for apart in noisy:
         values = np.column_stack([values + apart, values - apart]).ravel() / 2
     return values[: len(counts)]
 
 
-def regions(budget: Spending, counts: Ints) -> Floats:
+def regions(budget: Accountant, counts: Ints) -> Floats:
     """Cut a map into regions of even density, and count each (after the homogeneous tree framework;
     Shaham, Ghinita, Ahuja, Krumm and Shahabi 2021).
 
@@ -93,7 +94,9 @@ def regions(budget: Spending, counts: Ints) -> Floats:
     enough = 8 * budget.deviation(0.6 * left)
     for _ in range(levels):
         totals = np.array([counts[box].sum() for box in boxes], dtype=np.int64)
-        seen = blur_tallies(budget, "Find the busy regions", 0.25 * left / levels, [totals])
+        seen = release_tallies(
+            budget, "Find the busy regions", allocation.BUSY_REGIONS * left / levels, [totals]
+        )
         busy = [
             n > max(enough, 1.5 * seen.sigma) and counts[b].size > 1
             for b, n in zip(boxes, seen.arrays[0], strict=True)
@@ -103,7 +106,9 @@ def regions(budget: Spending, counts: Ints) -> Floats:
         scores = [
             np.array([-sum(_uneven(counts[b]) for b in cut) for cut in cuts]) for cuts in options
         ]
-        picks = budget.choose_each("Cut the map", 0.15 * left / levels, scores, 4.0)
+        picks = budget.exponential_mechanisms(
+            "Cut the map", allocation.MAP_CUTS * left / levels, scores, 4.0
+        )
         boxes = [box for cuts, pick in zip(options, picks, strict=True) for box in cuts[pick]]
     done += boxes
     totals, values = np.array([counts[box].sum() for box in done]), np.empty(counts.shape)
@@ -127,7 +132,7 @@ def _uneven(cells: Ints) -> float:
     return float(np.abs(cells - cells.mean()).sum())
 
 
-def fourier(budget: Spending, counts: Ints, coefficients: int, appearances: int) -> Floats:
+def fourier(budget: Accountant, counts: Ints, coefficients: int, appearances: int) -> Floats:
     """Release a series' lowest frequencies (Rastogi and Nath 2010). Here a person adds at most 1 to
     each of `appearances` steps, so they move the orthonormal cosine transform by √`appearances`.
 

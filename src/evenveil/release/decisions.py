@@ -9,7 +9,7 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.release.counts import flat
 from evenveil.release.populations import (
@@ -29,7 +29,7 @@ _BANDS = 5
 
 
 @dataclass(frozen=True)
-class Rule:
+class AllocationRule:
     """`amount` is the funds or the seats to share, or the count from which a benefit is due."""
 
     name: str
@@ -90,7 +90,7 @@ def allocate(
         that it falls short with at most this probability (after Pujol and others 2020). More than
         `amount` is then paid out, or more places benefit.
     """
-    values, chosen = np.asarray(counts, dtype=np.float64), Rule(rule, amount)
+    values, chosen = np.asarray(counts, dtype=np.float64), AllocationRule(rule, amount)
     if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
         raise InputError("counts must be a list of finite numbers.")
     if risk is None:
@@ -115,7 +115,11 @@ def study_allocation(
 
     With each place's region, it also compares two ways to split ε between places and regions.
     """
-    exact, chosen, terms = read_counts(counts), Rule(rule, amount), Terms(epsilon, 0.0)
+    exact, chosen, privacy = (
+        read_counts(counts),
+        AllocationRule(rule, amount),
+        PrivacyConfig(epsilon, 0.0),
+    )
     mechanism_for("merged", exact.shape)
     check_number("risk", risk, 1e-9, 0.5)
     check_number("trials", trials, 1, 10**8 // len(exact))
@@ -127,7 +131,7 @@ def study_allocation(
     paid, short, lost = ({name: np.zeros(len(exact)) for name in plans} for _ in range(3))
     error = np.zeros(len(exact))
     for seed in range(trials):
-        noisy = flat(rehearsal(terms, seed), exact)
+        noisy = flat(rehearsal(privacy, seed), exact)
         error += np.abs(noisy - truth) / trials
         for name, plan in plans.items():
             given = plan(noisy)
@@ -160,7 +164,7 @@ def study_allocation(
         "format": 1,
         "kind": "allocation",
         **guarantee_json(_SIMULATED),
-        "epsilon": terms.epsilon,
+        "epsilon": privacy.epsilon,
         "rule": rule,
         "amount": amount,
         "risk": risk,
@@ -173,7 +177,7 @@ def study_allocation(
             name: float(np.abs(given - due).sum())
             for name, given in (("exact", decided), ("expected", paid["plain"]))
         },
-        "split": None if regions is None else _split(exact, regions, terms.epsilon),
+        "split": None if regions is None else _split(exact, regions, privacy.epsilon),
     }
 
 

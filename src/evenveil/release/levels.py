@@ -1,7 +1,7 @@
 """Each column as a few levels, and back again as cells of its own type.
 
-Privacy argument. The rows are read by `discover_encoding`, by one `frequent` for spellings, and by
-one histogram of each column. A cell is drawn from released edges and names alone.
+Privacy argument. The rows are read by `discover_encoding`, by one `select_partitions` for
+spellings, and by one histogram of each column. A cell is drawn from released edges and names alone.
 """
 
 import math
@@ -13,7 +13,8 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.discovery.domains import count_rows
 from evenveil.privacy.discovery.encoding import Field
 from evenveil.privacy.discovery.features import discover_encoding
@@ -27,7 +28,7 @@ _MOST_LEVELS = 24
 
 
 @dataclass(frozen=True)
-class Levels:
+class MergedLevels:
     """`field` has `rows` in each of its bins, and each bin lies in the level `merged` gives."""
 
     field: Field
@@ -110,7 +111,7 @@ class Levelled:
     """`codes[column]` are the private rows' levels, or -1. The rest is released: `counts` are the
     noisy rows of each level, and `sigmas` their noise."""
 
-    columns: list[Levels]
+    columns: list[MergedLevels]
     codes: list[Ints]
     rows: float
     counts: list[Floats]
@@ -140,7 +141,7 @@ def cross_counts(codes: Sequence[Ints], sizes: Sequence[int], columns: Sequence[
 
 
 def discover_levels(
-    budget: Spending,
+    budget: Accountant,
     table: Table,
     names: Sequence[str],
     schema: Schema,
@@ -166,7 +167,7 @@ def discover_levels(
         least = 0.0 if field.bins.name in unmerged else max(5 * noisy.sigma, rows / 400)
         while (merged := _merged(field, held, least)).max() >= most and least:
             least *= 1.2
-        columns.append(Levels(field, spelled, held, merged))
+        columns.append(MergedLevels(field, spelled, held, merged))
         counts.append(np.bincount(merged, held).astype(np.float64))
         sigmas.append(noisy.sigma * np.sqrt(np.bincount(merged, held > 0).clip(1)))
     codes = [column.merged[place] for column, place in zip(columns, places, strict=True)]
@@ -174,7 +175,7 @@ def discover_levels(
 
 
 def _spelled(
-    budget: Spending, table: Table, fields: Sequence[Field], schema: Schema, rows: float
+    budget: Accountant, table: Table, fields: Sequence[Field], schema: Schema, rows: float
 ) -> list[tuple[str, ...]]:
     """Spell each category as most rows do, or else in lower case."""
     words = [field.bins.categories for field in fields]
@@ -184,8 +185,10 @@ def _spelled(
     if not found:
         return words
     read = [spellings(table[fields[place].bins.name]) for place in found]
-    share = min(max(budget.share_for(rows / 1500, len(read)), 0.005), 0.08)
-    named = budget.frequent("Learn how categories are spelled", share, 0.3, [r.codes for r in read])
+    share = float(np.clip(budget.share_for(rows / 1500, len(read)), *allocation.SPELLINGS))
+    named = budget.select_partitions(
+        "Learn how categories are spelled", share, allocation.DELTA_DOMAINS, [r.codes for r in read]
+    )
     for place, column, counts in zip(found, read, named.found, strict=True):
         rising = [name for _, name in sorted((n, column.names[code]) for code, n in counts.items())]
         spelling = dict(zip(keys_of(rising), rising, strict=True))

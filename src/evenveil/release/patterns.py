@@ -11,8 +11,8 @@ import polars as pl
 from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, listing
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.release import Release
 from evenveil.release.levels import cross, cross_counts, discover_levels
 from evenveil.tables.cells import keys_of
@@ -47,12 +47,12 @@ def top_patterns(
     one after another by the exponential mechanism on their counts, which a row raises by at most 1
     and never lowers, so the swing is 1. Each picked pattern is then counted with noise.
     """
-    table, terms = (
+    table, privacy = (
         as_table(data, "data"),
-        Terms(epsilon, delta, person, rows_per_person, ledger, noise),
+        PrivacyConfig(epsilon, delta, person, rows_per_person, ledger, noise),
     )
     return mined(
-        table.header, lambda _: table, (), n_patterns, length, absent, as_schema(schema), terms
+        table.header, lambda _: table, (), n_patterns, length, absent, as_schema(schema), privacy
     )
 
 
@@ -64,10 +64,10 @@ def mined(
     length: int,
     absent: Sequence[str],
     schema: Schema,
-    terms: Terms,
+    privacy: PrivacyConfig,
 ) -> Release:
     """Check all that needs no row, charge the ledger, and only then `read`."""
-    left = header.without([*drop, *([] if terms.person is None else [terms.person])])
+    left = header.without([*drop, *([] if privacy.person is None else [privacy.person])])
     names = [name for name in left if schema.column(name).type != "ignore"]
     check_number("n_patterns", wanted, 1, 200)
     check_number("length", length, 1, len(names))
@@ -76,9 +76,15 @@ def mined(
             f"The columns {listing(names)} combine in more than the limit of {MAX_CROSS_TABLES:,} "
             "ways. Drop some, or shorten the patterns."
         )
-    budget = Budget(terms, "frequent patterns", schema)
+    budget = GaussianAccountant(privacy, "frequent patterns", schema)
     table = discover_levels(
-        budget, budget.admit(read(budget.receipt)), names, schema, 0.05, lambda _: None, most=8
+        budget,
+        budget.bound_contributions(read(budget.receipt)),
+        names,
+        schema,
+        0.05,
+        lambda _: None,
+        most=8,
     )
     labels, unwanted = (
         [column.labels for column in table.columns],
@@ -110,7 +116,11 @@ def mined(
     )
     patterns, holders = [], []
     for _ in range(min(wanted, len(scores))):
-        pick = open_ones[budget.choose("Pick the patterns", share / wanted, scores[open_ones], 1.0)]
+        pick = open_ones[
+            budget.exponential_mechanism(
+                "Pick the patterns", share / wanted, scores[open_ones], 1.0
+            )
+        ]
         open_ones, place = open_ones[open_ones != pick], int(np.searchsorted(ends, pick, "right"))
         clique, cell = cliques[place], pick - ends[place] + len(supports[place])
         chosen = zip(clique, np.unravel_index(cell, [sizes[c] for c in clique]), strict=True)

@@ -10,9 +10,9 @@ import numpy as np
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.noise import InsecureSeed
@@ -23,7 +23,7 @@ MAX_CELLS = 1 << 20
 PUBLIC = Schema(public=True)
 _DIMENSIONS = {"flat": 9, "merged": 1, "tree": 2, "wavelet": 1, "regions": 2, "fourier": 1}
 _REPEATS = 30
-Mechanism = Callable[[Spending, Ints], Floats]
+Mechanism = Callable[[Accountant, Ints], Floats]
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ def release_counts(
     """
     exact = read_counts(counts)
     mechanism = mechanism_for(method, exact.shape, coefficients, appearances)
-    terms = Terms(epsilon, delta, ledger=ledger, noise=noise)
-    budget = open_budget(terms, "release counts", PUBLIC)
-    released = noisy_counts(budget, terms, exact, mechanism, whole)
+    privacy = PrivacyConfig(epsilon, delta, ledger=ledger, noise=noise)
+    budget = open_accountant(privacy, "release counts", PUBLIC)
+    released = noisy_counts(budget, privacy, exact, mechanism, whole)
     where = (
         f"at most {appearances or len(exact)} steps, once in each"
         if method == "fourier"
@@ -129,7 +129,7 @@ def mechanism_for(
 
 
 def noisy_counts(
-    budget: Spending, terms: Terms, exact: Ints, mechanism: Mechanism, whole: bool
+    budget: Accountant, privacy: PrivacyConfig, exact: Ints, mechanism: Mechanism, whole: bool
 ) -> NoisyCounts:
     values, promise = mechanism(budget, exact), budget.guarantee(())
     if not whole:
@@ -137,14 +137,16 @@ def noisy_counts(
     values, bias = made_whole(values), np.zeros(values.shape)
     repeats = int(np.clip(2e6 // values.size, 2, _REPEATS))
     for seed in range(repeats):
-        again = mechanism(rehearsal(terms, seed), values.astype(np.int64))
+        again = mechanism(rehearsal(privacy, seed), values.astype(np.int64))
         bias += (made_whole(again) - again) / repeats
     return NoisyCounts(values, promise, bias)
 
 
-def rehearsal(terms: Terms, seed: int) -> Spending:
+def rehearsal(privacy: PrivacyConfig, seed: int) -> Accountant:
     """Return a like budget with repeatable noise, for simulations. It charges no ledger."""
-    return open_budget(replace(terms, ledger=None, noise=InsecureSeed(seed)), "simulation", PUBLIC)
+    return open_accountant(
+        replace(privacy, ledger=None, noise=InsecureSeed(seed)), "simulation", PUBLIC
+    )
 
 
 def made_whole(values: Floats) -> Floats:

@@ -112,8 +112,8 @@ def reward_gap(
     check_aligned(rewards=rewards, sensitive_features=sensitive_features)
     scaled, span = _scaled(rewards, reward_range)
     column = as_column(sensitive_features, "sensitive_features")
-    slots = exact_attribute(column).place(column)
-    parts = [scaled[slots == slot] for slot in np.unique(slots)]
+    group_ids = exact_attribute(column).place(column)
+    parts = [scaled[group_ids == group_id] for group_id in np.unique(group_ids)]
     if len(parts) < 2:
         raise InputError("A gap needs at least two groups.")
     risk = (1 - check_number("confidence", confidence, 0.5, 1 - 1e-12)) / 2 / len(parts)

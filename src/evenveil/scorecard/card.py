@@ -9,6 +9,8 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.tables.bins import Bins
 
+_TOGETHER = 0.25  # how far terms move together, from independent to in step; empirical
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -86,7 +88,7 @@ class Scorecard:
     def spread(self) -> float:
         """Guess the standard deviation of the total, allowing for terms that move together."""
         spreads = [term.spread for term in self.terms]
-        return 0.75 * math.hypot(*spreads) + 0.25 * sum(spreads)
+        return (1 - _TOGETHER) * math.hypot(*spreads) + _TOGETHER * sum(spreads)
 
     def points(self, bins: Sequence[Ints], rows: int) -> Floats:
         """Return the total of each row, given its bin in each column."""

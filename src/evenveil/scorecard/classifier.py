@@ -1,55 +1,50 @@
 """The private and fair classifier, as a scikit-learn estimator."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import warn
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Json
 from evenveil.estimator.base import (
-    Estimator,
-    column_of,
-    groups_for,
-    notation_for,
-    read_sample,
-    sized,
-    warn,
+    GROUPS_AND_PERSON,
+    DecidingClassifier,
+    PrivacySettings,
 )
+from evenveil.estimator.inputs import column_of, groups_for, read_fit_inputs, sized
 from evenveil.estimator.labels import typed_like
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.core.base import accuracy
-from evenveil.mitigation.core.context import lottery_of
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.privacy.ledger import Ledger
-from evenveil.privacy.noise import InsecureSeed
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.scorecard.learning.descent import logistic
-from evenveil.scorecard.model import Decisions, Goal
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import Decisions, FairnessConstraint
 from evenveil.scorecard.reasons import decision_table
-from evenveil.scorecard.state import Saved
-from evenveil.scorecard.training import Roles, check_roles, train_model
-from evenveil.store.interface import label_array, typed_labels
+from evenveil.scorecard.roles import ColumnRoles, check_roles
+from evenveil.scorecard.state import ScorecardState
+from evenveil.scorecard.tables import points_table, thresholds_table
+from evenveil.scorecard.training import train_scorecard
+from evenveil.store.interface import typed_labels
 from evenveil.tables.frames import check_aligned, spell_label
 from evenveil.tables.notation import Notation
-from evenveil.tables.schema import Schema, as_schema
+from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
 from evenveil.thresholds.cutoffs import agreeing, by_label, cutoffs_of
+from evenveil.thresholds.lottery import public_seed
 
 
-class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+@settings
+class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
     """A scorecard and a fair decision rule, learned from a raw table under one (ε, δ).
 
     Column types, ranges, categories, groups and labels are discovered privately unless a public
     schema declares them, so `X` may hold strings, dates and blanks. Do not scale or encode it
     first: that would read the rows outside the guarantee.
 
-    Privacy argument. Every look at the rows is a Gaussian or exponential mechanism with a bounded
+    Privacy argument. Every read of the rows is a Gaussian or exponential mechanism with a bounded
     contribution from each row: 1 to a count, a clipped gradient to a sum. Their Gaussian-DP costs
     add up to the μ that (`epsilon`, `delta`) allows, and the fitted object holds only their
     results. `guarantee_.steps` lists them.
@@ -84,36 +79,30 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         The `Guarantee` that covers the fitted object, or a `NoGuarantee`.
     classes_
         The two labels, sorted.
+    scorecard_, thresholds_
+        What was learned, as polars tables.
+
+    Examples
+    --------
+    >>> import numpy as np, evenveil as ev
+    >>> rng = np.random.default_rng(0)
+    >>> X = {"income": rng.normal(50, 10, 20_000), "sex": rng.choice(["f", "m"], 20_000)}
+    >>> repaid = X["income"] + rng.normal(0, 5, 20_000) > 50
+    >>> model = ev.PrivateFairClassifier(1.0).fit(X, repaid, sensitive_features="sex")
+    >>> model.guarantee_.epsilon
+    1.0
+    >>> model.predict({"income": [25, 75], "sex": ["f", "m"]}).tolist()
+    [False, True]
     """
 
-    _state: Saved
-
-    def __init__(
-        self,
-        epsilon: float = 1.0,
-        *,
-        delta: float = DEFAULT_DELTA,
-        fairness: str | None = "demographic_parity",
-        max_gap: float | None = None,
-        group_blind: bool = False,
-        pos_label: Any = None,
-        schema: Schema | PathLike | None = None,
-        ledger: Ledger | PathLike | None = None,
-        rows_per_person: int = 1,
-        noise: InsecureSeed | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.delta = delta
-        self.fairness = fairness
-        self.max_gap = max_gap
-        self.group_blind = group_blind
-        self.pos_label = pos_label
-        self.schema = schema
-        self.ledger = ledger
-        self.rows_per_person = rows_per_person
-        self.noise = noise
-        self.random_state = random_state
+    epsilon: float = field(default=1.0, kw_only=False)
+    fairness: str | None = "demographic_parity"
+    max_gap: float | None = None
+    group_blind: bool = False
+    pos_label: Any = None
+    random_state: Any = None
+    _state: ScorecardState = field(init=False)
+    __metadata_request__fit = GROUPS_AND_PERSON
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, person: Any = None) -> Self:
         """Learn from the rows, at a cost of (`epsilon`, `delta`).
@@ -122,33 +111,46 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         person the unit of privacy. Either may be the name of a column of `X`. Columns of `X` that
         share a name with them, or with `y`, are not used as features.
         """
-        goal = Goal(notion_named(self.fairness), self.max_gap, bool(self.group_blind))
-        schema = as_schema(self.schema)
-        sample = read_sample(X, y, sensitive_features, person, schema)
-        inputs, positive = sample.inputs, spell_label(self.pos_label)
-        roles = Roles(inputs.features, str(inputs.target), positive, inputs.sensitive)
+        goal, schema = self._goal, as_schema(self.schema)
+        data = read_fit_inputs(X, y, sensitive_features, person, schema, pos_label=self.pos_label)
+        inputs, positive = data.inputs, spell_label(self.pos_label)
+        roles = ColumnRoles(inputs.features, str(inputs.target), positive, inputs.sensitive)
         check_roles(roles, goal, schema)
-        terms = Terms(
-            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
-        )
-        lottery = lottery_of(self.random_state)
-        model = train_model(
-            sample.table, roles, goal, schema, Budget(terms, "fit", schema), lottery
-        )
+        privacy, lottery = self._privacy(data.person), public_seed(self.random_state)
+        budget = GaussianAccountant(privacy, "fit", schema)
+        model = train_scorecard(LocalSource(data.table, roles, goal, schema, budget), lottery)
         for note in model.notes:
             warn(note)
         labels, label_type = typed_like(model.labels, y, self.pos_label)
         model = replace(model, labels=labels)
-        settings = (terms.epsilon, terms.delta, terms.rows_per_person)
-        return self._adopt(Saved(model, *settings, inputs, label_type))
+        paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
+        return self._adopt(ScorecardState(model, *paid, inputs, label_type))
 
-    def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> NDArray[Any]:
-        """Return the fair decision for each row, as one of the labels.
+    @property
+    def scorecard_(self) -> pl.DataFrame:
+        """The `points` of each `value` of each `column` or pair, and its noisy `share` of the rows.
 
-        A randomised decision is keyed by the row's features, or by `ids` if given.
+        A row's points add up, with the base in the first line, to the log-odds of its score.
         """
-        approved = self._decide(X, sensitive_features, ids).approved
-        return np.asarray(self._labels[approved.astype(np.intp)])
+        check_is_fitted(self)
+        return points_table(self._state.model.scorecard)
+
+    @property
+    def thresholds_(self) -> pl.DataFrame:
+        """For each `group`, the `probability` of a positive decision from each `score` up.
+
+        The null group is everyone who has no rule of their own.
+        """
+        check_is_fitted(self)
+        return thresholds_table(self._state.model)
+
+    @property
+    def _goal(self) -> FairnessConstraint:
+        return FairnessConstraint(notion_named(self.fairness), self.max_gap, bool(self.group_blind))
+
+    @property
+    def _reads_groups(self) -> bool:
+        return self._goal.reads_groups
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Floats:
         """Return a value for each label, in the order of `classes_`, that agrees with `predict`.
@@ -158,7 +160,7 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         estimated chance of the positive label is `decide(...)["score"]`.
         """
         found, model = self._decide(X, sensitive_features, ids), self._state.model
-        cutoffs = cutoffs_of(model.approval, logistic(model.edges), found.slots)
+        cutoffs = cutoffs_of(model.approval, logistic(model.edges), found.group_ids)
         return by_label(agreeing(found.score, found.approved, *cutoffs), self._labels)
 
     def _predict_risk(self, X: Any) -> Floats:
@@ -168,9 +170,7 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._state.model
-        notation = notation_for(
-            table, model.features, model.layout.notation, self.schema, model.expected
-        )
+        notation = self._notation_of(table, model.layout.notation, model.expected)
         return logistic(model.points(table, notation, positive, people))
 
     def decide(
@@ -186,27 +186,8 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         decided = decision_table(model, model.decide(*rows, warn), labels, explain)
         return decided.with_columns(model.flags(*rows[:3]))
 
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
-    ) -> float:
-        """Return the exact accuracy of the decisions on the labelled rows. Not private."""
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        approved = self._decide(X, sensitive_features, None).approved
-        return accuracy(approved, y, self._state.model.labels, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        tags.classifier_tags.poor_score = True
-        return tags
-
-    def _adopt(self, state: Saved) -> Self:
-        self._labels = label_array(state.model.labels, state.label_type)
-        self.classes_ = np.sort(self._labels)
-        return super()._adopt(state)
-
     @classmethod
-    def _restore(cls, settings: Json, state: Saved) -> Self:
+    def _restore(cls, stored: Json, state: ScorecardState) -> Self:
         """`evenveil train` stores no settings beside those that the state holds."""
         goal = state.model.goal
         held = {
@@ -218,7 +199,10 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             "pos_label": typed_labels(state.model.labels, state.label_type)[1],
             "rows_per_person": state.rows_per_person,
         }
-        return super()._restore(held | settings, state)
+        return super()._restore(held | stored, state)
+
+    def _decided(self, X: Any, sensitive_features: Any, ids: Any) -> Ints:
+        return self._decide(X, sensitive_features, ids).approved.astype(np.intp)
 
     def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> Decisions:
         rows = self._rows(X, sensitive_features, ids)
@@ -234,7 +218,5 @@ class PrivateFairClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         groups = None
         if model.goal.reads_groups:
             groups = groups_for(sensitive_features, table, model.sensitive)
-        notation = notation_for(
-            table, model.features, model.layout.notation, self.schema, model.expected
-        )
+        notation = self._notation_of(table, model.layout.notation, model.expected)
         return table, groups, notation, keyed_by

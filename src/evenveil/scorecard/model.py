@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -19,16 +19,16 @@ from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.learning.leverage import left_out_points
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
-from evenveil.tables.groups import Attribute, slots_of
+from evenveil.tables.groups import Attribute, group_ids_of
 from evenveil.tables.notation import Notation
-from evenveil.tables.schema import Schema
+from evenveil.tables.schema import Column, Reading, Schema
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
 from evenveil.thresholds import lottery
 
 
 @dataclass(frozen=True)
-class Goal:
+class FairnessConstraint:
     """Which notion of fairness to enforce, how closely, and whether decisions may read groups."""
 
     fairness: str | None
@@ -47,10 +47,10 @@ class Goal:
 
 @dataclass(frozen=True)
 class Decisions:
-    """For each row: its bins, its slot, its points, the chance of approval and the outcome."""
+    """For each row: its bins, its group, its points, the chance of approval and the outcome."""
 
     bins: Sequence[Ints]
-    slots: Ints
+    group_ids: Ints
     points: Floats
     probability: Floats
     approved: Mask
@@ -61,8 +61,8 @@ class Decisions:
 
 
 @dataclass(frozen=True)
-class FairModel:
-    """A scorecard, and a rule `approval[slot, bin]` over the score bins between `edges`.
+class FairScorecard:
+    """A scorecard, and a rule `approval[group, bin]` over the score bins between `edges`.
 
     `labels` are the negative and the positive one. `layout` says how the training file was
     written. `counts` is the noisy table from which the rule was solved. `sites` are
@@ -75,7 +75,7 @@ class FairModel:
     target: str
     labels: tuple[str, ...]
     layout: Schema
-    goal: Goal
+    goal: FairnessConstraint
     scorecard: Scorecard
     edges: Floats
     approval: Floats
@@ -88,21 +88,21 @@ class FairModel:
     leverage: tuple[Term, ...] = ()
 
     def __post_init__(self) -> None:
-        slots, bins = math.prod(self.counts.shape), len(self.edges) + 1
-        sound = (
+        n_groups, bins = math.prod(self.counts.shape), len(self.edges) + 1
+        is_valid = (
             len(self.labels) == 2
             and {column.name for column in self.scorecard.columns} <= set(self.features)
             and self.edges.ndim == 1
             and bool(np.all(np.diff(self.edges) > 0))
             and bins <= 256
-            and self.approval.shape == (slots, bins)
+            and self.approval.shape == (n_groups, bins)
             and bool(np.all((self.approval >= 0) & (self.approval <= 1)))
-            and self.counts.values.shape == (slots, len(LABELS), bins)
-            and (self.sites is None or self.sites.values.shape[1] == slots)
+            and self.counts.values.shape == (n_groups, len(LABELS), bins)
+            and (self.sites is None or self.sites.values.shape[1] == n_groups)
             and all(len(c.attributes) == 1 and c.values.shape[-1] == 2 for c in self.alone)
             and 0 <= self.lottery < 2**64
         )
-        if not sound:
+        if not is_valid:
             raise ValueError("the parts of the model do not fit together")
         if self.leverage:
             Scorecard(self.scorecard.columns, 0.0, self.leverage)
@@ -138,15 +138,15 @@ class FairModel:
         cells = cells_to_decide(table, self.features, self.scorecard.columns, notation)
         bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
         points = self.scorecard.points(bins, len(table))
-        slots: Ints = np.full(len(table), len(self.approval) - 1)
+        group_ids: Ints = np.full(len(table), len(self.approval) - 1)
         if self.goal.reads_groups:
-            slots = slots_for(self.counts.attributes, groups, len(table), warn)
-        probability = self.approval[slots, np.searchsorted(self.edges, points, side="right")]
+            group_ids = group_ids_for(self.counts.attributes, groups, len(table), warn)
+        probability = self.approval[group_ids, np.searchsorted(self.edges, points, side="right")]
         approved = probability >= 1
         drawn = np.flatnonzero((probability > 0) & ~approved)
         draws = lottery.keyed_draws(self.lottery, list(cells.values()), ids, drawn, warn)
         approved[drawn] = draws < probability[drawn]
-        return Decisions(bins, slots, points, probability, approved)
+        return Decisions(bins, group_ids, points, probability, approved)
 
     def flags(
         self, table: Table, groups: Sequence[pl.Series] | None, notation: Notation
@@ -177,27 +177,33 @@ def cells_to_decide(
     return {name: read.get(name, clean)(table[name], notation) for name in features}
 
 
-def slots_for(
+def group_ids_for(
     attributes: Sequence[Attribute],
     groups: Sequence[pl.Series] | None,
     rows: int,
     warn: Callable[[str], None],
 ) -> Ints:
-    """Return each row's slot, and warn of rows whose group has no rule of its own."""
+    """Return each row's group, and warn of rows whose group has no rule of its own."""
     names = listing(attribute.column for attribute in attributes)
     if groups is None:
         raise InputError(
             f"This model's decisions depend on {names}, and would not be fair without it. Pass "
             "sensitive_features, or keep the column in X."
         )
-    slots = slots_of(attributes, groups, rows)
+    group_ids = group_ids_of(attributes, groups, rows)
     if not attributes:
-        return slots
-    places = np.unravel_index(slots, [attribute.slots for attribute in attributes])
+        return group_ids
+    places = np.unravel_index(group_ids, [attribute.n_groups for attribute in attributes])
     outside = [place >= len(a.named) for place, a in zip(places, attributes, strict=True)]
     if unknown := np.count_nonzero(np.any(outside, axis=0)):
         warn(
             f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
             f"know, in {names}. They got the pooled rule."
         )
-    return slots
+    return group_ids
+
+
+def layout_of(schema: Schema, notation: Notation) -> Schema:
+    """Keep of a schema only how the table is written, and nothing of the one file."""
+    columns = () if schema.header else tuple(map(Column, schema.names))
+    return replace(schema, columns=columns, notation=notation, reading=Reading())

@@ -7,14 +7,14 @@ import polars as pl
 
 from evenveil._base.types import Floats
 from evenveil.scorecard.card import cells_of
-from evenveil.scorecard.learning.descent import logistic
-from evenveil.scorecard.model import Decisions, FairModel
+from evenveil.scorecard.model import Decisions, FairScorecard
+from evenveil.scorecard.tables import rule_steps
 
 REASONS = 3
 
 
 def decision_table(
-    model: FairModel, decisions: Decisions, labels: pl.Series, explain: bool
+    model: FairScorecard, decisions: Decisions, labels: pl.Series, explain: bool
 ) -> pl.DataFrame:
     """Return `score`, `probability` and `decision`, the last as one of the two `labels`."""
     columns = {
@@ -24,11 +24,11 @@ def decision_table(
     }
     if explain:
         columns |= _reasons(model, decisions)
-        columns["rule"] = pl.Series(rule_texts(model)).gather(decisions.slots)
+        columns["rule"] = pl.Series(rule_texts(model)).gather(decisions.group_ids)
     return pl.DataFrame(columns)
 
 
-def _reasons(model: FairModel, decisions: Decisions) -> dict[str, pl.Series]:
+def _reasons(model: FairScorecard, decisions: Decisions) -> dict[str, pl.Series]:
     """Name the terms that push each row furthest towards its decision, against a typical row."""
     card, rows = model.scorecard, len(decisions.points)
     towards = np.where(decisions.approved, 1.0, -1.0)
@@ -47,15 +47,7 @@ def _reasons(model: FairModel, decisions: Decisions) -> dict[str, pl.Series]:
     return {f"reason_{rank + 1}": known.gather(chosen[rank]) for rank in range(REASONS)}
 
 
-def rule_steps(model: FairModel, approval: Floats) -> list[tuple[float, float]]:
-    """Return (score, chance of approval from that score up) wherever the chance rises."""
-    starts = np.append(0.0, logistic(model.edges))
-    return [
-        (float(starts[b]), float(approval[b])) for b in np.flatnonzero(np.diff(approval, prepend=0))
-    ]
-
-
-def rule_text(model: FairModel, approval: Floats) -> str:
+def rule_text(model: FairScorecard, approval: Floats) -> str:
     steps = [
         f"{'always' if chance == 1 else f'with chance {chance:.3g}'} from score {score:.3f}"
         for score, chance in rule_steps(model, approval)
@@ -63,8 +55,8 @@ def rule_text(model: FairModel, approval: Floats) -> str:
     return f"positive {', '.join(steps)}" if steps else "never positive"
 
 
-def rule_texts(model: FairModel) -> list[str]:
-    """Describe the rule of each slot."""
+def rule_texts(model: FairScorecard) -> list[str]:
+    """Describe the rule of each group."""
     names = itertools.product(*((*a.groups, "unknown") for a in model.counts.attributes))
     return [
         (f"for {' & '.join(name)}: " if model.goal.reads_groups else "")

@@ -11,7 +11,7 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.minimise import minimise, not_converged
-from evenveil.mitigation.inprocessing.logistic import Linear
+from evenveil.mitigation.inprocessing.logistic import LogisticState
 from evenveil.mitigation.inprocessing.penalties import prejudice
 from evenveil.semisupervised.rows import SemiSupervised
 
@@ -38,7 +38,7 @@ class FairSemiSupervisedLogistic(SemiSupervised):
     strength: float = 10.0
     C: float = 1.0
     max_iter: int = 500
-    _state: Linear = field(init=False)
+    _state: LogisticState = field(init=False)
 
     def _check(self) -> None:
         check_choice("method", self.method, ("entropy", "features"))
@@ -47,12 +47,12 @@ class FairSemiSupervisedLogistic(SemiSupervised):
         check_number("C", self.C, 1e-9, 1e12)
         check_number("max_iter", self.max_iter, 1)
 
-    def _learn(self, study: Any) -> Linear:
-        matrix, known, parity = study.matrix, study.labelled, study.selection()
+    def _learn(self, context: Any) -> LogisticState:
+        matrix, known, parity = context.matrix, context.labelled, context.selection()
         axes = np.eye(matrix.shape[1])
         if self.method == "features":
             axes = np.linalg.eigh(np.atleast_2d(np.cov(matrix.T)))[1][:, -self.n_components :]
-        rows, targets = matrix @ axes, study.labels.clip(0)
+        rows, targets = matrix @ axes, context.labels.clip(0)
         doubt = 0.1 * (self.method == "entropy") * ~known / max(np.sum(~known), 1)
         trust, ridge = known / known.sum(), 1 / self.C / known.sum()
 
@@ -60,22 +60,25 @@ class FairSemiSupervisedLogistic(SemiSupervised):
             margins = rows @ point[:-1] + point[-1]
             chances, softplus = expit(margins), np.logaddexp(0, margins)
             value = trust @ (softplus - targets * margins) + doubt @ (softplus - chances * margins)
-            slopes = trust * (chances - targets) - doubt * margins * chances * (1 - chances)
+            gradients = trust * (chances - targets) - doubt * margins * chances * (1 - chances)
             if parity.count:  # on sharper scores, which are nearer the decisions
                 unfair, pull = prejudice(parity, 3 * margins)
-                value, slopes = value + self.strength * unfair, slopes + 3 * self.strength * pull
-            gradient = np.append(slopes @ rows + ridge * point[:-1], slopes.sum())
+                value, gradients = (
+                    value + self.strength * unfair,
+                    gradients + 3 * self.strength * pull,
+                )
+            gradient = np.append(gradients @ rows + ridge * point[:-1], gradients.sum())
             return value + ridge * point[:-1] @ point[:-1] / 2, gradient
 
-        point, study.iterations = minimise(loss, np.zeros(rows.shape[1] + 1), self.max_iter, 1e-8)
-        if study.iterations == self.max_iter:
-            study.notes.append(not_converged(self.max_iter))
+        point, context.iterations = minimise(loss, np.zeros(rows.shape[1] + 1), self.max_iter, 1e-8)
+        if context.iterations == self.max_iter:
+            context.notes.append(not_converged(self.max_iter))
         fitted: dict[str, Any] = {
             "weights": axes @ point[:-1],
             "offsets": np.empty(0),
             "intercept": float(point[-1]),
         }
-        return Linear(**fitted, strength=float(self.strength), **study.done())
+        return LogisticState(**fitted, strength=float(self.strength), **context.done())
 
     def _scores(self, batch: Batch) -> Floats:
         return np.asarray(expit(batch.matrix @ self._state.weights + self._state.intercept))

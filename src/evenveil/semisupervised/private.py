@@ -12,17 +12,18 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats
-from evenveil.estimator.base import Sample, read_features, read_sample
+from evenveil.estimator.inputs import FitInputs, read_features
 from evenveil.mitigation.core.minimise import minimise
-from evenveil.models.base import Classifier, against_rest, bins_of
-from evenveil.models.context import Lesson
+from evenveil.models.base import PrivateClassifier, against_rest, bins_of
+from evenveil.models.context import LearnerContext, LearnerFields
 from evenveil.models.forest import PrivateForest
-from evenveil.models.linear import STEP, Line, LinearClassifier, minimised
+from evenveil.models.linear import STEP, LinearClassifier, LinearState, minimised
 from evenveil.models.space import Space
-from evenveil.models.trees import Trees
-from evenveil.privacy.accountant.base import Spending, shrunk
-from evenveil.privacy.accountant.pure import PureBudget, open_budget
-from evenveil.privacy.config import Terms
+from evenveil.models.trees import FullTrees
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant, clip_rows
+from evenveil.privacy.accountant.pure import PureAccountant, open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.domains import count_conditions
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.privacy.guarantee import Guarantee
@@ -31,32 +32,33 @@ from evenveil.privacy.mechanisms.moments import release_moments
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.semisupervised.propagation import neighbour_graph
 from evenveil.semisupervised.rows import labelled
+from evenveil.store.interface import Inputs
 from evenveil.tables.condition import USABLE
-from evenveil.tables.schema import Schema, as_schema
+from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
 _PUBLIC = "The rows of X_public are public, as declared, and are not protected at all."
 _GRAPH_ROWS = 5_000
 
 
-def _openly(sample: Sample, table: Table, schema: Schema) -> Lesson:
+def _openly(inputs: Inputs, table: Table, schema: Schema) -> LearnerContext:
     """Read public rows with the private learners' tools, but next to no noise and at no cost."""
-    budget = open_budget(Terms(1e4, noise=InsecureSeed(0)), "public rows", schema)
-    return Lesson(Sample(table, sample.inputs, None), schema, budget)
+    budget = open_accountant(PrivacyConfig(1e4, noise=InsecureSeed(0)), "public rows", schema)
+    return LearnerContext(inputs, table, schema, budget)
 
 
-class PartLesson(Lesson):
-    """`table` holds the labelled rows. `pool` is a lesson of the public rows if there are any, or
+class PartlyLabelledContext(LearnerContext):
+    """`table` holds the labelled rows. `pool` is a context of the public rows if there are any, or
     else of all the private rows, and the encoding comes from it."""
 
-    def __init__(self, sample: Sample, schema: Schema, budget: Spending, public: Table | None):
-        bare = replace(sample, inputs=replace(sample.inputs, target=None))
-        super().__init__(bare, schema, budget)
+    def __init__(self, data: FitInputs, schema: Schema, budget: Accountant, public: Table | None):
+        bare = replace(data.inputs, target=None)
+        super().__init__(bare, data.table, schema, budget)
         self.public = public is not None
         self.pool = _openly(bare, public, schema) if public is not None else copy.copy(self)
-        self.encoding = Lesson.encode(self.pool)
+        self.encoding = LearnerContext.encode(self.pool)
         self.notes += self.pool.notes * self.public
-        self.inputs, known = sample.inputs, labelled(self.table[str(sample.inputs.target)])
+        self.inputs, known = data.inputs, labelled(self.table[str(data.inputs.target)])
         self.rows, self.table = (
             count_conditions(budget, np.where(known, USABLE, -1), lambda _: None, ""),
             self.table.rows(known),
@@ -65,7 +67,7 @@ class PartLesson(Lesson):
     def encode(self, effort: float = 1.0) -> Encoding:
         return self.encoding
 
-    def done(self) -> dict[str, Any]:
+    def done(self) -> LearnerFields:
         done = super().done()
         if self.public and isinstance(promise := done["guarantee"], Guarantee):
             done["guarantee"] = replace(promise, assumptions=(_PUBLIC, *promise.assumptions))
@@ -73,7 +75,7 @@ class PartLesson(Lesson):
 
 
 @settings
-class FromFewLabels(Classifier):
+class FromFewLabels(PrivateClassifier):
     def fit(
         self,
         X: Any,
@@ -87,14 +89,8 @@ class FromFewLabels(Classifier):
 
         All rows of `X` are protected. `X_public` holds unlabelled rows that need no protection.
         """
-        schema = as_schema(self.schema)
-        sample = read_sample(X, y, sensitive_features, person, schema)
-        if not (names := sample.inputs.features):
-            raise InputError("No column is left to learn from.")
-        terms = Terms(
-            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
-        )
-        self._check(sample, schema)
+        data, schema, privacy = self._checked(X, y, sensitive_features, person)
+        names = data.inputs.features
         public = None
         if X_public is not None:
             given = read_features(X_public)
@@ -103,7 +99,9 @@ class FromFewLabels(Classifier):
         elif self._needs_public:
             raise InputError("This method needs public unlabelled rows. Give them as X_public.")
         return self._adopt(
-            self._learn(PartLesson(sample, schema, self._budget(terms, schema), public), y)
+            self._learn(
+                PartlyLabelledContext(data, schema, self._budget(privacy, schema), public), y
+            )
         )
 
     @property
@@ -140,65 +138,76 @@ class PrivateSemiSupervisedLogistic(FromFewLabels, LinearClassifier):
     def _needs_public(self) -> bool:
         return self.method == "prior"
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_choice("method", self.method, ("objective", "output", "features", "prior"))
         check_number("n_components", 1 if self.n_components is None else self.n_components, 1)
         if self.method == "prior":
             check_number("class_prior", self.class_prior, 1e-6, 1 - 1e-6)
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
         if self.method in ("objective", "features"):
-            return PureBudget(terms, "fit", schema)
-        return super()._budget(terms, schema)
+            return PureAccountant(privacy, "fit", schema)
+        return super()._budget(privacy, schema)
 
-    def _learn(self, lesson: Any, y: Any) -> Line:
-        labels, pool = lesson.classes(y, self.pos_label), lesson.pool
+    def _learn(self, context: Any, y: Any) -> LinearState:
+        labels, pool = context.classes(y, self.pos_label), context.pool
         entries, targets = (
-            lesson.encoding.vectors(pool.table),
-            against_rest(labels, len(lesson.labels)),
+            context.encoding.vectors(pool.table),
+            against_rest(labels, len(context.labels)),
         )
         space = Space.of(pool, entries)
-        others, rows = space.vectors(entries), space.vectors(lesson.encoding.vectors(lesson.table))
+        others, rows = (
+            space.vectors(entries),
+            space.vectors(context.encoding.vectors(context.table)),
+        )
         if self.method == "prior":
-            weights = self._from_prior(lesson, rows, labels, shrunk(others, 1.5))
+            weights = self._from_prior(context, rows, labels, clip_rows(others, 1.5))
         else:
             turn, how = (
-                self._turn(lesson, others),
+                self._turn(context, others),
                 "output" if self.method == "output" else "objective",
             )
-            weights = minimised(lesson, how, rows @ turn, targets, Margin(), space.unit**2) @ turn.T
-        slopes, intercepts = space.line(weights)
-        return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
+            weights = (
+                minimised(context, how, rows @ turn, targets, Margin(), space.unit**2) @ turn.T
+            )
+        gradients, intercepts = space.line(weights)
+        return LinearState(**context.done(), weights=gradients, intercepts=intercepts)
 
-    def _turn(self, lesson: PartLesson, others: Floats) -> Floats:
+    def _turn(self, context: PartlyLabelledContext, others: Floats) -> Floats:
         """Return a map under which a plain ridge is the wanted penalty. The intercept stays."""
-        others, budget, turn = others[:, :-1], lesson.pool.budget, np.eye(others.shape[1] - 1)
+        others, budget, turn = others[:, :-1], context.pool.budget, np.eye(others.shape[1] - 1)
         wanted = self.n_components or max(
-            int(lesson.signal() / (100 if self.method == "features" else 40)), 4
+            int(context.signal() / (100 if self.method == "features" else 40)), 4
         )
         if wanted < len(turn):
             moments = release_moments(
-                budget, "Find the features", 0.25 * budget.left, others, 1.0, len(turn) ** 0.5
+                budget,
+                "Find the features",
+                allocation.UNLABELLED_FEATURES * budget.left,
+                others,
+                1.0,
+                len(turn) ** 0.5,
             )
             turn = np.linalg.eigh(moments.arrays[0])[1][:, -wanted:]
-        if lesson.public and self.method != "features" and len(turn):
+        if context.public and self.method != "features" and len(turn):
             few = others[:: -(-len(others) // _GRAPH_ROWS)]
             rough = turn.T @ few.T @ (few - neighbour_graph(few, 10) @ few) @ turn / len(few)
             sizes, axes = np.linalg.eigh(np.eye(len(rough)) + 30 * rough)
             turn = turn @ axes / np.sqrt(sizes.clip(1))
         return np.asarray(block_diag(turn, 1.0))
 
-    def _from_prior(self, lesson: Lesson, rows: Floats, labels: Any, others: Floats) -> Floats:
+    def _from_prior(
+        self, context: LearnerContext, rows: Floats, labels: Any, others: Floats
+    ) -> Floats:
         """The log loss is a term with no labels, less the positives' mean times their share."""
-        if len(lesson.labels) != 2:
+        if len(context.labels) != 2:
             raise InputError("class_prior needs two classes. Give pos_label.")
-        budget, prior = lesson.budget, float(self.class_prior or 0.5)
-        sizes = lesson.class_shares(labels) * lesson.rows
+        budget, prior = context.budget, float(self.class_prior or 0.5)
+        sizes = context.class_shares(labels) * context.rows
         clip = float(np.quantile(np.linalg.norm(others, budget.order, axis=1), 0.95))
-        noisy = budget.sums(STEP, budget.left, shrunk(rows, 1.5), clip, (labels, 2))
+        noisy = budget.sums(STEP, budget.left, clip_rows(rows, 1.5), clip, (labels, 2))
         means = noisy.arrays[0] / sizes[:, None]
-        share = prior if lesson.positive else 1 - prior
+        share = prior if context.positive else 1 - prior
         wanted = share * (others.mean(axis=0) + (1 - share) * (means[1] - means[0]))
         wanted[-1] = share * others[:, -1].mean()
         ridge = np.append(
@@ -227,11 +236,11 @@ class PrivateSemiSupervisedForest(FromFewLabels, PrivateForest):
     """
 
     splitter: str = "random"
-    _state: Trees = field(init=False)
+    _state: FullTrees = field(init=False)
 
-    def _learn(self, lesson: Any, y: Any) -> Trees:
-        first, pool = super()._learn(lesson, y), lesson.pool
-        if not lesson.public:
+    def _learn(self, context: Any, y: Any) -> FullTrees:
+        first, pool = super()._learn(context, y), context.pool
+        if not context.public:
             return first
         chances = first.scores(bins_of(first.encoding, pool.table))
         # Random trees blur towards the commonest class, so the guesses get their shares back.
@@ -241,10 +250,10 @@ class PrivateSemiSupervisedForest(FromFewLabels, PrivateForest):
         return replace(first, splits=finer.splits, leaves=finer.leaves)
 
 
-class _Guessed(Lesson):
+class _Guessed(LearnerContext):
     """The public rows, with these labels."""
 
-    def __init__(self, pool: Lesson, labels: tuple[str, ...], guesses: Any) -> None:
+    def __init__(self, pool: LearnerContext, labels: tuple[str, ...], guesses: Any) -> None:
         vars(self).update(vars(pool), labels=labels, notes=[])
         self._guesses = guesses
 
@@ -256,8 +265,8 @@ class _Guessed(Lesson):
 
 
 def _with_shares(chances: Floats, shares: Floats) -> Any:
-    logs, prices = np.log(chances + 1e-9), np.zeros(len(shares))
+    logs, multipliers = np.log(chances + 1e-9), np.zeros(len(shares))
     for step in range(1, 200):
-        held = np.bincount((logs + prices).argmax(axis=1), minlength=len(shares)) / len(logs)
-        prices += 3 * logs.std(axis=0).mean() * (shares - held) / step**0.5
-    return (logs + prices).argmax(axis=1)
+        held = np.bincount((logs + multipliers).argmax(axis=1), minlength=len(shares)) / len(logs)
+        multipliers += 3 * logs.std(axis=0).mean() * (shares - held) / step**0.5
+    return (logs + multipliers).argmax(axis=1)

@@ -14,22 +14,22 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.cluster.graphs import read_graph
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.state import MitigationState
 from evenveil.semisupervised.rows import SemiSupervised
 
 
 @dataclass(frozen=True)
-class Spread(Outline):
-    """The fitted `rows`, their `scores`, and the score above which each slot is positive."""
+class Spread(MitigationState):
+    """The fitted `rows`, their `scores`, and the score above which each group is positive."""
 
     rows: Floats
     scores: Floats
     cuts: Floats
     neighbours: int
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shapes = self.rows.shape == (len(self.scores), self.width) and self.cuts.shape == (
-            self.slots,
+            self.n_groups,
         )
         return shapes and 0 < self.neighbours <= len(self.rows)
 
@@ -68,17 +68,19 @@ class FairLabelPropagation(SemiSupervised):
         check_number("n_neighbors", self.n_neighbors, 1, 1_000)
         check_number("alpha", self.alpha, 0.0, 0.9999)
 
-    def _learn(self, study: Any) -> Spread:
-        rows, graph = study.matrix, neighbour_graph(study.matrix, self.n_neighbors)
-        system = sparse.eye_array(study.size) - self.alpha * graph
-        no, yes = (cg(system, 1.0 * (study.labels == c), rtol=1e-8)[0].clip(0) for c in (0, 1))
-        scores = (yes + 1e-6 * study.base_rate) / (yes + no + 1e-6)
-        seen, cuts = graph @ scores / graph.sum(axis=1), np.full(int(np.prod(study.shape)), 0.5)
-        for slot in study.known if study.attributes else ():
-            if np.any(study.slots == slot):
-                cuts[slot] = np.quantile(seen[study.slots == slot], np.mean(seen <= 0.5))
-        neighbours = min(self.n_neighbors, study.size)
-        return Spread(rows=rows, scores=scores, cuts=cuts, neighbours=neighbours, **study.done())
+    def _learn(self, context: Any) -> Spread:
+        rows, graph = context.matrix, neighbour_graph(context.matrix, self.n_neighbors)
+        system = sparse.eye_array(context.size) - self.alpha * graph
+        no, yes = (cg(system, 1.0 * (context.labels == c), rtol=1e-8)[0].clip(0) for c in (0, 1))
+        scores = (yes + 1e-6 * context.base_rate) / (yes + no + 1e-6)
+        seen, cuts = graph @ scores / graph.sum(axis=1), np.full(int(np.prod(context.shape)), 0.5)
+        for group_id in context.known if context.attributes else ():
+            if np.any(context.group_ids == group_id):
+                cuts[group_id] = np.quantile(
+                    seen[context.group_ids == group_id], np.mean(seen <= 0.5)
+                )
+        neighbours = min(self.n_neighbors, context.size)
+        return Spread(rows=rows, scores=scores, cuts=cuts, neighbours=neighbours, **context.done())
 
     def _scores(self, batch: Batch) -> Floats:
         """Count all who tie for the last place. Which of them a search keeps depends on the size
@@ -95,8 +97,8 @@ class FairLabelPropagation(SemiSupervised):
         return np.concatenate(list(parts))
 
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
-        return (scores > self._state.cuts[batch.slots]).astype(np.float64)
+        return (scores > self._state.cuts[batch.group_ids]).astype(np.float64)
 
     def _cutoffs(self, batch: Batch) -> tuple[Floats, Floats]:
-        cuts = self._state.cuts[batch.slots]
+        cuts = self._state.cuts[batch.group_ids]
         return cuts, cuts

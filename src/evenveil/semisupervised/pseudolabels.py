@@ -11,16 +11,16 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.core.base import Wrapper
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.state import MitigationState
 from evenveil.semisupervised.rows import PartlyLabelled, SemiSupervised
 
 
 @dataclass(frozen=True)
-class Voters(Outline):
+class Voters(MitigationState):
     models: tuple[Any, ...]
     encoded: bool
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         usable = all(hasattr(model, "predict") for model in self.models)
         return bool(self.models) and usable and (self.features is not None or not self.encoded)
 
@@ -47,18 +47,18 @@ class FairSelfTraining(SemiSupervised, Wrapper):
     def _check(self) -> None:
         check_number("n_estimators", self.n_estimators, 1, 1_000)
 
-    def _learn(self, study: Any) -> Voters:
-        template, labels = self._template(study), study.labels.copy()
-        scores = study.scores(study.fit(template, rows=np.flatnonzero(study.labelled)))
-        share = float((scores > 0.5).mean()) or study.base_rate
-        for group in np.unique(study.groups):
-            rows = np.flatnonzero((study.groups == group) & ~study.labelled)
+    def _learn(self, context: Any) -> Voters:
+        template, labels = self._template(context), context.labels.copy()
+        scores = context.scores(context.fit(template, rows=np.flatnonzero(context.labelled)))
+        share = float((scores > 0.5).mean()) or context.base_rate
+        for group in np.unique(context.groups):
+            rows = np.flatnonzero((context.groups == group) & ~context.labelled)
             labels[rows] = rankdata(-scores[rows], "ordinal") <= share * len(rows)
         models = (
-            study.fit(template, labels=labels, rows=_balanced(study, labels))
+            context.fit(template, labels=labels, rows=_balanced(context, labels))
             for _ in range(self.n_estimators)
         )
-        return Voters(models=tuple(models), encoded=study.encoded, **study.done())
+        return Voters(models=tuple(models), encoded=context.encoded, **context.done())
 
     def _scores(self, batch: Batch) -> Floats:
         return np.asarray(
@@ -66,11 +66,11 @@ class FairSelfTraining(SemiSupervised, Wrapper):
         )
 
 
-def _balanced(study: PartlyLabelled, labels: Ints) -> Ints:
+def _balanced(context: PartlyLabelled, labels: Ints) -> Ints:
     drawn = []
-    for group in np.unique(study.groups):
+    for group in np.unique(context.groups):
         for label in (0, 1):
-            rows = np.flatnonzero((study.groups == group) & (labels == label))
-            wanted = np.count_nonzero(study.groups == group) * np.mean(labels == label)
-            drawn.append(study.rng.choice(rows, int(np.ceil(wanted)) if len(rows) else 0))
+            rows = np.flatnonzero((context.groups == group) & (labels == label))
+            wanted = np.count_nonzero(context.groups == group) * np.mean(labels == label)
+            drawn.append(context.rng.choice(rows, int(np.ceil(wanted)) if len(rows) else 0))
     return np.concatenate(drawn)

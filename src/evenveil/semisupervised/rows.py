@@ -10,8 +10,8 @@ from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Mask
-from evenveil.mitigation.core.base import Classifier
-from evenveil.mitigation.core.context import Plan, Study
+from evenveil.mitigation.core.base import FairClassifier
+from evenveil.mitigation.core.context import FitOptions, MitigationContext
 from evenveil.mitigation.core.parity import Parity
 from evenveil.tables.cells import keys
 from evenveil.tables.table import Table
@@ -30,7 +30,7 @@ def blanked(table: Table, target: str) -> Table:
     )
 
 
-class PartlyLabelled(Study):
+class PartlyLabelled(MitigationContext):
     """It keeps every row. `labels` is -1 where a row is not `labelled`."""
 
     def _keep_usable(self) -> None:
@@ -46,8 +46,8 @@ class PartlyLabelled(Study):
         self.labelled = np.isin(np.arange(len(X)), self.kept)
         self._special, self.X, self.notes = everyone, X, notes
 
-    def _outline(self, y: Any) -> None:
-        super()._outline(y)
+    def _domains(self, y: Any) -> None:
+        super()._domains(y)
         given, self.labels = self.labels, np.full(self.size, -1)
         self.labels[self.labelled] = given
         if self.attributes and len(np.unique(self.groups[self.labelled])) < len(
@@ -66,7 +66,7 @@ class PartlyLabelled(Study):
 
 
 @settings
-class SemiSupervised(Classifier):
+class SemiSupervised(FairClassifier):
     """A binary classifier for which -1 or a blank in `y` marks an unlabelled row.
 
     Unlabelled rows can show only selection rates, so the notion is demographic parity, or None.
@@ -78,8 +78,8 @@ class SemiSupervised(Classifier):
         """Learn from all the rows. `sensitive_features` may name a column of `X`."""
         check_choice("fairness", self.fairness, ("demographic_parity", None))
         self._check()
-        study = PartlyLabelled(self._plan(person), X, y, sensitive_features, person)
-        return self._adopt(self._learn(study))
+        context = PartlyLabelled(self._options(person), X, y, sensitive_features, person)
+        return self._adopt(self._learn(context))
 
-    def _plan(self, person: Any) -> Plan:
-        return replace(super()._plan(person), groups="needed" if self.fairness else "unused")
+    def _options(self, person: Any) -> FitOptions:
+        return replace(super()._options(person), groups="needed" if self.fairness else "unused")

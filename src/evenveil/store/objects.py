@@ -3,7 +3,6 @@
 The caller gives the closed list of kinds. A file can only pick from it, and never names a module.
 """
 
-import inspect
 import json
 import math
 import pkgutil
@@ -18,7 +17,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.store.archive import DAMAGE, UnknownKindError, storable, write_archive
 from evenveil.store.records import Reader, flatten
-from evenveil.store.stateful import NEVER_STORED, Stateful
+from evenveil.store.stateful import NEVER_STORED, Stateful, settings_of
 
 Kinds = Mapping[str, str]
 """The "module:attribute" of the class behind each kind name."""
@@ -76,9 +75,9 @@ class Packer:
 
     def object(self, thing: Any, fitted: bool) -> Json:
         if not isinstance(thing, Stateful):
-            from evenveil.store import sklearn_codec as foreign
+            from evenveil.store import sklearn_codec
 
-            name, plain, content = foreign.take_apart(thing, fitted, self)
+            name, plain, content = sklearn_codec.encode(thing, fitted, self.arrays, self.pack)
             packed = {"kind": _FOREIGN + name, "settings": self._settings(plain)}
             return packed if content is None else {**packed, "content": content}
         packed = {"kind": self._kind(type(thing)), "settings": self._settings(thing)}
@@ -103,11 +102,11 @@ class Packer:
     def _settings(self, thing: Any) -> Json:
         """Keep the arguments of `__init__`; of another library's, those that were changed."""
         settings = {}
-        for name, parameter in inspect.signature(type(thing)).parameters.items():
-            value = getattr(thing, name, parameter.default)
+        for name, default in settings_of(type(thing)).items():
+            value = getattr(thing, name, default)
             if name in NEVER_STORED or (name == "random_state" and hasattr(value, "random")):
                 continue
-            if isinstance(thing, Stateful) or repr(value) != repr(parameter.default):
+            if isinstance(thing, Stateful) or repr(value) != repr(default):
                 settings[name] = self.pack(value, fitted=False)
         return settings
 
@@ -148,10 +147,10 @@ class Unpacker(Reader):
         if NEVER_STORED & set(settings):
             raise ValueError("the file holds a setting that is never stored")
         if kind.startswith(_FOREIGN):
-            from evenveil.store import sklearn_codec as foreign
+            from evenveil.store import sklearn_codec
 
             name = kind.removeprefix(_FOREIGN)
-            return foreign.put_together(name, settings, data.get("content"), self)
+            return sklearn_codec.decode(name, settings, data.get("content"), self)
         if kind not in self._kinds:
             raise UnknownKindError(
                 f"The file holds a model of the kind {kind[:60]!r}, which is not known. It is "

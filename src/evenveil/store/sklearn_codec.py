@@ -6,20 +6,19 @@ scikit-learn's insides. Nothing from a file is handed to compiled code that trus
 
 import importlib
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.store.records import flatten
+from evenveil.store.records import Reader, flatten
 from evenveil.store.standins import StandIn, StoredColumns, StoredTrees
 from evenveil.store.trees import Trees
-
-if TYPE_CHECKING:
-    from evenveil.store.objects import Packer, Unpacker
 
 _MOST_FEATURES = 1_000_000
 _COMMON = ("n_features_in_", "feature_names_in_", "classes_")
@@ -66,7 +65,9 @@ def _attributes(name: str) -> list[str]:
     return held if name in ("Pipeline", "FrozenEstimator") else [*held, *_COMMON]
 
 
-def take_apart(thing: Any, fitted: bool, packer: "Packer") -> tuple[str, Any, Json | None]:
+def encode(
+    thing: Any, fitted: bool, arrays: list[NDArray[Any]], pack: Callable[[Any], Any]
+) -> tuple[str, Any, Json | None]:
     """Return the class's name, the object that holds its settings, and its packed state."""
     plain = thing.original if isinstance(thing, StandIn) else thing
     name = type(plain).__name__
@@ -87,11 +88,11 @@ def take_apart(thing: Any, fitted: bool, packer: "Packer") -> tuple[str, Any, Js
     content = {}
     for key in (key for key in attributes if hasattr(thing, key)):
         value = getattr(thing, key)
-        content[key] = flatten(value, packer.arrays) if key == _TREES else packer.pack(value)
+        content[key] = flatten(value, arrays) if key == _TREES else pack(value)
     return name, plain, content
 
 
-def put_together(name: str, settings: Json, content: Json | None, reader: "Unpacker") -> Any:
+def decode(name: str, settings: Json, content: Json | None, reader: Reader) -> Any:
     if settings.get("memory") is not None:
         settings["memory"] = None  # a file must not name a folder to read a cache from
     thing = _class(name)(**settings)

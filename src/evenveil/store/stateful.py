@@ -8,6 +8,11 @@ from evenveil._base.types import Json
 NEVER_STORED = frozenset({"noise", "ledger", "schema"})
 
 
+def settings_of(kind: Any) -> Json:
+    """Return the arguments of a constructor with their defaults, as scikit-learn finds them."""
+    return {name: given.default for name, given in inspect.signature(kind).parameters.items()}
+
+
 class Stateful:
     """An object made of its settings and one frozen dataclass of all that it has learned.
 

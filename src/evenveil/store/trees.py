@@ -44,7 +44,7 @@ class Trees:
         inner = np.flatnonzero(self.left >= 0)
         children = np.stack([self.left[inner], self.right[inner]])
         reached = np.append(self.roots, children)
-        sound = (
+        is_valid = (
             self.roots.ndim == self.base.ndim == 1
             and self.values.shape == (nodes, len(self.base))
             and np.all(children > inner)  # so that every walk ends
@@ -52,7 +52,7 @@ class Trees:
             and len(np.unique(reached)) == len(reached)
             and np.all((self.feature[inner] >= 0) & (self.feature[inner] < self.width))
         )
-        if not sound:
+        if not is_valid:
             raise ValueError("a tree points outside itself")
 
     def leaves(self, rows: Floats, root: int) -> Ints:

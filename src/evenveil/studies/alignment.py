@@ -7,8 +7,8 @@ from evenveil.federated import simulate
 from evenveil.mitigation import FairLogisticRegression, FairReduction, RejectOption, plan_selection
 from evenveil.mitigation.private.selection import inclusion
 from evenveil.scorecard.classifier import PrivateFairClassifier
-from evenveil.studies.design import ACCURACY, OPPORTUNITY, PARITY, Arms, Claim, Study, Trial, at
-from evenveil.studies.people import People
+from evenveil.studies.design import Arms, Claim, Study, Trial, at
+from evenveil.studies.people import ACCURACY, OPPORTUNITY, PARITY, People
 
 _ALONE, _PLANNED, _GUESSED = "Fairness alone", "Exponential mechanism", "Group guessed"
 

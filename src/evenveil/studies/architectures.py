@@ -14,15 +14,15 @@ from evenveil._base.types import Ints, Json, Progress
 from evenveil.catalogue import KINDS
 from evenveil.federated.agreement import SCORECARD
 from evenveil.mitigation import FairLogisticRegression, FairThresholds, ResponseThresholds
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.release import synthesize
 from evenveil.release.levels import Levelled, cross
 from evenveil.scorecard.classifier import PrivateFairClassifier
 from evenveil.store.objects import write_object
 from evenveil.studies.alignment import federate
-from evenveil.studies.design import PARITY, SECONDS, Arms, Claim, Study, Trial
-from evenveil.studies.people import People, audited, member_attack
-from evenveil.tasks.audit import Question
+from evenveil.studies.design import SECONDS, Arms, Claim, Study, Trial
+from evenveil.studies.people import PARITY, People, audited, member_attack
+from evenveil.tasks.audit import AuditConfig
 
 _NEITHER = "Neither"
 _A, _B, _C, _D, _E = _FIVE = (
@@ -35,7 +35,7 @@ _A, _B, _C, _D, _E = _FIVE = (
 
 
 def by_label_and_group(
-    budget: Spending,
+    budget: Accountant,
     table: Levelled,
     target: int | None,
     sensitive: Sequence[int],
@@ -87,8 +87,8 @@ def _secure_audit(model: Any, test: People) -> Json:
         rows, saved = Path(scratch, "rows.parquet"), Path(scratch, "model.evenveil")
         test.frame.write_parquet(rows)
         write_object(saved, model, KINDS)
-        question = Question((test.groups.name,), test.y.name, "1")
-        return audit_locally(Brief([rows], question, test.schema), saved, "mpc", [], 600.0)
+        config = AuditConfig((test.groups.name,), test.y.name, "1")
+        return audit_locally(Brief([rows], config, test.schema), saved, "mpc", [], 600.0)
 
 
 def _processor_time() -> float:

@@ -2,20 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from evenveil.privacy.noise import InsecureSeed
+from evenveil.studies.people import Figures, People
 
-if TYPE_CHECKING:
-    from evenveil.studies.people import People
-
-Figures = dict[str, float | None]
-"""Shares by name, but for `SECONDS`. None is undefined."""
 Arms = dict[str, Figures]
 
-ACCURACY, PARITY, OPPORTUNITY = "Accuracy", "Parity gap", "Opportunity gap"
 SECONDS = "Seconds"
 
 
@@ -35,7 +30,7 @@ class Claim:
 class Trial:
     """One seed. Its splits, made-up rows and noise all follow from that number."""
 
-    def __init__(self, seed: int, people: "People | None" = None, rows: int = 0) -> None:
+    def __init__(self, seed: int, people: People | None = None, rows: int = 0) -> None:
         self.seed, self.rng, self.notes = seed, np.random.default_rng(seed), list[str]()
         self._people, self._rows = people, rows
 
@@ -43,7 +38,7 @@ class Trial:
         """Return repeatable noise that no other call shares."""
         return InsecureSeed(int(self.rng.integers(2**31)))
 
-    def split(self) -> tuple["People", "People"]:
+    def split(self) -> tuple[People, People]:
         """Draw this seed's training and test rows from the table."""
         assert self._people is not None
         return self._people.split(self.rng, self._rows)

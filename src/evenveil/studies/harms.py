@@ -6,7 +6,8 @@ from evenveil._base.types import Floats, Ints, Mask
 from evenveil.mitigation import FairLogisticRegression
 from evenveil.models import PrivateLogisticRegression
 from evenveil.release import release_counts, study_allocation
-from evenveil.studies.design import ACCURACY, Arms, Claim, Figures, Study, Trial, at
+from evenveil.studies.design import Arms, Claim, Study, Trial, at
+from evenveil.studies.people import ACCURACY, Figures
 
 _LOST, _DISCREPANCY = "Accuracy lost", "Tail's extra error"
 _GAIN, _DENIED, _OFF = "Funds gained", "Benefit denied", "Distance from the quotas"

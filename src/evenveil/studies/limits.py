@@ -17,10 +17,10 @@ from evenveil.mitigation import (
 )
 from evenveil.privacy import exponential, randomized_response
 from evenveil.scorecard.classifier import PrivateFairClassifier
-from evenveil.scorecard.training import Roles
+from evenveil.scorecard.roles import ColumnRoles
 from evenveil.semisupervised import FairSemiSupervisedLogistic
-from evenveil.studies.design import ACCURACY, OPPORTUNITY, PARITY, Arms, Claim, Study, Trial, at
-from evenveil.studies.people import People, member_attack
+from evenveil.studies.design import Arms, Claim, Study, Trial, at
+from evenveil.studies.people import ACCURACY, OPPORTUNITY, PARITY, People, member_attack
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
@@ -49,7 +49,9 @@ def _exact_fairness(trial: Trial) -> Arms:
     grades = trial.rng.binomial(3, 0.45 + 0.15 * groups)
     labels = 1 * (trial.rng.random(len(groups)) < np.array([0.1, 0.3, 0.7, 0.9])[grades])
     table = Table.of([pl.Series("grade", grades), pl.Series("y", labels), pl.Series("g", groups)])
-    people = People.of(table, Roles(("grade",), "y", "1", ("g",)), Schema(), trial.notes.append)
+    people = People.of(
+        table, ColumnRoles(("grade",), "y", "1", ("g",)), Schema(), trial.notes.append
+    )
     train, test = people.split(trial.rng, len(people))
     seen, asked = ((p.groups.cast(int).to_numpy(), p.X["grade"].to_numpy()) for p in (train, test))
 

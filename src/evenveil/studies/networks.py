@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score
 
-from evenveil.privacy.mechanisms.local_vectors import local_terms, local_vectors
-from evenveil.studies.design import ACCURACY, OPPORTUNITY, Arms, Claim, Study, Trial, at
+from evenveil.privacy.mechanisms.local_vectors import local_privacy, local_vectors
+from evenveil.studies.design import Arms, Claim, Study, Trial, at
+from evenveil.studies.people import ACCURACY, OPPORTUNITY
 
 _FOUND, _ERROR = "Average precision", "Outliers' error"
 _GUESSED, _STOLEN = "Group guessed", "Link stealing AUC"
@@ -83,8 +84,8 @@ def _private_encoder(trial: Trial) -> Arms:
         hide(encoder, head, inputs[0], train.labels.copy(), secrets, epochs=15, **training)
         vectors = encoder.eval()(torch.cat(inputs)).detach().double().numpy()
         if epsilon < np.inf:
-            terms = local_terms(epsilon, "row", None, trial.noise())
-            vectors = local_vectors(terms, vectors.copy).value
+            privacy = local_privacy(epsilon, "row", None, trial.noise())
+            vectors = local_vectors(privacy, vectors.copy).value
         seen, sent = np.split(vectors, [len(train)])
         attacker = HistGradientBoostingClassifier(
             max_iter=30, class_weight="balanced", random_state=trial.seed

@@ -10,11 +10,11 @@ import polars as pl
 from evenveil._base.errors import InputError, refuse
 from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.attacks import attribute_inference, membership_inference
+from evenveil.estimator.pinning import pinned
 from evenveil.estimator.wrapped import ask, fit_model, risks_of
 from evenveil.metrics import count, measure
 from evenveil.mitigation.core.features import exact_features
-from evenveil.scorecard.training import Roles
-from evenveil.studies.design import ACCURACY, OPPORTUNITY, PARITY, Figures
+from evenveil.scorecard.roles import ColumnRoles
 from evenveil.tables.draft import _describe
 from evenveil.tables.groups import check_intersections, exact_attribute, exact_values
 from evenveil.tables.labels import positive_among, positives
@@ -24,6 +24,9 @@ from evenveil.tables.table import Table
 from evenveil.tables.votes import exact_notation
 from evenveil.tasks.compare.summary import TEST_SHARE
 
+Figures = dict[str, float | None]
+"""Shares by name, but for `SECONDS`. None is undefined."""
+ACCURACY, PARITY, OPPORTUNITY = "Accuracy", "Parity gap", "Opportunity gap"
 MAX_ROWS = 50_000
 FEWEST_IN_GROUP, FEWEST_WITH_LABEL = 100, 50
 
@@ -43,7 +46,7 @@ class People:
 
     @classmethod
     def of(
-        cls, table: Table, roles: Roles, schema: Schema, note: Callable[[str], None]
+        cls, table: Table, roles: ColumnRoles, schema: Schema, note: Callable[[str], None]
     ) -> "People":
         positive = positive_among(exact_values(table[roles.target]), roles.positive, roles.target)
         y = pl.Series(roles.target, positives(table[roles.target], positive, -1)).cast(pl.Int64)
@@ -99,14 +102,17 @@ class People:
         """Fit one of evenveil's classifiers on these rows."""
         if "schema" in model.get_params():
             model.set_params(schema=self.schema)
-        fit_model(model, self.X, self.y, sensitive_features=self.groups)
-        return model
+        return fit_model(self.reading(model), self.X, self.y, sensitive_features=self.groups)
+
+    def reading(self, model: Any) -> Any:
+        """Return a copy of `model` that knows how these rows are written."""
+        return pinned(model, self.schema.notation)
 
     def decisions(self, model: Any) -> Ints:
-        return np.asarray(ask(model, "predict", self.X, self.groups), dtype=np.int64)
+        return np.asarray(ask(self.reading(model), "predict", self.X, self.groups), dtype=np.int64)
 
     def scores(self, model: Any) -> Floats:
-        return np.asarray(risks_of(model, self.X, self.groups))[:, 1]
+        return np.asarray(risks_of(self.reading(model), self.X, self.groups))[:, 1]
 
     def judge(self, decisions: Ints, gap: str = PARITY) -> Figures:
         """Return the accuracy of these decisions, and their largest `gap` between groups."""

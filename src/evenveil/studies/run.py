@@ -11,10 +11,9 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError, near_match
 from evenveil._base.extras import require
 from evenveil._base.types import Json, Progress, silent
-from evenveil.catalogue.studies import FINDINGS, Finding
-from evenveil.estimator.base import reading_as
+from evenveil.catalogue.studies import FINDINGS, PublishedFinding
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
-from evenveil.scorecard.roles import Columns, roles_in
+from evenveil.scorecard.roles import ColumnSpec, roles_in
 from evenveil.studies.design import SECONDS, Arms, Study, Trial
 from evenveil.studies.people import People
 from evenveil.studies.verdict import FEWEST_SEEDS, by_seed, interval, judge, overall
@@ -22,7 +21,7 @@ from evenveil.tables.schema import Schema
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.demo import CREDIT, adult
 from evenveil.tasks.model_files.adapter import warnings_to
-from evenveil.tasks.train.run import open_training
+from evenveil.tasks.train.data import open_training
 
 MAX_SEEDS = 1_000
 EXACT = NoGuarantee(
@@ -38,7 +37,7 @@ MADE_UP = NoGuarantee(
 )
 
 
-def find(name: str) -> tuple[Finding, Study]:
+def find(name: str) -> tuple[PublishedFinding, Study]:
     named = {finding.name: finding for finding in FINDINGS}
     finding = named.get(name.strip().lower().replace("_", "-"))
     if finding is None:
@@ -54,7 +53,7 @@ def listed() -> list[Json]:
 def run_study(
     name: str,
     path: PathLike | None,
-    columns: Columns,
+    columns: ColumnSpec,
     schema: Schema,
     seeds: int | None = None,
     progress: Progress = silent,
@@ -76,8 +75,7 @@ def run_study(
     for seed in range(seeds):
         progress(f"Seed {seed + 1:,} of {seeds:,}", seed / seeds)
         trial = Trial(seed, people, study.rows)
-        notation = (schema if people is None else people.schema).notation
-        with warnings_to(trial.notes.append), reading_as(notation):
+        with warnings_to(trial.notes.append):
             trials.append(study.measure(trial))
         told.update(dict.fromkeys(trial.notes, 1))
     notes += [f"In {n} of {seeds} seeds: " * (n < seeds) + note for note, n in told.most_common(8)]
@@ -99,7 +97,7 @@ def run_study(
     }
 
 
-def _described(finding: Finding, study: Study) -> Json:
+def _described(finding: PublishedFinding, study: Study) -> Json:
     return {
         "name": finding.name,
         "finding": finding.summary,
@@ -110,13 +108,13 @@ def _described(finding: Finding, study: Study) -> Json:
 
 
 def _read(
-    path: PathLike | None, columns: Columns, schema: Schema, notes: list[str]
+    path: PathLike | None, columns: ColumnSpec, schema: Schema, notes: list[str]
 ) -> tuple[People, Json]:
     if path is None:
         training, test = adult()
         table = replace(training, frame=pl.concat([training.frame, test.frame]))
         target, positive = columns.target or "income", columns.positive or ">50K"
-        columns = Columns(
+        columns = ColumnSpec(
             target, positive, columns.sensitive or ["sex"], [*columns.drop, "fnlwgt", "split"]
         )
         roles = roles_in(table.header, columns, None, schema)

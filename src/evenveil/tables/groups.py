@@ -18,7 +18,7 @@ UNNAMED = "(unnamed)"
 
 @dataclass(frozen=True)
 class Attribute:
-    """A sensitive column and its groups. One more slot, the last, stands for unknown.
+    """A sensitive column and its groups. One more group, the last, stands for unknown.
 
     A private run cannot name every value. It counts the rows whose value is `unnamed` apart from
     the `blank` ones. If they are enough to matter they are `pooled` as the last of the `groups`,
@@ -36,7 +36,7 @@ class Attribute:
             raise ValueError("the pool is not among the groups")
 
     @property
-    def slots(self) -> int:
+    def n_groups(self) -> int:
         return len(self.groups) + 1
 
     @property
@@ -44,7 +44,7 @@ class Attribute:
         return self.groups[:-1] if self.pooled else self.groups
 
     def place(self, column: pl.Series) -> Ints:
-        """Return each row's slot."""
+        """Return each row's group."""
         read, wanted = keys(column), keys_of(self.named)
         places: Ints = read.positions(wanted) + (self.pooled & (read.codes == BLANK))
         for place in (place for place, key in enumerate(wanted) if not key):
@@ -64,12 +64,12 @@ def blank_names(column: pl.Series, listed: Sequence[str]) -> list[str]:
     return [name for name, key in pairs if not key and spelled_as(column, name).any()]
 
 
-def slots_of(attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: int) -> Ints:
-    """Return each row's slot in the flattened intersection of all `attributes`."""
-    slots = np.zeros(rows, dtype=np.int64)
+def group_ids_of(attributes: Sequence[Attribute], columns: Sequence[pl.Series], rows: int) -> Ints:
+    """Return each row's group in the flattened intersection of all `attributes`."""
+    group_ids = np.zeros(rows, dtype=np.int64)
     for attribute, column in zip(attributes, columns, strict=True):
-        slots = slots * attribute.slots + attribute.place(column)
-    return slots
+        group_ids = group_ids * attribute.n_groups + attribute.place(column)
+    return group_ids
 
 
 def in_order(names: Sequence[str]) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ def check_groups(column: pl.Series) -> None:
 
 def check_intersections(attributes: Sequence[Attribute], limit: int = MAX_GROUPS) -> None:
     groups = math.prod(max(len(attribute.groups), 1) for attribute in attributes)
-    if groups > limit or math.prod(attribute.slots for attribute in attributes) > 20 * limit:
+    if groups > limit or math.prod(attribute.n_groups for attribute in attributes) > 20 * limit:
         raise InputError(
             f"The sensitive columns have {groups:,} intersections; the limit is {limit:,}. "
             "Use fewer columns or merge some groups."

@@ -26,8 +26,8 @@ def only_numbers(
 ) -> Floats:
     """Read a column of `what`, with NaN for blanks. `start` counts the rows before it."""
     cells = clean(column, notation)
-    sound: Mask = (cells.codes == NUMBER) & (cells.values >= span[0]) & (cells.values <= span[1])
-    odd = np.flatnonzero(~(sound | (blanks & (cells.codes == BLANK))))
+    is_valid: Mask = (cells.codes == NUMBER) & (cells.values >= span[0]) & (cells.values <= span[1])
+    odd = np.flatnonzero(~(is_valid | (blanks & (cells.codes == BLANK))))
     if len(odd):
         cell = column[int(odd[0])]
         raise InputError(

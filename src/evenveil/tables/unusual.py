@@ -18,6 +18,7 @@ from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
+from evenveil.tables.votes import count_spellings, notation_to_decide
 
 _WORDS = ("", "unreadable", "unknown", "out of range", "blank")
 _USUAL, _UNREADABLE, _UNKNOWN, _OUTSIDE, _BLANK = range(len(_WORDS))
@@ -142,3 +143,17 @@ def allow_unusual() -> Iterator[None]:
         yield
     finally:
         _allowed.reset(token)
+
+
+def checked_notation(
+    table: Table,
+    features: Sequence[str],
+    known: Notation,
+    fitted: Notation,
+    expected: Sequence[Expected] = (),
+) -> Notation:
+    """Say how rows to predict are written. Stop if that is unclear, or the feed looks broken."""
+    table.check_copies_agree(features)
+    notation = notation_to_decide(count_spellings(features, table), known, fitted)
+    check_feed(table, expected, notation)
+    return notation

@@ -21,8 +21,9 @@ from evenveil.attacks.shadows import likelihood_ratios, log_odds
 from evenveil.attacks.targets import Targets, check_both_sides
 from evenveil.catalogue import KINDS
 from evenveil.composition.guarantees import guarantee_of
+from evenveil.estimator.inputs import indexable, take
 from evenveil.estimator.lineage import fresh_clone
-from evenveil.estimator.wrapped import ask, chances_of, fit_model, indexable, take
+from evenveil.estimator.wrapped import ask, chances_of, fit_model, private_parts
 from evenveil.metrics.causal import Change
 from evenveil.metrics.counterfactual import changed
 from evenveil.metrics.gaps import DEFAULT_MAX_GAP, FAIL, worst
@@ -37,8 +38,8 @@ from evenveil.tables.labels import is_tick, with_unticked
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
-from evenveil.tasks.model_files.adapter import Hosted, all_steps
-from evenveil.tasks.model_files.opening import Usage
+from evenveil.tasks.model_files.adapter import EstimatorAdapter, all_steps
+from evenveil.tasks.model_files.usage import Usage
 
 _EXACT = NoGuarantee(
     "attack", "An attack reads the training rows exactly.", "Keep this report with the data."
@@ -106,9 +107,8 @@ class Victim:
         The copy is never released, so no ledger is charged. Each row is its own person.
         """
         copy, rows = fresh_clone(self.model), self.rows(np.flatnonzero(chosen))
-        unset = {"ledger": None, "rows_per_person": 1}
-        names = {name: name.rpartition("__")[2] for name in copy.get_params()}
-        copy.set_params(**{name: unset[own] for name, own in names.items() if own in unset})
+        for part in private_parts(copy):
+            part.ledger, part.rows_per_person = None, 1
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EvenveilWarning)
             return self.confidence(fit_model(copy, rows.X, rows.y, sensitive_features=rows.groups))
@@ -267,7 +267,7 @@ def attack_files(
         groups = Table.of([table[name] for name in sensitive]).frame
         return attack_scores(table[target], table[subject], member, groups, positive, effort)
     model = open_archive(subject, lambda manifest, arrays: Unpacker(arrays, KINDS).unpack(manifest))
-    Hosted(model, Usage())  # refuses what cannot read a raw file
+    EstimatorAdapter(model, Usage())  # refuses what cannot read a raw file
     inputs = all_steps(model)[0]._state.inputs
     needed = [target, *sensitive, *inputs.names, *inputs.sensitive]
     table, member = read_sides(*paths, needed, schema)

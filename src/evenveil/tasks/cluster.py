@@ -17,12 +17,12 @@ from evenveil.catalogue import cluster as catalogue
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.bounded import TOLERANCES, cost_curve
 from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
-from evenveil.cluster.space import Space, exact_space
+from evenveil.cluster.space import PointSpace, exact_space
 from evenveil.metrics.gaps import INCONCLUSIVE, PASS
 from evenveil.metrics.makeup import Makeup, share_bounds
 from evenveil.metrics.membership import Membership
 from evenveil.metrics.rates import Tally, z_score
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.sidecar import any_synthetic
 from evenveil.tables.cells import BLANK, clean
@@ -38,7 +38,7 @@ _SYNTHETIC = "These rows are synthetic, and only real rows can earn a verdict."
 
 
 @dataclass(frozen=True)
-class Request:
+class ClusterConfig:
     """With no `columns`, all that hold numbers or dates are used, but those in `drop`."""
 
     sensitive: Sequence[str]
@@ -53,14 +53,14 @@ class Request:
 
 
 def cluster_file(
-    path: PathLike, request: Request, schema: Schema, terms: Terms | None
+    path: PathLike, request: ClusterConfig, schema: Schema, privacy: PrivacyConfig | None
 ) -> tuple[pl.DataFrame, Json]:
     """Return each row's cluster, which is never private, and a description that may be."""
-    name, model = _model(request, schema, terms)
-    person = [terms.person] if terms and terms.person else []
+    name, model = _model(request, schema, privacy)
+    person = [privacy.person] if privacy and privacy.person else []
     special = [*request.sensitive, *person, *([request.ids] if request.ids else [])]
     named = [*special, *request.columns, *request.drop]
-    source = open_table(path, named, schema, private=terms is not None)
+    source = open_table(path, named, schema, private=privacy is not None)
     header = source.header
     left = [
         n for n in header.without([*special, *request.drop]) if schema.column(n).type != "ignore"
@@ -71,15 +71,16 @@ def cluster_file(
     if request.ids and header.find(request.ids) == "cluster":
         raise InputError("The id column cannot be called 'cluster', as the result is.")
     sensitive, receipt = list(dict.fromkeys(map(header.find, request.sensitive))), None
-    if terms is not None:
-        model._check(sensitive, schema)
-        receipt = terms.pay("private clustering", schema).receipt
+    if privacy is not None:
+        model._check()
+        model._check_columns(sensitive, schema)
+        receipt = privacy.charge("private clustering", schema).receipt
     table = source.read(receipt)
     groups = table.frame.select(sensitive)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvenveilWarning)  # the state keeps them as notes
-        if terms is None:
+        if privacy is None:
             labels, result = _exact(model, table, names, groups, request, schema)
         else:
             people = table[person[0]] if person else None
@@ -100,20 +101,22 @@ def cluster_file(
     }
 
 
-def _model(request: Request, schema: Schema, terms: Terms | None) -> tuple[str, Any]:
+def _model(
+    request: ClusterConfig, schema: Schema, privacy: PrivacyConfig | None
+) -> tuple[str, Any]:
     """Subspaces and graphs have no centres to describe, so they are for Python only."""
     usable = {
         m.name: m for m in catalogue.METHODS if m.privacy == "never" or m.kind == "private_k_means"
     }
     name = request.method or (
-        catalogue.DEFAULT_PRIVATE_CLUSTERER if terms else catalogue.DEFAULT_CLUSTERER
+        catalogue.DEFAULT_PRIVATE_CLUSTERER if privacy else catalogue.DEFAULT_CLUSTERER
     )
     check_choice("--method", name, usable)
     method, settings = usable[name], {"n_clusters": request.clusters, "random_state": request.seed}
-    if (method.privacy == "never") != (terms is None):
+    if (method.privacy == "never") != (privacy is None):
         raise InputError(
             f"{name} is not private, so it takes no --epsilon."
-            if terms
+            if privacy
             else f"{name} needs --epsilon."
         )
     if not 0 <= request.seed < 2**32:
@@ -123,8 +126,8 @@ def _model(request: Request, schema: Schema, terms: Terms | None) -> tuple[str, 
         if _tolerance(model) is None:
             raise InputError(f"{name} sets no bounds, so it takes no --tolerance.")
         model.set_params(tolerance=request.tolerance)
-    if terms is not None:
-        shared = {key: getattr(terms, key) for key in ("epsilon", "delta", "rows_per_person")}
+    if privacy is not None:
+        shared = {key: getattr(privacy, key) for key in ("epsilon", "delta", "rows_per_person")}
         model.set_params(scale=request.scale, schema=schema, **shared)
     return name, model
 
@@ -139,7 +142,7 @@ def _exact(
     table: Table,
     names: list[str],
     groups: pl.DataFrame,
-    request: Request,
+    request: ClusterConfig,
     schema: Schema,
 ) -> tuple[Ints, Json]:
     notes, notation = list[str](), exact_notation(table, names, schema.notation, refuse, Notation())
@@ -176,8 +179,8 @@ def _exact(
 
 def _private(model: Any) -> Json:
     state = model._state
-    counts, slots = state.counts, np.arange(state.counts.shape[1])
-    members = Membership.of_slots(state.attributes, slots)
+    counts, group_ids = state.counts, np.arange(state.counts.shape[1])
+    members = Membership.of_group_ids(state.attributes, group_ids)
     held, sizes = (counts @ members.incidence).clip(0), counts.sum(axis=1).clip(0)
     makeup = Makeup(members, held, np.maximum(sizes, held.max(axis=1, initial=0)))
     result = _described(state, makeup, state.space, _tolerance(model), state.curve)
@@ -185,7 +188,7 @@ def _private(model: Any) -> Json:
     rate, noise = model.sampling_rate, members.totals() * state.sigma**2
     clustering = (1 - rate) / rate * model.rows_per_person
     for cluster, own, size in zip(result["clusters"], held, makeup.sizes, strict=True):
-        sums = np.broadcast_arrays(own, size, noise, noise, len(slots) * state.sigma**2)
+        sums = np.broadcast_arrays(own, size, noise, noise, len(group_ids) * state.sigma**2)
         low, high = Tally(np.array(sums), clustering).interval(z_score())
         for group, *ends in zip(cluster["groups"], np.fmax(low, 0), np.fmin(high, 1), strict=True):
             group |= dict(zip(("low", "high"), map(float, ends), strict=True))
@@ -205,11 +208,11 @@ def _private(model: Any) -> Json:
 
 def _outside(state: Any) -> dict[str, Headcount]:
     """Count the rows whose group is blank or has no name, which no bound covers."""
-    by_group = state.counts.sum(axis=0).reshape([a.slots for a in state.attributes])
+    by_group = state.counts.sum(axis=0).reshape([a.n_groups for a in state.attributes])
     return {
         attribute.column: Headcount(
             float(by_group.take(-1, axis).sum()),
-            state.sigma * math.sqrt(state.counts.size / attribute.slots),
+            state.sigma * math.sqrt(state.counts.size / attribute.n_groups),
         )
         for axis, attribute in enumerate(state.attributes)
     }
@@ -231,7 +234,7 @@ def _verdict(result: Json, outside: Sequence[str]) -> str | None:
 def _described(
     state: Clusters,
     makeup: Makeup,
-    space: Space,
+    space: PointSpace,
     tolerance: float | None,
     curve: Floats | None,
 ) -> Json:

@@ -3,16 +3,17 @@
 from importlib import resources
 
 from evenveil._base.types import Json, Progress
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.scorecard.model import Goal
-from evenveil.scorecard.state import Saved
-from evenveil.scorecard.training import Roles, train_model
-from evenveil.store.interface import Inputs
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.state import ScorecardState
+from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.io.files import open_table
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
-from evenveil.tasks.train.run import audit_held_out
+from evenveil.tasks.train.data import audit_held_out
 
 CREDIT = (
     "Data: Adult, by Barry Becker and Ronny Kohavi (UCI Machine Learning Repository), CC BY 4.0."
@@ -27,14 +28,15 @@ def adult() -> tuple[Table, Table]:
     return table.rows(training), table.rows(~training)
 
 
-def run_demo(progress: Progress) -> tuple[Saved, Json]:
+def run_demo(progress: Progress) -> tuple[ScorecardState, Json]:
     """Train at ε = 1 for demographic parity between the sexes, and audit the test part."""
     training, test = adult()
     features = tuple(training.header.without(["income", "sex", "fnlwgt", "split"]))
-    roles = Roles(features, "income", ">50K", ("sex",))
-    terms, schema = Terms(1.0), as_schema(None)
-    goal, budget = Goal("demographic_parity", None, False), Budget(terms, "demo", schema)
-    model = train_model(training, roles, goal, schema, budget, progress=progress)
-    inputs = Inputs(features, True, features, roles.sensitive, roles.target)
-    saved = Saved(model, terms.epsilon, terms.delta, 1, inputs, "str")
-    return saved, audit_held_out(model, test)
+    roles = ColumnRoles(features, "income", ">50K", ("sex",))
+    privacy, schema = PrivacyConfig(1.0), as_schema(None)
+    goal = FairnessConstraint("demographic_parity", None, False)
+    source = LocalSource(training, roles, goal, schema, GaussianAccountant(privacy, "demo", schema))
+    model = train_scorecard(source, progress=progress)
+    return ScorecardState.trained(model, privacy.epsilon, privacy.delta, 1), audit_held_out(
+        model, test
+    )

@@ -14,9 +14,9 @@ from evenveil.federated.aggregation.masks import new_keys, public_text, write_ke
 from evenveil.federated.agreement import Agreement, Member
 from evenveil.federated.flower.telemetry import SETTINGS
 from evenveil.federated.simulation import Simulation
-from evenveil.scorecard.state import Saved
+from evenveil.scorecard.state import ScorecardState
 from evenveil.tasks.model_files.describe import describe
-from evenveil.tasks.train.run import HeldOut, read_held_out
+from evenveil.tasks.train.data import HeldOut, read_held_out
 
 _APP = '''"""The Flower app of one evenveil federation."""
 
@@ -35,7 +35,7 @@ def simulate_files(
     test: PathLike | None,
     progress: Progress,
     **settings: Any,
-) -> tuple[Saved, Json, HeldOut | None]:
+) -> tuple[ScorecardState, Json, HeldOut | None]:
     """Return the model, what there is to say of it, and the rows of the `test` file."""
     names = [path.name.partition(".")[0] for path in paths]
     if len(set(names)) < len(names) or not all(names):

@@ -12,7 +12,7 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Json
 from evenveil.privacy.guarantee import NoGuarantee
-from evenveil.privacy.mechanisms.local_vectors import local_terms, local_vectors
+from evenveil.privacy.mechanisms.local_vectors import local_privacy, local_vectors
 from evenveil.privacy.release import Release
 from evenveil.text.pretrained import SMALL_ENCODER, embed, load
 from evenveil.text.strings import as_texts
@@ -120,7 +120,7 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
             )
             return np.asarray(self.networks_[0].eval()(embeddings.float()).detach().numpy())
 
-        return local_vectors(local_terms(self.epsilon, "text", self.ledger, self.noise), vectors)
+        return local_vectors(local_privacy(self.epsilon, "text", self.ledger, self.noise), vectors)
 
     def classify(self, vectors: Any) -> Any:
         """Return the label of each vector from `encode`. It costs nothing more."""
@@ -148,7 +148,7 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
         return loaded
 
     def _networks(self, classes: int) -> Any:
-        local_terms(self.epsilon, "text", self.ledger, self.noise)
+        local_privacy(self.epsilon, "text", self.ledger, self.noise)
         check_choice("method", self.method, ["l1", "minmax"])
         check_number("dimensions", self.dimensions, 2, 4096)
         check_number("strength", self.strength, 0.0, 1e3)

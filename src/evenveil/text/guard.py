@@ -11,7 +11,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
-from evenveil.text.personal import Names, Span, filtered, merged, redacted
+from evenveil.text.personal import NameFinder, Span, filtered, merged, redacted
 from evenveil.text.shares import share
 from evenveil.text.strings import Swapper, as_texts
 
@@ -73,7 +73,7 @@ class Guard:
         self._threshold = check_number("threshold", threshold, 0.0, 1.0)
         self._generate, self._personal, self._group = generate, personal_data, group_dependence
         self._swap = Swapper(terms)
-        self._names = None if name_model is None else Names(name_model)
+        self._names = None if name_model is None else NameFinder(name_model)
         self._judge = None
         if judge_model is not None:
             from evenveil.text.scoring import Scorer, kind_of

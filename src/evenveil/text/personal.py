@@ -47,7 +47,7 @@ def filtered(text: str) -> Iterator[Span]:
         yield from (Span(kind, *hit.span()) for hit in re.finditer(pattern, text) if valid(hit[0]))
 
 
-class Names:
+class NameFinder:
     """Finds people's names with a token classifier, in overlapping windows of a text."""
 
     def __init__(self, name: PathLike) -> None:

@@ -18,7 +18,6 @@ from evenveil.privacy.accountant.base import Noisy
 from evenveil.tables.headcount import NEGLIGIBLE_SHARE
 
 STEP = "Check the draws"
-SHARE = 0.02
 _RARITY = 50  # chance alone raises the objection this many times less often than it does at 95%
 _OBJECTION = (
     "Many identical rows share one draw, so the decisions miss the rates that are shown. Those "
@@ -27,7 +26,7 @@ _OBJECTION = (
 
 
 class Draws:
-    """The cells of a rule `approval[slot, bin]` in which a draw decides: one for each slot and
+    """The cells of a rule `approval[group, bin]` in which a draw decides: one for each group and
     chance, and within it one for each outcome."""
 
     def __init__(self, approval: Floats) -> None:
@@ -40,13 +39,13 @@ class Draws:
         self.size = 2 * len(distinct)
 
     def could_drift(self, counts: Counts) -> bool:
-        """Say whether they decide for more than a negligible share of some slot."""
+        """Say whether they decide for more than a negligible share of some group."""
         rows = np.maximum(counts.values.sum(axis=1), 0)
         return bool(np.any((rows * self.drawn).sum(axis=1) > NEGLIGIBLE_SHARE * rows.sum(axis=1)))
 
-    def codes(self, slots: Ints, bins: Ints, approved: Mask) -> tuple[Ints, int]:
+    def codes(self, group_ids: Ints, bins: Ints, approved: Mask) -> tuple[Ints, int]:
         """Code the rows for a histogram. Those that no draw decides count nowhere."""
-        return 2 * self._cells[slots, bins] + approved, self.size
+        return 2 * self._cells[group_ids, bins] + approved, self.size
 
     def checked(self, counts: Counts, found: Noisy) -> Counts:
         """Object to `counts` if a histogram of `codes` shows the draws to have drifted."""

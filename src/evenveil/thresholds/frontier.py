@@ -6,7 +6,7 @@ from evenveil._base.types import Floats, Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS, largest_gap
 from evenveil.metrics.rates import ACCURACY, SELECTION, Tally
-from evenveil.thresholds.solver import RuleSolver
+from evenveil.thresholds.solver import ThresholdSolver
 
 _POINTS = 9
 
@@ -22,7 +22,7 @@ def position(counts: Counts, approval: Floats, notion: str) -> Json | None:
 
 def frontier(counts: Counts, notion: str, blind: bool) -> list[Json]:
     """Return the best rule's gap and accuracy at tolerances from none to no constraint at all."""
-    solver = RuleSolver(counts, notion, blind)
+    solver = ThresholdSolver(counts, notion, blind)
     errors = solver.errors()
 
     def at(tolerance: float) -> Json | None:

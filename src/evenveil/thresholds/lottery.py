@@ -5,6 +5,7 @@ Stored models rely on these exact steps. Changing any of them changes people's d
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,14 @@ from evenveil._base.types import Floats, Ints
 from evenveil.tables.cells import BLANK, Cells, Keys, identities
 
 Words = NDArray[np.uint64]
+
+
+def public_seed(random_state: Any) -> int:
+    """Return the public number that keys the draws, from a seed or a numpy `RandomState`."""
+    if random_state is None:
+        return 0
+    seeded = isinstance(random_state, np.random.RandomState)
+    return int((random_state if seeded else np.random.RandomState(random_state)).randint(2**31))
 
 
 def fingerprints(texts: Iterable[str]) -> Words:

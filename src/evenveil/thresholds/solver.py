@@ -24,10 +24,11 @@ Limit = tuple[Floats, Floats]
 """Weights of `[group, bin]` approvals, and a bound on each group's sum or one on the whole."""
 
 _SURE = 0.02  # a rate known this well is held to its constraint at any cost in accuracy
+_DEAREST = 50  # the most accuracy that a unit of gap is worth; it keeps the programme well scaled
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SideConstraints:
     """What a rule must respect besides fairness.
 
     `cost` is that of a false positive, where a false negative costs 1 - `cost`. At most the share
@@ -45,18 +46,18 @@ class Wishes:
         return 2 * worth
 
 
-class RuleSolver:
-    """Finds `approval[slot, bin]`, which never falls as the score rises.
+class ThresholdSolver:
+    """Finds `approval[group, bin]`, which never falls as the score rises.
 
-    Slots with an unknown group, or too few rows to tell from the noise, get the pooled rule. With
-    `blind`, every slot gets the same rule.
+    Groups with an unknown group, or too few rows to tell from the noise, get the pooled rule. With
+    `blind`, every group gets the same rule.
     """
 
     def __init__(
-        self, counts: Counts, notion: str, blind: bool, wishes: Wishes | None = None
+        self, counts: Counts, notion: str, blind: bool, side: SideConstraints | None = None
     ) -> None:
         self._counts, self._rates, self._blind = counts, NOTIONS[notion], blind
-        self._wishes = wishes or Wishes()
+        self._side = side or SideConstraints()
         self.estimate = smoothed(counts) if counts.noisy else counts.values[:, :2] + 1e-12
         sizes = Tally.of(SELECTION, counts, np.ones_like(counts.values[:, 0]))
         self._groups: Ints = counts.known[sizes.defined[counts.known]]
@@ -80,13 +81,15 @@ class RuleSolver:
         return self.within(slack, np.zeros_like(slack))
 
     def baseline(self) -> Floats:
-        """Return the best single threshold, as a rule for every slot."""
-        gains = self._wishes.gains(self.estimate.sum(axis=0))
+        """Return the best single threshold, as a rule for every group."""
+        gains = self._side.gains(self.estimate.sum(axis=0))
         return np.tile(_best_cut(gains), (len(self.estimate), 1))
 
     def rates(self, approval: Floats) -> Floats:
-        """Estimate each slot's first constrained rate."""
-        return np.asarray((_mix(self.estimate, self._rates[0]) * approval).sum(axis=-1))
+        """Estimate each group's first constrained rate."""
+        return np.asarray(
+            (_score_distribution(self.estimate, self._rates[0]) * approval).sum(axis=-1)
+        )
 
     def errors(self) -> Floats:
         """Return the standard error of each constrained rate in each group, near the solution."""
@@ -105,42 +108,44 @@ class RuleSolver:
         The bound is soft where `errors` is large. Otherwise one tiny group, whose counts are
         mostly noise, could drag every other group down to guessing.
         """
-        slots, wishes = len(self.estimate), self._wishes
+        n_groups, side = len(self.estimate), self._side
         everyone, groups = self.estimate.sum(axis=0), self.estimate[self._groups]
         alone = len(groups) < 2
-        if alone and wishes.floor is None and wishes.most_selected is None:
+        if alone and side.floor is None and side.most_selected is None:
             return self.baseline()
         if alone:
             groups, slack, errors = everyone[None], *np.ones((2, len(self._rates), 1))
-        gains = wishes.gains(groups) / everyone.sum()
-        mixes = [_mix(groups, rate) for rate in self._rates]
+        gains = side.gains(groups) / everyone.sum()
+        mixes = [_score_distribution(groups, rate) for rate in self._rates]
         sizes = groups.sum(axis=(1, 2)) / everyone.sum()
-        prices = 2 * sizes + np.minimum((_SURE / np.maximum(errors, 1e-6)) ** 2, 50)
+        penalties = 2 * sizes + np.minimum((_SURE / np.maximum(errors, 1e-6)) ** 2, _DEAREST)
         if self._blind:
             # One rule for all can often close a gap only by approving nobody. Give up at most a
             # point of accuracy for a point of gap, and chase no gap that may be chance.
-            prices, slack = np.minimum(prices, 1.0), np.maximum(slack, errors / 2)
+            penalties, slack = np.minimum(penalties, 1.0), np.maximum(slack, errors / 2)
         hard = self._hard_limits(groups, mixes[0])
-        chosen, common = _programme(gains, mixes, slack, prices, self._blind, hard)
+        chosen, common = _solve_lp(gains, mixes, slack, penalties, self._blind, hard)
         if alone or self._blind:
-            return np.tile(chosen[0], (slots, 1))
+            return np.tile(chosen[0], (n_groups, 1))
         if hard or not self._counts.noisy:  # the common value is loose wherever there is slack
             common = [np.average((mixes[0] * chosen).sum(axis=1), weights=sizes)]
-        approval = np.tile(_cut_at(_mix(everyone, self._rates[0]), common[0]), (slots, 1))
+        approval = np.tile(
+            _cut_at(_score_distribution(everyone, self._rates[0]), common[0]), (n_groups, 1)
+        )
         approval[self._groups] = chosen
         return approval
 
     def _hard_limits(self, groups: Floats, mix: Floats) -> list[Limit]:
-        wishes, limits = self._wishes, []
-        if wishes.most_selected is not None:
-            limits.append((groups.sum(axis=1) / groups.sum(), np.array([wishes.most_selected])))
-        if wishes.floor is not None:
-            floors = mix @ self.baseline()[0] if wishes.floor == "baseline" else wishes.floor
+        side, limits = self._side, []
+        if side.most_selected is not None:
+            limits.append((groups.sum(axis=1) / groups.sum(), np.array([side.most_selected])))
+        if side.floor is not None:
+            floors = mix @ self.baseline()[0] if side.floor == "baseline" else side.floor
             limits.append((-mix, -np.full(len(mix), floors)))
         return limits
 
 
-def _mix(table: Floats, rate: Rate) -> Floats:
+def _score_distribution(table: Floats, rate: Rate) -> Floats:
     """Return how the rows that `rate` is about are spread over the bins."""
     rows = table[..., [label for label in rate.labels if label <= POSITIVE], :].sum(axis=-2)
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
@@ -157,11 +162,11 @@ def _cut_at(mix: Floats, rate: float) -> Floats:
     return np.asarray(np.clip((rate - above) / mix, 0, 1).round(6), dtype=np.float64)
 
 
-def _programme(
+def _solve_lp(
     gains: Floats,
     mixes: Sequence[Floats],
     slack: Floats,
-    prices: Floats,
+    penalties: Floats,
     shared: bool,
     hard: Sequence[Limit],
 ) -> tuple[Floats, Any]:
@@ -193,7 +198,7 @@ def _programme(
     for weights, bounds in hard:
         limit(_from_here_up(weights), bounds)
     worth = _from_here_up(gains.sum(axis=0) if shared else gains).ravel()
-    costs = np.concatenate([-worth, np.zeros(rates), prices.ravel()])
+    costs = np.concatenate([-worth, np.zeros(rates), penalties.ravel()])
     limits = sparse.coo_array(
         (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns)))
     )

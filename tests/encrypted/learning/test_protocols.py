@@ -13,8 +13,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import evenveil as ev
 from evenveil import crypto, encrypted
+from evenveil._base import envelope
 from evenveil.catalogue.encrypted import METHODS
-from evenveil.crypto import envelope
 from evenveil.encrypted import EncryptedLinearRegression, EncryptedScoring
 from evenveil.encrypted.learning import arithmetic
 from evenveil.encrypted.learning.assisted import MASK, Helper

@@ -10,7 +10,7 @@ from sklearn.metrics import mutual_info_score
 
 import evenveil as ev
 from evenveil import privacy
-from evenveil.mitigation.private import (
+from evenveil.mitigation import (
     FairMapping,
     PrivateFairLogisticRegression,
     ResponseThresholds,
@@ -131,7 +131,7 @@ def test_the_guarantee_says_what_is_not_protected(tmp_path):
     ],
 )
 def test_nothing_but_the_answers_reaches_the_model(model, by_name, monkeypatch, tmp_path):
-    monkeypatch.setattr(responses, "respond", lambda *a: np.arange(len(a[2])) % 2)
+    monkeypatch.setattr(responses, "randomized_codes", lambda *a: np.arange(len(a[2])) % 2)
     files = []
     for sex in (PEOPLE["sex"], PEOPLE["sex"].reverse().scatter(0, "agender")):
         X = PEOPLE[FEATURES].with_columns(sex)
@@ -145,7 +145,7 @@ def test_nothing_but_the_answers_reaches_the_model(model, by_name, monkeypatch, 
 @pytest.mark.parametrize("listed", [SEXES, None])
 def test_answers_lie_as_often_as_their_step_says_and_30_percent_less_is_caught(listed):
     truths = pl.Series("sex", SEXES * 8000)
-    terms = privacy.terms.Terms(2, 0, only=("sex",))
+    terms = privacy.config.PrivacyConfig(2, 0, protected_columns=("sex",))
     given = responses.randomised(truths, listed or (), terms, ev.Schema(public=True))
     epsilon, lies = given.guarantee.steps[-1].epsilon, (given.answers != truths).sum()
     assert (epsilon == 2) == bool(listed)

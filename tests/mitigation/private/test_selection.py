@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import evenveil as ev
-from evenveil.mitigation.private import plan_selection, select
+from evenveil.mitigation import plan_selection, select
 from evenveil.mitigation.private.selection import inclusion
 from tests.privacy.oracle import has_chances, weaken_noise
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
 from evenveil._base.types import Ints
 from evenveil.cluster.base import Placer
-from evenveil.estimator.base import Sample
+from evenveil.estimator.base import GROUPS_AND_PERSON, PrivacySettings
+from evenveil.estimator.inputs import FitInputs
 from evenveil.privacy.accountant.subsampling import Sampled
-from evenveil.privacy.config import Terms
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.tables.schema import Schema
 
@@ -18,14 +18,11 @@ _LABELS = (
 )
 
 
-class PrivatePlacer(Placer):
+@settings
+class PrivatePlacer(PrivacySettings, Placer):
     """It releases a rule for placing rows, and keeps no row's label."""
 
-    epsilon: float
-    delta: float
-    rows_per_person: int
-    ledger: Any
-    noise: Any
+    __metadata_request__fit = GROUPS_AND_PERSON
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Ints:
         """Fit, then label the same rows. A label reads its row exactly, so it is not private."""
@@ -36,16 +33,11 @@ class PrivatePlacer(Placer):
         self.columns_ = list(state.space.columns)
         return super()._adopt(state)
 
-    def _open(self, sample: Sample, schema: Schema, purpose: str, rate: float = 1.0) -> Sampled:
-        if not sample.inputs.features:
-            raise InputError("No column is left to cluster by.")
-        terms = Terms(
-            self.epsilon, self.delta, sample.person, self.rows_per_person, self.ledger, self.noise
-        )
-        return Sampled(terms, float(rate), purpose, schema)
+    def _open(self, data: FitInputs, schema: Schema, purpose: str, rate: float = 1.0) -> Sampled:
+        return Sampled(self._privacy(data.person), float(rate), purpose, schema)
 
-    def _promise(self, sampled: Sampled, sample: Sample) -> Guarantee | NoGuarantee:
-        promise = sampled.guarantee([*sample.inputs.features, *sample.inputs.sensitive])
+    def _promise(self, sampled: Sampled, data: FitInputs) -> Guarantee | NoGuarantee:
+        promise = sampled.guarantee([*data.inputs.features, *data.inputs.sensitive])
         if isinstance(promise, NoGuarantee):
             return promise
         return replace(promise, assumptions=(_LABELS, *promise.assumptions))

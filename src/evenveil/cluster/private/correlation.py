@@ -1,6 +1,6 @@
 """Correlation clustering of a graph whose edges are private."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +8,15 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 
 from evenveil._base.errors import InputError
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.geometry import Random, sums_by
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph
 from evenveil.estimator.base import Estimator
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.accountant.units import EDGES, UnitTerms, unit_guarantee
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.accountant.units import EDGES, UnitConfig, unit_guarantee
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.mechanisms.special import respond
+from evenveil.privacy.mechanisms.randomized_response import randomized_codes
 from evenveil.store.interface import Inputs
 from evenveil.tables.schema import Schema
 
@@ -30,6 +31,7 @@ class Partition:
     labels: Ints
 
 
+@settings
 class PrivateCorrelationClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     """Group the nodes so that few edges run between clusters, and few are missing within them.
 
@@ -41,31 +43,22 @@ class PrivateCorrelationClustering(ClusterMixin, Estimator):  # type: ignore[mis
     An edge changes one answer's odds by at most exp(ε). The rest is post-processing.
     """
 
-    _state: Partition
-
-    def __init__(
-        self,
-        *,
-        epsilon: float = 1.0,
-        ledger: Any = None,
-        noise: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.ledger = ledger
-        self.noise = noise
-        self.random_state = random_state
+    _state: Partition = field(init=False)
+    epsilon: float = 1.0
+    ledger: Any = None
+    noise: Any = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`X` is a square matrix, dense or sparse. Any positive entry is an undirected edge."""
         graph, random = read_graph(X), check_random_state(self.random_state)
         if (size := graph.shape[0]) > MAX_NODES:
             raise InputError(f"Every pair gets noise, so the limit is {MAX_NODES:,} nodes.")
-        terms = UnitTerms(self.epsilon, 0.0, ledger=self.ledger, noise=self.noise)
-        budget = PureBudget(terms, "private correlation clustering", Schema(public=True))
+        privacy = UnitConfig(self.epsilon, 0.0, ledger=self.ledger, noise=self.noise)
+        budget = PureAccountant(privacy, "private correlation clustering", Schema(public=True))
         pairs, signs = np.tri(size, k=-1, dtype=bool), np.zeros((size, size))
         joined = (graph > 0).toarray()[pairs].astype(np.int8)
-        signs[pairs] = 2 * respond(budget, "Release a synthetic graph", joined, 2) - 1
+        signs[pairs] = 2 * randomized_codes(budget, "Release a synthetic graph", joined, 2) - 1
         labels = agreeing_labels(signs + signs.T, random)
         return self._adopt(Partition(NO_COLUMNS, unit_guarantee(budget, EDGES), labels))
 

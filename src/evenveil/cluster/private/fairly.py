@@ -1,4 +1,4 @@
-"""Fair centres and a fair rule, from released values and further noisy looks."""
+"""Fair centres and a fair rule, from released values and further noisy counts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _AIM = 0.8  # of the tolerance, to leave room for noise
 
 
 @dataclass(frozen=True)
-class Rule:
+class AssignmentRule:
     """`curve` is what each tolerance costs on the cloud."""
 
     centres: Floats
@@ -61,7 +61,7 @@ def bounded_rule(
     share: float,
     random: Random,
     note: Callable[[str], None],
-) -> Rule:
+) -> AssignmentRule:
     """Return centres and prices under which each group's share of each cluster is bounded.
 
     The cloud's points get groups from noisy counts, and are clustered fairly. Then, a few times,
@@ -73,8 +73,8 @@ def bounded_rule(
         cloud[::4], int(np.clip(affordable, len(centres), 64 + len(centres))), random
     )
     noisy = hidden.makeup(nearest(hidden.points, fine), len(fine), share / 2)
-    cloud, slots = np.repeat(cloud, count, axis=0), np.tile(np.arange(count), len(cloud))
-    weights = _raked(np.ones(len(slots)), nearest(cloud, fine), slots, noisy, hidden.rows)
+    cloud, group_ids = np.repeat(cloud, count, axis=0), np.tile(np.arange(count), len(cloud))
+    weights = _raked(np.ones(len(group_ids)), nearest(cloud, fine), group_ids, noisy, hidden.rows)
 
     totals = noisy.arrays[0].sum(axis=0) @ hidden.kinds.incidence
     faint = totals < 5 * len(centres) * noisy.sigma * np.sqrt(hidden.kinds.totals())
@@ -83,7 +83,7 @@ def bounded_rule(
         note(f"Too small to be told from noise, and so not bounded: {listing(names)}.")
 
     def assigner(picked: Ints) -> Assigner:
-        members = hidden.members(slots[picked])
+        members = hidden.members(group_ids[picked])
         lower, upper = share_bounds(members, members.totals() / CLOUD, tolerance * _AIM)
         return Assigner(members, np.where(faint, 0, lower), np.where(faint, 1, upper))
 
@@ -92,20 +92,20 @@ def bounded_rule(
     blind, centres, prices = centres, fit.centres, fit.plan.prices
     costs, real = costs_of(cloud, centres, objective), costs_of(hidden.points, centres, objective)
     for _ in range(_CORRECTIONS):
-        labels = priced(real, hidden.members(hidden.slots), prices).argmin(axis=1)
+        labels = priced(real, hidden.members(hidden.group_ids), prices).argmin(axis=1)
         seen = hidden.makeup(labels, len(centres), share / 2 / _CORRECTIONS)
-        cells = priced(costs, hidden.members(slots), prices).argmin(axis=1)
-        weights = _raked(weights, cells, slots, seen, hidden.rows)
+        cells = priced(costs, hidden.members(group_ids), prices).argmin(axis=1)
+        weights = _raked(weights, cells, group_ids, seen, hidden.rows)
         picked = draw(weights, random)
         prices = assigner(picked).solve(costs[picked]).prices
     few = draw(weights, random, CLOUD // 6)
-    return Rule(
-        centres, prices, cost_curve(cloud[few], hidden.members(slots[few]), blind, objective)
+    return AssignmentRule(
+        centres, prices, cost_curve(cloud[few], hidden.members(group_ids[few]), blind, objective)
     )
 
 
-def _raked(weights: Floats, cells: Ints, slots: Ints, noisy: Noisy, rows: float) -> Floats:
-    """Rescale `weights` so that each cell and slot holds about its noisy count.
+def _raked(weights: Floats, cells: Ints, group_ids: Ints, noisy: Noisy, rows: float) -> Floats:
+    """Rescale `weights` so that each cell and group holds about its noisy count.
 
     A cell's departure from the overall mix is believed only as far as it stands out from noise.
     """
@@ -114,6 +114,6 @@ def _raked(weights: Floats, cells: Ints, slots: Ints, noisy: Noisy, rows: float)
     apart = counts - counts.sum(axis=1, keepdims=True) * mix
     trust = 1 - len(mix) * noisy.sigma**2 / (np.square(apart).sum(axis=1, keepdims=True) + 1e-9)
     wanted = (sizes[:, None] * mix + apart * trust.clip(0) * (mix > 0)).clip(1e-3).ravel()
-    codes = cells * len(mix) + slots
+    codes = cells * len(mix) + group_ids
     held = np.bincount(codes, weights, counts.size).clip(1e-300)
     return np.asarray(weights / held[codes] * wanted[codes])

@@ -1,21 +1,26 @@
 """Private centres, and a private rule that assigns rows to them fairly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.cluster.assignment import priced
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.geometry import Random, costs_of, nearest, plain_centres
 from evenveil.cluster.private.base import PrivatePlacer
-from evenveil.cluster.private.fairly import Rule, bounded_rule, fitted_cloud, social_centres
+from evenveil.cluster.private.fairly import (
+    AssignmentRule,
+    bounded_rule,
+    fitted_cloud,
+    social_centres,
+)
 from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.private.synopsis import (
     grid_cloud,
@@ -23,21 +28,21 @@ from evenveil.cluster.private.synopsis import (
     released_space,
     tree_cloud,
 )
-from evenveil.estimator.base import Sample, read_sample, warn
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.discovery.domains import check_declared_groups, count_rows, discover_outline
+from evenveil.estimator.inputs import FitInputs, read_fit_inputs
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.discovery.domains import check_declared_groups, count_rows, discover_domains
 from evenveil.privacy.discovery.features import discover_encoding
-from evenveil.tables.groups import slots_of
+from evenveil.tables.groups import group_ids_of
 from evenveil.tables.schema import Schema, as_schema
 from evenveil.tables.table import Table
 
 MAX_PRIVATE_CLUSTERS = 200
-_MAKEUP = 0.04
 
 
 @dataclass(frozen=True)
 class PrivateClusters(Clusters):
-    """`counts[cluster, slot]` are noisy, with the standard deviation `sigma`."""
+    """`counts[cluster, group]` are noisy, with the standard deviation `sigma`."""
 
     counts: Floats
     sigma: float
@@ -45,10 +50,11 @@ class PrivateClusters(Clusters):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.counts.shape != (len(self.centres), np.prod([a.slots for a in self.attributes])):
+        if self.counts.shape != (len(self.centres), np.prod([a.n_groups for a in self.attributes])):
             raise ValueError("the counts do not fit the clusters")
 
 
+@settings
 class PrivateKMeans(PrivatePlacer):
     """Centres, and a fair rule for assigning rows to them, under differential privacy.
 
@@ -88,64 +94,40 @@ class PrivateKMeans(PrivatePlacer):
         The columns that turned out to hold numbers or dates.
     """
 
-    _state: PrivateClusters
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        epsilon: float = 1.0,
-        delta: float = DEFAULT_DELTA,
-        method: str = "tree",
-        objective: str = "means",
-        fairness: str | None = "representation",
-        tolerance: float = 0.2,
-        scale: bool = False,
-        sampling_rate: float = 1.0,
-        schema: Any = None,
-        rows_per_person: int = 1,
-        ledger: Any = None,
-        noise: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.epsilon = epsilon
-        self.delta = delta
-        self.method = method
-        self.objective = objective
-        self.fairness = fairness
-        self.tolerance = tolerance
-        self.scale = scale
-        self.sampling_rate = sampling_rate
-        self.schema = schema
-        self.rows_per_person = rows_per_person
-        self.ledger = ledger
-        self.noise = noise
-        self.random_state = random_state
+    _state: PrivateClusters = field(init=False)
+    n_clusters: int = field(default=8, kw_only=False)
+    method: str = "tree"
+    objective: str = "means"
+    fairness: str | None = "representation"
+    tolerance: float = 0.2
+    scale: bool = False
+    sampling_rate: float = 1.0
+    random_state: Any = None
 
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
     ) -> Self:
         """Learn from the columns of `X` that hold numbers or dates. No cell can make this fail."""
         schema = as_schema(self.schema)
-        sample = read_sample(X, None, sensitive_features, person, schema, False)
-        self._check(sample.inputs.sensitive, schema)
+        data = read_fit_inputs(X, None, sensitive_features, person, schema, supervised=False)
+        self._check()
+        self._check_columns(data.inputs.sensitive, schema)
         random, notes = check_random_state(self.random_state), list[str]()
-        sampled = self._open(sample, schema, "private clustering", self.sampling_rate)
-        budget, table = sampled.budget, sampled.admit(sample.table)
-        hidden, marks = self._discover(budget, table, sample, schema, notes)
+        sampled = self._open(data, schema, "private clustering", self.sampling_rate)
+        budget, table = sampled.budget, sampled.bound_contributions(data.table)
+        hidden, marks = self._discover(budget, table, data, schema, notes)
         rule = self._learn(hidden, marks, random, notes)
         centres, prices = rule.centres, rule.prices
 
         costs = costs_of(hidden.points, centres, self.objective)
         if prices is not None:
-            costs = priced(costs, hidden.members(hidden.slots), prices)
+            costs = priced(costs, hidden.members(hidden.group_ids), prices)
         seen = hidden.makeup(costs.argmin(axis=1), len(centres), budget.left)
         for note in notes:
             warn(note)
         state = PrivateClusters(
-            sample.inputs,
-            self._promise(sampled, sample),
+            data.inputs,
+            self._promise(sampled, data),
             hidden.space,
             centres,
             self.objective,
@@ -160,57 +142,74 @@ class PrivateKMeans(PrivatePlacer):
         )
         return self._adopt(state)
 
-    def _check(self, sensitive: Sequence[str], schema: Schema) -> None:
+    def _check(self) -> None:
         check_number("n_clusters", self.n_clusters, 1, MAX_PRIVATE_CLUSTERS)
         check_choice("method", self.method, ("tree", "grid", "lloyd"))
         check_choice("objective", self.objective, ("means", "median"))
         check_choice("fairness", self.fairness, ("representation", "social", None))
         check_number("tolerance", self.tolerance, 0.0, 1.0)
         check_number("sampling_rate", self.sampling_rate, 1e-6, 1.0)
-        check_declared_groups(sensitive, schema)
-        check_group_count(sum(len(schema.column(name).categories) for name in sensitive))
         if self.fairness == "social" and self.objective != "means":
             raise InputError('Social fairness is defined for objective="means".')
+
+    def _check_columns(self, sensitive: Sequence[str], schema: Schema) -> None:
+        check_declared_groups(sensitive, schema)
+        check_group_count(sum(len(schema.column(name).categories) for name in sensitive))
         if not self.delta and not all(schema.column(n).categories for n in sensitive):
             raise InputError("With delta=0 no group can be discovered. List them in a schema.")
 
     def _discover(
-        self, budget: Spending, table: Table, sample: Sample, schema: Schema, notes: list[str]
+        self, budget: Accountant, table: Table, data: FitInputs, schema: Schema, notes: list[str]
     ) -> tuple[Hidden, Floats]:
-        names = sample.inputs.sensitive
+        names = data.inputs.sensitive
         rows = count_rows(budget, table)
-        attributes = discover_outline(budget, table, [], names, schema, rows, 0.08)[1]
+        attributes = discover_domains(
+            budget, table, [], names, schema, rows, allocation.CLUSTER_NAMING
+        )[1]
         check_group_count(sum(len(attribute.groups) for attribute in attributes))
-        features = sample.inputs.features
+        features = data.inputs.features
         encoding = discover_encoding(budget, table, features, schema, rows, notes.append)
         space, marks = released_space(encoding, schema, self.scale, notes.append)
-        slots = slots_of(attributes, [table[name] for name in names], len(table))
-        return Hidden(budget, space.points(table), slots, space, tuple(attributes), rows), marks
+        group_ids = group_ids_of(attributes, [table[name] for name in names], len(table))
+        return Hidden(budget, space.points(table), group_ids, space, tuple(attributes), rows), marks
 
-    def _learn(self, hidden: Hidden, marks: Floats, random: Random, notes: list[str]) -> Rule:
+    def _learn(
+        self, hidden: Hidden, marks: Floats, random: Random, notes: list[str]
+    ) -> AssignmentRule:
         budget, fairness = hidden.budget, self.fairness if hidden.kinds.names else None
         if self.fairness and not fairness:
             notes.append("No groups were given or found, so nothing was made fair.")
-        blind = (budget.left - _MAKEUP) * (0.55 if fairness else 1.0)
-        if self.method == "tree":
-            cloud, steps = tree_cloud(hidden, marks, blind * 0.6, random), [0.12, 0.22]
-        elif self.method == "grid":
-            cloud, steps = grid_cloud(hidden, marks, blind * 0.6, random), [0.12, 0.22]
+        blind = (budget.left - allocation.CLUSTER_MAKEUP) * (
+            allocation.BLIND_CENTRES if fairness else 1.0
+        )
+        steps: Sequence[float] = allocation.LLOYD_STEPS
+        if synopsis := {"tree": tree_cloud, "grid": grid_cloud}.get(self.method):
+            cloud = synopsis(hidden, marks, blind * allocation.SYNOPSIS, random)
+            steps = allocation.REFINING_STEPS
         else:
-            cloud, steps = marginal_cloud(marks, random), [0.1, 0.1, 0.12, 0.14, 0.18, 0.3]
+            cloud = marginal_cloud(marks, random)
         centres = plain_centres(cloud, self.n_clusters, random, self.objective)
 
-        lost = 6 * self.n_clusters * hidden.width**0.5 * budget.deviation(blind * 0.06)
+        for_radius = blind * allocation.CLUSTER_RADIUS
+        lost = 6 * self.n_clusters * hidden.width**0.5 * budget.deviation(for_radius)
         level = np.clip(1 - lost / hidden.rows, 0.6, 0.999) if self.objective == "means" else 0.2
-        radius = hidden.radius(centres, nearest(hidden.points, centres), float(level), blind * 0.06)
+        radius = hidden.radius(centres, nearest(hidden.points, centres), float(level), for_radius)
         for part in steps:
             centres = hidden.step(centres, nearest(hidden.points, centres), radius, blind * part)
 
-        share = budget.left - _MAKEUP
+        share = budget.left - allocation.CLUSTER_MAKEUP
         if fairness == "social":
-            return Rule(social_centres(hidden, centres, radius, share))
+            return AssignmentRule(social_centres(hidden, centres, radius, share))
         if fairness:
             aim = self.objective, self.tolerance
-            cloud = fitted_cloud(hidden, cloud, centres, radius, share * 0.1)
-            return bounded_rule(hidden, cloud, centres, *aim, share * 0.9, random, notes.append)
-        return Rule(centres)
+            cloud = fitted_cloud(hidden, cloud, centres, radius, share * allocation.CLUSTER_CLOUD)
+            return bounded_rule(
+                hidden,
+                cloud,
+                centres,
+                *aim,
+                budget.left - allocation.CLUSTER_MAKEUP,
+                random,
+                notes.append,
+            )
+        return AssignmentRule(centres)

@@ -1,4 +1,4 @@
-"""Noisy looks at the clusters.
+"""Noisy counts and sums of the clusters.
 
 Privacy argument. A row's cluster and offset depend on that row and on released centres alone. It
 joins one sum or count, with a vector that the budget clips to the length that it is charged for.
@@ -10,10 +10,10 @@ import numpy as np
 
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.social import Pulls
-from evenveil.cluster.space import Space
+from evenveil.cluster.space import PointSpace
 from evenveil.metrics.membership import Membership
-from evenveil.privacy.accountant.base import Noisy, Spending
-from evenveil.privacy.mechanisms.special import quantile_of
+from evenveil.privacy.accountant.base import Accountant, Noisy
+from evenveil.privacy.mechanisms.selection import quantile_of
 from evenveil.tables.groups import Attribute
 
 _MOVE = "Move the centres"
@@ -22,12 +22,12 @@ _DECADES = 5
 
 @dataclass(frozen=True)
 class Hidden:
-    """The private `points` and their `slots` among the groups. All else here is released."""
+    """The private `points` and their `group_ids` among the groups. All else here is released."""
 
-    budget: Spending
+    budget: Accountant
     points: Floats
-    slots: Ints
-    space: Space
+    group_ids: Ints
+    space: PointSpace
     attributes: tuple[Attribute, ...]
     rows: float
 
@@ -45,12 +45,12 @@ class Hidden:
 
     @property
     def kinds(self) -> Membership:
-        """One member of each slot."""
-        count = int(np.prod([attribute.slots for attribute in self.attributes]))
-        return Membership.of_slots(self.attributes, np.arange(count))
+        """One member of each group."""
+        count = int(np.prod([attribute.n_groups for attribute in self.attributes]))
+        return Membership.of_group_ids(self.attributes, np.arange(count))
 
-    def members(self, slots: Ints) -> Membership:
-        return Membership(self.attributes, slots, self.kinds.incidence)
+    def members(self, group_ids: Ints) -> Membership:
+        return Membership(self.attributes, group_ids, self.kinds.incidence)
 
     def radius(self, centres: Floats, labels: Ints, level: float, share: float) -> float:
         """Pick a length that this `level` of the offsets stay within."""
@@ -81,7 +81,7 @@ class Hidden:
         offsets /= np.maximum(np.linalg.norm(offsets, self.budget.order, axis=1), radius)[:, None]
         squares = np.square(offsets).sum(axis=1)
         vectors = np.column_stack([offsets, squares, np.full(len(offsets), 0.5)])
-        cells, count = labels * len(incidence) + self.slots, len(centres) * len(incidence)
+        cells, count = labels * len(incidence) + self.group_ids, len(centres) * len(incidence)
         noisy = self._sums(share, vectors, [1, 1, 0.5], cells, count)
         sums = incidence.T @ noisy.arrays[0].reshape(len(centres), len(incidence), -1)
         rows = np.maximum(2 * sums[..., -1], 4 * noisy.sigma + 0.1)
@@ -96,11 +96,11 @@ class Hidden:
         return np.asarray(radius * np.minimum(total / mass / 2, 1))
 
     def makeup(self, labels: Ints, clusters: int, share: float) -> Noisy:
-        """Count the rows of each slot in each cluster."""
-        slots = len(self.kinds.incidence)
-        codes = [(labels * slots + self.slots, clusters * slots)]
+        """Count the rows of each group in each cluster."""
+        n_groups = len(self.kinds.incidence)
+        codes = [(labels * n_groups + self.group_ids, clusters * n_groups)]
         noisy = self.budget.histograms("Count the groups in each cluster", share, codes)
-        return Noisy([noisy.arrays[0].reshape(clusters, slots)], noisy.sigma)
+        return Noisy([noisy.arrays[0].reshape(clusters, n_groups)], noisy.sigma)
 
     def _sums(
         self, share: float, vectors: Floats, parts: list[float], cells: Ints, count: int

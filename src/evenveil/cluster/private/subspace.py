@@ -1,20 +1,20 @@
 """Private subspaces, one for each cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
+from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.base import Clusters
 from evenveil.cluster.private.base import PrivatePlacer
-from evenveil.cluster.space import LARGEST, Space
-from evenveil.estimator.base import read_sample, warn
-from evenveil.privacy.accountant.base import Spending, shrunk
+from evenveil.cluster.space import LARGEST, PointSpace
+from evenveil.estimator.inputs import read_fit_inputs
+from evenveil.privacy.accountant.base import Accountant, clip_rows
 from evenveil.privacy.discovery.domains import count_rows, discover_notation
 from evenveil.tables.schema import as_schema
 
@@ -32,6 +32,7 @@ class Subspaces(Clusters):
             raise ValueError("the subspaces do not fit the columns")
 
 
+@settings
 class PrivateSubspaceClustering(PrivatePlacer):
     """Subspaces through the origin that the rows lie near, under differential privacy.
 
@@ -49,50 +50,30 @@ class PrivateSubspaceClustering(PrivatePlacer):
         For each cluster, `n_components` orthonormal rows that span its subspace.
     """
 
-    _state: Subspaces
-
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        n_components: int = 1,
-        epsilon: float = 1.0,
-        delta: float = DEFAULT_DELTA,
-        schema: Any = None,
-        rows_per_person: int = 1,
-        ledger: Any = None,
-        noise: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.epsilon = epsilon
-        self.delta = delta
-        self.schema = schema
-        self.rows_per_person = rows_per_person
-        self.ledger = ledger
-        self.noise = noise
-        self.random_state = random_state
+    _state: Subspaces = field(init=False)
+    n_clusters: int = field(default=2, kw_only=False)
+    n_components: int = 1
+    random_state: Any = None
 
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, person: Any = None
     ) -> Self:
         """Learn the subspaces. No cell can make this fail. Sensitive columns are only left out."""
         schema, notes = as_schema(self.schema), list[str]()
-        sample = read_sample(X, None, sensitive_features, person, schema, False)
-        names, random = sample.inputs.features, check_random_state(self.random_state)
+        data = read_fit_inputs(X, None, sensitive_features, person, schema, supervised=False)
+        names, random = data.inputs.features, check_random_state(self.random_state)
         check_number("n_clusters", self.n_clusters, 1, 100)
         if len(names) > MAX_WIDTH:
             raise InputError(f"X has {len(names):,} columns; the limit here is {MAX_WIDTH}.")
         check_number("n_components", self.n_components, 1, len(names))
-        sampled = self._open(sample, schema, "private subspace clustering")
-        budget, table = sampled.budget, sampled.admit(sample.table)
+        sampled = self._open(data, schema, "private subspace clustering")
+        budget, table = sampled.budget, sampled.bound_contributions(data.table)
         rows = count_rows(budget, table)
         notation = discover_notation(budget, table, names, schema.notation, rows)
         reach = np.full(len(names), LARGEST)
-        space = Space(names, notation, -reach, reach, 0 * reach, np.ones(len(names)))
+        space = PointSpace(names, notation, -reach, reach, 0 * reach, np.ones(len(names)))
         points = space.points(table)
-        points = shrunk(points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-100), 1.0)
+        points = clip_rows(points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-100), 1.0)
 
         shape, share = (self.n_clusters, len(names), self.n_components), budget.left / 2
         tried = []
@@ -104,7 +85,7 @@ class PrivateSubspaceClustering(PrivatePlacer):
         for note in notes:
             warn(note)
         origins = np.zeros(shape[:2])
-        shared = (sample.inputs, self._promise(sampled, sample), space, origins, "means", ())
+        shared = (data.inputs, self._promise(sampled, data), space, origins, "means", ())
         return self._adopt(Subspaces(*shared, None, None, None, tuple(notes), bases))
 
     def _place(self, X: Any, sensitive_features: Any, members: Any = None) -> Ints:
@@ -120,7 +101,7 @@ def _closest(points: Floats, bases: Floats) -> Ints:
 
 
 def _refined(
-    budget: Spending, points: Floats, bases: Floats, steps: int, share: float
+    budget: Accountant, points: Floats, bases: Floats, steps: int, share: float
 ) -> tuple[Floats, float]:
     """Return the subspaces after some noisy steps, and how much of the rows they seem to hold."""
     clusters, size, width = bases.shape

@@ -13,7 +13,7 @@ from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Ints
 from evenveil.cluster.geometry import Random, means_of
 from evenveil.cluster.private.steps import Hidden
-from evenveil.cluster.space import LARGEST, Space
+from evenveil.cluster.space import LARGEST, PointSpace
 from evenveil.privacy.discovery.encoding import Encoding, Field
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.tables.schema import Schema
@@ -27,7 +27,7 @@ _STEP = "Count the rows in each cell"
 
 def released_space(
     encoding: Encoding, schema: Schema, scale: bool, note: Callable[[str], None]
-) -> tuple[Space, Floats]:
+) -> tuple[PointSpace, Floats]:
     """Return the columns of numbers, and evenly spaced quantiles of each as points have them."""
     fields: Sequence[Field] = [field for field in encoding.fields if field.numeric]
     if words := [field.bins.name for field in encoding.fields if not field.numeric]:
@@ -48,7 +48,7 @@ def released_space(
         high - low
     )
     low, high = np.where(low == 0, 0, low - room), high + room
-    space = Space(names, encoding.notation, low, high, marks.mean(axis=1), unit, dates)
+    space = PointSpace(names, encoding.notation, low, high, marks.mean(axis=1), unit, dates)
     return space, marks / unit[:, None]
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing, refuse
+from evenveil._base.errors import InputError, listing, refuse, warn
 from evenveil._base.types import Floats, Ints
 from evenveil.deep.private.apart import row_by_row
 from evenveil.deep.private.batches import Examples, as_tensor
@@ -32,9 +32,8 @@ from evenveil.deep.private.inspection import (
 )
 from evenveil.deep.private.terms import TERMS, CrossEntropy, logits_of
 from evenveil.deep.private.trainer import PrivateTrainer, codes, column
-from evenveil.estimator.base import warn
 from evenveil.estimator.lineage import CountsClones
-from evenveil.estimator.wrapped import in_secret
+from evenveil.estimator.pinning import Pinnable
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.tables.cells import BLANK, keys
@@ -51,7 +50,7 @@ def applied(network: Any, forward: Any, X: Any, size: int = 256) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class PrivateNetworkClassifier(CountsClones, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PrivateNetworkClassifier(CountsClones, Pinnable, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Trains a copy of `module`, which maps a batch of `X` to a logit for each class.
 
     Privacy argument. That of `PrivateTrainer`. The classes and groups are declared, never read
@@ -150,7 +149,7 @@ class PrivateNetworkClassifier(CountsClones, ClassifierMixin, BaseEstimator):  #
             inputs = inputs.double()
         network, zeros = self.module_, None
         try:
-            if in_secret.get():  # only a shape that does not fit may cause an error
+            if self._in_secret:  # only a shape that does not fit may cause an error
                 made_up = Examples(inputs, next(network.parameters())).made_up(1)
                 zeros = torch.zeros_like(applied(network, logits_of, made_up)).to(made_up.device)
             alone = functools.partial(logits_of, network)

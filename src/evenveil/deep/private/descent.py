@@ -16,12 +16,12 @@ class Descent:
 
     def step(self, rate: float, divisor: float, number: int) -> None:
         """Move against the totals over `divisor`, and use them up. Steps are numbered from 1."""
-        slope = self._totals.flat
+        gradient = self._totals.flat
         if len(self.state):
             (mean, square), (first, second) = self.state, _DECAYS
-            mean.lerp_(slope.div_(divisor), 1 - first)
-            square.lerp_(slope.square_(), 1 - second)
-            torch.div(square, 1 - second**number, out=slope)
-            torch.div(mean, slope.sqrt_().add_(1e-8), out=slope)
+            mean.lerp_(gradient.div_(divisor), 1 - first)
+            square.lerp_(gradient.square_(), 1 - second)
+            torch.div(square, 1 - second**number, out=gradient)
+            torch.div(mean, gradient.sqrt_().add_(1e-8), out=gradient)
             divisor = 1 - first**number
         torch._foreach_add_(self._weights, self._totals.views, alpha=-rate / divisor)

@@ -117,14 +117,17 @@ class OneByOne:
         found = []
         for row in range(count):
             losses, tally = self.objective(mapped(itemgetter(slice(row, row + 1)), batch), 1)
-            slopes = torch.autograd.grad(losses[0], self.parameters, materialize_grads=True)
-            found.append((losses[0].detach(), tally[0], *(s.to_dense() for s in slopes)))
-        losses, tally, *slopes = map(torch.stack, zip(*found, strict=True))
-        return PerExample(_dense(slopes), losses, tally)
+            gradients = torch.autograd.grad(losses[0], self.parameters, materialize_grads=True)
+            found.append((losses[0].detach(), tally[0], *(s.to_dense() for s in gradients)))
+        losses, tally, *gradients = map(torch.stack, zip(*found, strict=True))
+        return PerExample(_dense(gradients), losses, tally)
 
 
-def _dense(slopes: Any) -> dict[int, Piece]:
-    return {place: Dense(slope.reshape(len(slope), -1)) for place, slope in enumerate(slopes)}
+def _dense(gradients: Any) -> dict[int, Piece]:
+    return {
+        place: Dense(gradient.reshape(len(gradient), -1))
+        for place, gradient in enumerate(gradients)
+    }
 
 
 class Vectorised(OneByOne):
@@ -138,10 +141,10 @@ class Vectorised(OneByOne):
             return losses[0], (losses[0], tally[0])
 
         weights = {name: parameter.detach() for name, parameter in self.named.items()}
-        slopes, (losses, tally) = each_alone(
+        gradients, (losses, tally) = each_alone(
             partial(torch.func.grad(loss, has_aux=True), weights), batch
         )
-        return PerExample(_dense(slopes.values()), losses.detach(), tally)
+        return PerExample(_dense(gradients.values()), losses.detach(), tally)
 
 
 class Layered(OneByOne):
@@ -211,16 +214,16 @@ class Layered(OneByOne):
         finally:
             self._uses, self._anchor = [], None
         wanted = [*(use[2] for use in uses), *self.parameters]
-        slopes = list(torch.autograd.grad(losses.sum(), wanted, allow_unused=True))
-        if any(slopes.pop() is not None for _ in self.parameters):
+        gradients = list(torch.autograd.grad(losses.sum(), wanted, allow_unused=True))
+        if any(gradients.pop() is not None for _ in self.parameters):
             raise RuntimeError("A weight is used outside its layer.")
         found: dict[int, list[Piece]] = {}
         with torch.no_grad():
             while uses:
-                (layer, x, _), slope = uses.pop(), slopes.pop()
-                if slope is not None:
+                (layer, x, _), gradient = uses.pop(), gradients.pop()
+                if gradient is not None:
                     rule, own = self._layers[layer]
-                    pieces = rule(layer, x, slope, count)
+                    pieces = rule(layer, x, gradient, count)
                     for name, place in own.items():
                         found.setdefault(place, []).append(joined([pieces[name]]))
             summed = {p: each[0] if len(each) == 1 else joined(each) for p, each in found.items()}

@@ -1,4 +1,4 @@
-"""Each example's gradient of a layer, from its input `x` and the slope `g` at its output.
+"""Each example's gradient of a layer, from its input `x` and the gradient `g` at its output.
 
 The first axis holds the `n` examples, and the others are those that the layer saw.
 """

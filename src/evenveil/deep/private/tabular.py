@@ -13,17 +13,17 @@ from evenveil.deep.private.descent import Descent
 from evenveil.deep.private.engines import Layered, Objective, Totals
 from evenveil.deep.private.inspection import own_randomness
 from evenveil.deep.private.terms import small_network
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.release.levels import Levelled, cross
 
 _CODE, _HIDDEN, _BATCH, _CHUNK = 16, 48, 512, 2048
 _CELLS = 8_000_000  # beyond this many rows times levels, a secret part of the rows is used
-_FOR_PAIRS, _FOR_AUTOENCODER = 0.03, 0.3
 _FINE = 1 << 20
 
 
-class _Rows:
-    """Every row's gradient, as `Budget.clipped_sum` takes them."""
+class _RowGradients:
+    """Every row's gradient, as `GaussianAccountant.clipped_sum` takes them."""
 
     def __init__(self, engine: Layered, rows: Any) -> None:
         with engine.attached():
@@ -45,12 +45,12 @@ class _Learner:
         self._totals = Totals(self.engine.parameters)
         self._descent, self._steps = Descent(self.engine.parameters, self._totals, True), 0
 
-    def private_sum(self, budget: Budget, name: str, share: float, rows: Any) -> Floats:
-        vectors = _Rows(self.engine, rows)
+    def private_sum(self, budget: GaussianAccountant, name: str, share: float, rows: Any) -> Floats:
+        vectors = _RowGradients(self.engine, rows)
         return budget.clipped_sum(name, share, vectors, np.ones(len(rows)), self.clip)
 
-    def step(self, slope: Floats, rate: float) -> None:
-        self._totals.flat.copy_(torch.from_numpy(slope))
+    def step(self, gradient: Floats, rate: float) -> None:
+        self._totals.flat.copy_(torch.from_numpy(gradient))
         self._steps += 1
         self._descent.step(rate, 1.0, self._steps)
 
@@ -64,12 +64,14 @@ class _Columns:
         self.each = [count / count.sum() for count in counts]
         self.shares = torch.from_numpy(np.concatenate(self.each)).float()
 
-    def hot(self, codes: list[Ints], budget: Budget) -> Any:
+    def hot(self, codes: list[Ints], budget: GaussianAccountant) -> Any:
         """A cell with no level gets one from its column's shares, by a secret draw of its own."""
         rows = torch.zeros(len(codes[0]), sum(self.sizes))
         starts = np.cumsum([0, *self.sizes[:-1]])
         for levels, shares, start in zip(codes, self.each, starts, strict=True):
-            drawn = shares.cumsum()[:-1].searchsorted(budget.deal(len(levels), _FINE) / _FINE)
+            drawn = shares.cumsum()[:-1].searchsorted(
+                budget.random_partition(len(levels), _FINE) / _FINE
+            )
             known = (levels >= 0) & (levels < len(shares))
             rows[np.arange(len(rows)), start + np.where(known, levels, drawn)] = 1.0
         return rows
@@ -101,7 +103,7 @@ def _reader(width: int, outputs: int, convolve: bool) -> Any:
 
 
 def generate(
-    budget: Budget,
+    budget: GaussianAccountant,
     table: Levelled,
     pairs: list[tuple[int, int]],
     share: float,
@@ -113,16 +115,18 @@ def generate(
 ) -> list[Ints]:
     columns, width = _Columns(table), sum(table.sizes)
     parts = int(max(table.rows, 1.0) * width // _CELLS) + 1
-    used = budget.deal(len(table.codes[0]), parts) == 0
+    used = budget.random_partition(len(table.codes[0]), parts) == 0
     real = columns.hot([codes[used] for codes in table.codes], budget) - columns.shares
     size = max(table.rows / parts, 1.0)
 
     crossed = []
     if pairs:
         cells = [cross(table.codes, table.sizes, pair) for pair in pairs]
-        counts = budget.histograms("Count the target by group", _FOR_PAIRS * share, cells).arrays
+        counts = budget.histograms(
+            "Count the target by group", allocation.GAN_PAIRS * share, cells
+        ).arrays
         crossed = [torch.from_numpy(n.clip(0.1) / n.clip(0.1).sum()).float() for n in counts]
-        share *= 1 - _FOR_PAIRS
+        share *= 1 - allocation.GAN_PAIRS
 
     def drift(made: Any) -> Any:
         """Return the cross-entropy of the released shares under those of `made`."""
@@ -140,7 +144,10 @@ def generate(
     with own_randomness(torch.device("cpu"), int(random.integers(2**32))), torch.enable_grad():
         decoder = nn.Linear(_CODE, width, bias=False)
         whole = nn.Sequential(_reader(width, _CODE, convolve), nn.Tanh(), decoder)
-        autoencoder, each = _Learner(whole, distortion, 1.0), share * _FOR_AUTOENCODER / steps
+        autoencoder, each = (
+            _Learner(whole, distortion, 1.0),
+            share * allocation.GAN_AUTOENCODER / steps,
+        )
         for step in range(steps):
             progress("Train the autoencoder", step / steps / 2)
             total = autoencoder.private_sum(budget, "Train the autoencoder", each, real)
@@ -153,11 +160,13 @@ def generate(
         def chances(count: int) -> Any:
             return columns.logs(decoder(maker(torch.randn(count, _CODE)))).exp()
 
-        each = share * (1 - _FOR_AUTOENCODER) / steps
+        each = share * (1 - allocation.GAN_AUTOENCODER) / steps
         for step in range(steps):
             progress("Train the GAN", 0.4 + step / steps / 2)
             total = critic.private_sum(budget, "Train the critic", each, real)
-            fake = _Rows(critic.engine, columns.sample(chances(_CHUNK).detach()) - columns.shares)
+            fake = _RowGradients(
+                critic.engine, columns.sample(chances(_CHUNK).detach()) - columns.shares
+            )
             critic.step(fake.weighted_sum(1 / fake.norms.clip(1.0)) / _CHUNK - total / size, 0.01)
             for layer in judge.parameters():
                 layer.data.mul_(0.98)  # in place of a bound on the critic's slope

@@ -70,7 +70,7 @@ class CrossEntropy:
         return hot(self._rate_of.to(labels.device)[labels], self.rates, like)
 
 
-class Adversary(CrossEntropy):
+class ReversedAdversary(CrossEntropy):
     """An adversary guesses the group from the scores, and the network gets its gradient reversed
     (Zhang, Lemoine and Mitchell 2018). Both gradients are clipped as one."""
 
@@ -110,9 +110,9 @@ class Fermi(CrossEntropy):
             self._rate(batch[1], logits)[:, :, None] * hot(batch[2], self.groups, logits)[:, None]
         )
         cell, ratios = cell.flatten(1), 1 + self.state[0]
-        prices = 2 * ratios - (self._shares() * ratios**2).sum(axis=1, keepdims=True)
-        prices = torch.from_numpy(prices.reshape(-1, self.classes)).to(logits)
-        penalty = ((cell @ prices) * (_SHARPNESS * logits).softmax(1)).sum(1)
+        multipliers = 2 * ratios - (self._shares() * ratios**2).sum(axis=1, keepdims=True)
+        multipliers = torch.from_numpy(multipliers.reshape(-1, self.classes)).to(logits)
+        penalty = ((cell @ multipliers) * (_SHARPNESS * logits).softmax(1)).sum(1)
         decided = hot(logits.argmax(1), self.classes, logits)
         tally = (cell[:, :, None] * decided[:, None]).flatten(1)
         return losses + 10 * self.strength * penalty, tally
@@ -136,4 +136,4 @@ class Fermi(CrossEntropy):
         self.state[0] += rate * (np.clip(ahead / np.maximum(overall, 0.1), -2, 2) - self.state[0])
 
 
-TERMS = {"fermi": Fermi, "adversary": Adversary}
+TERMS = {"fermi": Fermi, "adversary": ReversedAdversary}

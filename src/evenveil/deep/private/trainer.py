@@ -30,15 +30,15 @@ from evenveil.deep.private.inspection import (
     reseed_fully,
 )
 from evenveil.deep.private.summing import Summing
-from evenveil.privacy.config import Terms, optional_terms
+from evenveil.privacy import allocation
+from evenveil.privacy.config import PrivacyConfig, optional_privacy
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
-from evenveil.privacy.mechanisms.dp_sgd import COUNTING, TALLYING, Plan, Run, schedule
+from evenveil.privacy.mechanisms.dp_sgd import DPSGDPlan, DPSGDRun, schedule
 from evenveil.tables.frames import as_column
 from evenveil.tables.groups import Attribute
 
 PLAIN = NoGuarantee("training", "It was trained without clipping or noise.", "Give an epsilon.")
 LEARNING_RATE = 0.005
-_CHECKING = 0.01  # the part of ε that pays to count unusable units, where the size is public
 _CLEAR = 8  # deviations of Laplace noise, reached once in 160,000 counts
 _BOUND = ("epsilon", "delta", "rows_per_person", "clip", "clipping", "optimizer")
 
@@ -65,11 +65,11 @@ def codes(values: Any, listed: Sequence[Any], what: str, rows: int) -> Ints:
 class PrivateTrainer:
     """DP-SGD and DP-Adam (Abadi et al. 2016) on `module`, which is changed in place.
 
-    Privacy argument. See `evenveil.privacy.mechanisms.dp_sgd.Run`, which samples, clips, adds noise and
-    accounts under one frozen `plan`. The optimizer, the clipping rule and the loss see only what it
-    releases. The module sees one example at a time (see `apart`), and one that keeps anything of
-    them is refused beforehand. If the same module object was trained here before, the two
-    guarantees are added.
+    Privacy argument. See `evenveil.privacy.mechanisms.dp_sgd.DPSGDRun`, which samples, clips, adds
+    noise and accounts under one frozen `plan`. The optimizer, the clipping rule and the loss see
+    only what it releases. The module sees one example at a time (see `apart`), and one that keeps
+    anything of them is refused beforehand. If the same module object was trained here before, the
+    two guarantees are added.
 
     Parameters
     ----------
@@ -154,7 +154,7 @@ class PrivateTrainer:
         return self
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> DPSGDPlan:
         """The sampling rate, the number of steps and the noise multiplier."""
         if not hasattr(self, "_plan"):
             raise InputError("Call fit or start first.")
@@ -188,7 +188,7 @@ class PrivateTrainer:
     def _prepare(self, data: Any, sensitive_features: Any, person: Any, example: Any) -> None:
         """Do all that costs nothing."""
         self.__dict__.pop("_plan", None)
-        self._terms = self._checked(person)
+        self._privacy = self._checked(person)
         objective = Objective(self.module, self.loss)
         self._engine, self._chunk = OneByOne(objective), 4096
         self._examples = examples = Examples(data, self._engine.parameters[0])
@@ -201,7 +201,7 @@ class PrivateTrainer:
                     "their values in groups=."
                 )
             self._codes = codes(sensitive_features, self.groups, "the groups", examples.rows)
-        if self._terms is not None:
+        if self._privacy is not None:
             trial = examples.made_up(TRIALS) if example is None else examples.placed(example)
             self._trial = mapped(lambda x: x[:TRIALS], trial)
             self._engine, self._chunk = self._try(objective)
@@ -215,9 +215,9 @@ class PrivateTrainer:
     def _modes(self) -> list[tuple[Any, bool]]:
         return [(layer, layer.training) for layer in self.module.modules()]
 
-    def _checked(self, person: Any) -> Terms | None:
+    def _checked(self, person: Any) -> PrivacyConfig | None:
         named = None if person is None else "person"
-        terms = optional_terms(
+        privacy = optional_privacy(
             self.epsilon, self.delta, named, self.rows_per_person, self.ledger, self.noise
         )
         check_number("epochs", self.epochs, 1e-6, 1e6)
@@ -234,24 +234,26 @@ class PrivateTrainer:
         check_choice("optimizer", self.optimizer, ["adam", "sgd"])
         if self.size is not None:
             check_number("size", self.size, 1)
-        if terms is not None or not isinstance(self.module, torch.nn.Module):
+        if privacy is not None or not isinstance(self.module, torch.nn.Module):
             check_module(self.module)
         elif self.clipping != "flat":
             raise InputError("Without an epsilon nothing is clipped, so leave clipping unset.")
-        return terms
+        return privacy
 
     def _open(self, unusable: Ints | None = None) -> float:
         """Pay and plan. Return the share of units that a count shows to be `unusable`."""
         rows, share = self._examples.rows, 0.0
         cells = np.zeros(rows, dtype=np.int64) if unusable is None else unusable
-        if self._terms is None:
+        if self._privacy is None:
             self._run = None
             self._begin(schedule(rows, self.batch_size, self.epochs), 0, PLAIN)
             return float(cells.mean())
-        self._run = run = Run(self._terms, "train a network", rows, self._person)
+        self._run = run = DPSGDRun(self._privacy, "train a network", rows, self._person)
         units = float(self.size or 0)
         if not units or unusable is not None:
-            counts, sigma = run.count(cells, 2, _CHECKING if units else COUNTING)
+            counts, sigma = run.count(
+                cells, 2, allocation.SGD_UNUSABLE if units else allocation.SGD_UNITS
+            )
             units = units or max(float(counts.sum()), 1.0)
             share = float(counts[1] / units) if counts[1] > _CLEAR * sigma else 0.0
         plan = run.settle(schedule(units, self.batch_size, self.epochs))
@@ -259,13 +261,13 @@ class PrivateTrainer:
         return share
 
     def _begin(
-        self, plan: Plan, done: int, guarantee: Guarantee | NoGuarantee, run: str = ""
+        self, plan: DPSGDPlan, done: int, guarantee: Guarantee | NoGuarantee, run: str = ""
     ) -> None:
         run = run or uuid.uuid4().hex
         self._plan, self.steps_done = plan, done
         note_training(self.module, guarantee, run)
         self._run_id = run
-        sigma, groups = plan.noise_multiplier / TALLYING**0.5, self.groups
+        sigma, groups = plan.noise_multiplier / allocation.SGD_TALLY**0.5, self.groups
         count = 0 if groups is None else len(groups)
         rule = RULES[self.clipping](float(self.clip), count, plan.batch_size, sigma)
         self._summing = Summing(self._engine, self._chunk, self._examples, rule, self._codes)
@@ -293,15 +295,15 @@ class PrivateTrainer:
             if record["ledger"] and self.ledger is None:
                 raise InputError("The checkpoint's run was charged to a ledger. Pass ledger= too.")
             self._rate = float(record.get("learning_rate", self._rate))
-            plan, done, run = Plan(**record["plan"]), record["done"], record["run"]
+            plan, done, run = DPSGDPlan(**record["plan"]), record["done"], record["run"]
             promise = guarantee_from(record["history"][run])
             weights = {name: tensors[f"weights.{name}"] for name in self._engine.named}
             if any(weights[name].shape != p.shape for name, p in self._engine.named.items()):
                 raise ValueError("the weights do not fit")
             self._run = None
-            if self._terms is not None:
+            if self._privacy is not None:
                 where = (self._examples.rows, self._person)
-                self._run = Run.resumed(self._terms, "resume a network", *where, plan, done)
+                self._run = DPSGDRun.resumed(self._privacy, "resume a network", *where, plan, done)
                 if isinstance(now := self._run.guarantee(), NoGuarantee):
                     promise = now
             adopt(self.module, record["history"])
@@ -326,10 +328,10 @@ class PrivateTrainer:
             count = max(round(plan.batch_size), 1)
             rows = self._random.choice(self._examples.rows, count, replace=False)
             losses, tally = self._engine.objective(self._examples(rows), count)
-            slopes = torch.autograd.grad(
+            gradients = torch.autograd.grad(
                 losses.sum(), self._engine.parameters, materialize_grads=True
             )
-            torch._foreach_copy_(summing.totals.views, slopes)
+            torch._foreach_copy_(summing.totals.views, gradients)
             tallies = [tally.sum(0).cpu().numpy()]
         else:
             self._engine.objective.seed = self._run.secret()

@@ -28,8 +28,8 @@ _SAFE = 0.99  # leaves room for rounding
 class Circuit:
     """A row is approved if the last layer gives at least its threshold.
 
-    That is `rule[slot, 0]`. For each step k of s, it rises by `rule[slot, 1 + s + k]` if the
-    row's ticket is above `rule[slot, 1 + k]`.
+    That is `rule[group, 0]`. For each step k of s, it rises by `rule[group, 1 + s + k]` if the
+    row's ticket is above `rule[group, 1 + k]`.
     """
 
     shape: Shape
@@ -40,7 +40,7 @@ class Circuit:
 def of_scorecard(
     card: Scorecard, edges: Floats, approval: Floats, strict: bool = False
 ) -> tuple[Tables, Circuit]:
-    """`approval[slot, bin]` is the chance between `edges`, each of which starts its bin.
+    """`approval[group, bin]` is the chance between `edges`, each of which starts its bin.
 
     If `strict`, an edge ends the bin before it instead.
     """
@@ -69,27 +69,27 @@ def of_scorecard(
     return tables, Circuit(shape, (weights,), np.array(rule, dtype=object))
 
 
-def of_network(layers: Sequence[Floats], slots: int, strict: bool) -> Circuit:
-    """Each of `layers` ends with a row of biases for each slot. Between two of them is a ReLU.
+def of_network(layers: Sequence[Floats], n_groups: int, strict: bool) -> Circuit:
+    """Each of `layers` ends with a row of biases for each group. Between two of them is a ReLU.
 
     A result above 0 approves and, unless `strict`, so does 0.
     """
     hidden = tuple(layer.shape[1] for layer in layers[:-1])
-    shape = _shape(len(layers[0]) - slots, slots, True, hidden, 0)
+    shape = _shape(len(layers[0]) - n_groups, n_groups, True, hidden, 0)
     scaled, scale, largest = [], 1.0, 2.0**ENTRY_BITS
     for layer, bits in zip(layers, shape.bits, strict=True):
-        weights, biases = layer[:-slots], layer[-slots:] * scale
+        weights, biases = layer[:-n_groups], layer[-n_groups:] * scale
         reach = largest * np.abs(weights).sum(axis=0) + 2.0**ENTRY_BITS * np.abs(biases).max(axis=0)
         largest = 2.0 ** (bits - 1)
         gain = _SAFE * largest / (reach.max() or largest)
         scaled.append(_whole(np.vstack([weights, biases]) * gain))
         scale *= gain
-    return Circuit(shape, tuple(scaled), _whole(np.full((slots, 1), strict)))
+    return Circuit(shape, tuple(scaled), _whole(np.full((n_groups, 1), strict)))
 
 
-def _shape(width: int, slots: int, real: bool, hidden: tuple[int, ...], steps: int) -> Shape:
+def _shape(width: int, n_groups: int, real: bool, hidden: tuple[int, ...], steps: int) -> Shape:
     try:
-        return Shape(width, slots, real, hidden, steps)
+        return Shape(width, n_groups, real, hidden, steps)
     except ValueError:
         raise InputError(
             f"The model is too large for three-party computation. The limits are {MAX_WIDTH:,} "

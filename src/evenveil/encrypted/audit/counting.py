@@ -17,7 +17,7 @@ from evenveil._base.types import Ints
 from evenveil.crypto.bfv import BFV
 from evenveil.crypto.keys import PublicKey, SecretKey
 from evenveil.encrypted.audit import messages
-from evenveil.encrypted.audit.messages import Answer, Order, Tally
+from evenveil.encrypted.audit.messages import Answer, DecisionCounts, Order
 
 REQUEST, REPLY = "secure-audit request", "secure-audit reply"
 SCHEME = BFV(depth=1, largest=2_000_000)  # the most that the smallest ring holds
@@ -100,7 +100,9 @@ def respond(reply: Reply, parts: Sequence[bytes], decisions: Ints, noise: Ints) 
     return messages.write(REPLY, reply, counts)
 
 
-def open_reply(secret: SecretKey, content: bytes, name: str, cells: Ints) -> tuple[Reply, Tally]:
+def open_reply(
+    secret: SecretKey, content: bytes, name: str, cells: Ints
+) -> tuple[Reply, DecisionCounts]:
     reply, parts = messages.read(REPLY, Reply, content, name)
     counts = [secret.decrypt(secret.public.read(part))[0] for part in parts]
     if reply.request.seal != _seal(secret, reply.request.salt, cells):
@@ -110,7 +112,7 @@ def open_reply(secret: SecretKey, content: bytes, name: str, cells: Ints) -> tup
         )
     if len(counts) != 2 * (cells.max() + 1):
         raise InputError(f"{name} is damaged: it does not hold two counts for each cell.")
-    return reply, Tally(np.array(counts, dtype=np.float64).reshape(-1, 2), reply.answer)
+    return reply, DecisionCounts(np.array(counts, dtype=np.float64).reshape(-1, 2), reply.answer)
 
 
 def _people(salt: str, ids: Sequence[str] | None) -> str | None:

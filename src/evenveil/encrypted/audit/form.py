@@ -11,7 +11,7 @@ from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.core.features import Features
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.scorecard.card import Axis, cells_of
-from evenveil.scorecard.model import cells_to_decide, slots_for
+from evenveil.scorecard.model import cells_to_decide, group_ids_for
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
@@ -56,8 +56,9 @@ class Tables:
 class Shape:
     """All that the helper learns of the model.
 
-    A row has `width` entries, then one for each of `slots`, and then its ticket. `hidden` gives the
-    units of each hidden layer, and `steps` the most chances between 0 and 1 that a group has.
+    A row has `width` entries, then one for each of the `slots` groups, and then its ticket.
+    `hidden` gives the units of each hidden layer, and `steps` the most chances between 0 and 1 that
+    a group has.
     """
 
     width: int
@@ -67,14 +68,14 @@ class Shape:
     steps: int
 
     def __post_init__(self) -> None:
-        sound = (
+        is_valid = (
             0 <= self.width < self.width + self.slots <= MAX_WIDTH
             and len(self.hidden) <= 3
             and min(self.hidden, default=1) > 0
             and sum(self.hidden) <= MAX_UNITS
             and 0 <= self.steps <= MAX_STEPS
         )
-        if not sound:
+        if not is_valid:
             raise ValueError("the model is too large")
 
     @property
@@ -86,7 +87,7 @@ class Shape:
 
     @property
     def layers(self) -> list[tuple[int, int]]:
-        """Each layer takes the one before it and the slots, whose weights are the biases."""
+        """Each layer takes the one before it and the groups, whose weights are the biases."""
         sizes = [self.width, *self.hidden, 1]
         return [(sizes[k] + self.slots, sizes[k + 1]) for k in range(len(sizes) - 1)]
 
@@ -109,8 +110,8 @@ class Form:
     shape: Shape
 
     def __post_init__(self) -> None:
-        slots = math.prod(attribute.slots for attribute in self.attributes)
-        fits = (self.coding.width, slots) == (self.shape.width, self.shape.slots)
+        n_groups = math.prod(attribute.n_groups for attribute in self.attributes)
+        fits = (self.coding.width, n_groups) == (self.shape.width, self.shape.slots)
         if not (fits and len(self.labels) == 2 and 0 <= self.lottery < 2**64):
             raise ValueError("the parts of the form do not fit together")
 
@@ -118,9 +119,9 @@ class Form:
     def needs(self) -> list[str]:
         return [*self.features, *(attribute.column for attribute in self.attributes)]
 
-    def slots(self, table: Table, warn: Callable[[str], None]) -> Ints:
+    def group_ids(self, table: Table, warn: Callable[[str], None]) -> Ints:
         groups: Sequence[pl.Series] = [table[attribute.column] for attribute in self.attributes]
-        return slots_for(self.attributes, groups, len(table), warn)
+        return group_ids_for(self.attributes, groups, len(table), warn)
 
     def tickets(
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
@@ -133,10 +134,10 @@ class Form:
         draws = keyed_draws(self.lottery, cells, ids, np.arange(len(table)), warn)
         return np.searchsorted(np.arange(TICKETS + 1) / TICKETS, draws, side="right")
 
-    def entries(self, table: Table, notation: Notation, slots: Ints) -> Ints:
-        """Return each row's entries and its slot, from that row alone.
+    def entries(self, table: Table, notation: Notation, group_ids: Ints) -> Ints:
+        """Return each row's entries and its group, from that row alone.
 
-        With its biases as weights of the slot, a network gives the same sign for any multiple of
+        With its biases as weights of the group, a network gives the same sign for any multiple of
         a row. So each row is scaled by itself, and no value can overflow.
         """
         if isinstance(self.coding, Tables):
@@ -145,7 +146,7 @@ class Form:
             read = self.coding.standard(table, notation)
         else:
             read = Encoding(self.coding.fields, notation).vectors(table)
-        matrix = np.hstack([read, one_hot(slots, self.shape.slots)])
+        matrix = np.hstack([read, one_hot(group_ids, self.shape.slots)])
         if self.shape.real:
             matrix *= 2.0**ENTRY_BITS / np.abs(matrix).max(axis=1, keepdims=True)
         return np.asarray(np.rint(matrix), dtype=np.int64)

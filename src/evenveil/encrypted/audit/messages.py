@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from evenveil._base import envelope
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.crypto import envelope
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.store.archive import storable
 from evenveil.store.records import Reader, flatten
@@ -56,7 +56,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Tally:
+class DecisionCounts:
     """`counts[cell]` holds the rejected and the approved, each with the noise of the `answer`."""
 
     counts: Floats

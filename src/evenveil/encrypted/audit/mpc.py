@@ -21,7 +21,7 @@ from evenveil.encrypted.audit.circuit import Circuit
 from evenveil.encrypted.audit.form import TICKETS, Form, Shape, one_hot
 from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Mesh
-from evenveil.encrypted.audit.messages import Answer, Order, Tally
+from evenveil.encrypted.audit.messages import Answer, DecisionCounts, Order
 
 _MODEL, _ORDER, _ANSWER, _DONE = range(-4, 0)
 _WORK = 500_000  # in shared numbers: about two seconds between messages
@@ -37,7 +37,7 @@ class _Done:
 
 
 @dataclass(frozen=True)
-class Rows:
+class AuditorInput:
     """The auditor's input. `cells` holds each row's cell, from 0 up to `size`."""
 
     entries: Entries
@@ -50,8 +50,10 @@ def hear_form(mesh: Mesh) -> Form:
     return mesh.run(mesh.receive(COMPANY, _MODEL, Form))
 
 
-def as_auditor(mesh: Mesh, shape: Shape, rows: Rows, progress: Progress = silent) -> Tally:
-    async def play() -> Tally:
+def as_auditor(
+    mesh: Mesh, shape: Shape, rows: AuditorInput, progress: Progress = silent
+) -> DecisionCounts:
+    async def play() -> DecisionCounts:
         order = Order(len(rows.cells), rows.size)
         for peer in (COMPANY, HELPER):
             mesh.send(peer, _ORDER, order)
@@ -61,7 +63,7 @@ def as_auditor(mesh: Mesh, shape: Shape, rows: Rows, progress: Progress = silent
             await mesh.receive(peer, _DONE, _Done)
         for peer in (COMPANY, HELPER):
             mesh.send(peer, _DONE, _Done())
-        return Tally(counts.astype(np.float64), Answer())
+        return DecisionCounts(counts.astype(np.float64), Answer())
 
     return mesh.run(play())
 
@@ -113,7 +115,10 @@ class _Party:
         self._number = mesh.mpc.SecInt(shape.bits[-1])
 
     async def count(
-        self, rows: Rows | None = None, circuit: Circuit | None = None, progress: Progress = silent
+        self,
+        rows: AuditorInput | None = None,
+        circuit: Circuit | None = None,
+        progress: Progress = silent,
     ) -> Any:
         """Return `[cell, decision]` to the auditor, and None to the others."""
         mpc, shape, order = self._mpc, self._shape, self._order
@@ -140,11 +145,11 @@ class _Party:
 
     def _rejected(self, entries: Any, tickets: Any, layers: list[Any], rule: Any) -> Any:
         mpc, shape, steps = self._mpc, self._shape, self._shape.steps
-        slots, values = entries[:, shape.width :], entries @ layers[0]
+        group_ids, values = entries[:, shape.width :], entries @ layers[0]
         for layer, bits in zip(layers[1:], shape.bits, strict=False):
             active = values - values * mpc.np_sgn(values, l=bits, LT=True)
-            values = mpc.np_hstack((active, slots)) @ layer
-        own = slots @ rule
+            values = mpc.np_hstack((active, group_ids)) @ layer
+        own = group_ids @ rule
         margin = values - own[:, :1]
         if steps:
             lost = mpc.np_sgn(own[:, 1 : 1 + steps] - tickets, l=TICKETS.bit_length() + 1, LT=True)

@@ -16,7 +16,7 @@ from evenveil.encrypted.learning.arithmetic import LEAST_EIGENVALUE
 from evenveil.encrypted.learning.assisted import Ask, Helper
 from evenveil.encrypted.learning.pooled import PRESENT, Pool, Tables, dot
 from evenveil.encrypted.learning.protocol import check_names, indicators, read_labels
-from evenveil.encrypted.learning.regression import DESIGN, Linear
+from evenveil.encrypted.learning.regression import DESIGN, RidgeModel
 from evenveil.metrics.counts import NEGATIVE, POSITIVE
 from evenveil.metrics.gaps import NOTIONS, notion_named
 
@@ -24,7 +24,7 @@ _GROUPS = "sensitive_features"
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncryptedLogisticRegression(Linear):
+class EncryptedLogisticRegression(RidgeModel):
     """Logistic regression whose features, labels, groups and weights all stay encrypted.
 
     After Kim and others (2018) and Chen and others (2018). The sigmoid is a polynomial, within 0.02

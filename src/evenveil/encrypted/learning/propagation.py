@@ -11,8 +11,7 @@ from evenveil import crypto
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.crypto.engine import Scheme
-from evenveil.crypto.keys import PublicKey, SecretKey
+from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import (
     BLUR,
     BLURRED,

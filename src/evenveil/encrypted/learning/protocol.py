@@ -10,13 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from evenveil._base import envelope
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Floats, Json, Mask
-from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
 from evenveil.crypto.guarantee import EncryptionGuarantee
-from evenveil.crypto.keys import PublicKey, SecretKey
+from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.frames import as_column, as_columns
 from evenveil.tables.groups import Attribute

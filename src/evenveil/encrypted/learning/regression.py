@@ -20,7 +20,7 @@ DESIGN = ("X", PRESENT)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Linear(Pooled):
+class RidgeModel(Pooled):
     alpha: float = 1e-3
     _learns: ClassVar[tuple[str, ...]] = (
         f"The key holder learns the coefficients and the shapes of the tables. {MASKED} Exact "
@@ -40,7 +40,7 @@ class Linear(Pooled):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncryptedLinearRegression(Linear):
+class EncryptedLinearRegression(RidgeModel):
     """Ridge regression on data that is split by rows, by columns or both.
 
     After Hall, Fienberg and Nardi (2011), with CKKS and a key holder in place of threshold

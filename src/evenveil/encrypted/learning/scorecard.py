@@ -11,21 +11,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evenveil import crypto
+from evenveil._base import envelope
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints, Json
-from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
-from evenveil.crypto.keys import PublicKey
+from evenveil.crypto.keys import PublicKey, Scheme
 from evenveil.encrypted.learning.protocol import add_up
 from evenveil.encrypted.learning.scoring import Scoring
-from evenveil.estimator.base import notation_for, read_features
+from evenveil.estimator.inputs import read_features
 from evenveil.models.additive import Cards
 from evenveil.scorecard.card import Scorecard, Term
-from evenveil.scorecard.state import Saved
+from evenveil.scorecard.state import ScorecardState
 from evenveil.tables.bins import Bins
 from evenveil.tables.notation import Notation
+from evenveil.tables.unusual import checked_notation
 
 _STEPS = 2**19  # whole numbers that stand for `bound`
 
@@ -74,7 +74,7 @@ class EncryptedScorecard(Scoring):
         with envelope.checked("The form"):
             columns = list(map(_bins, facts["columns"]))
             fitted = Notation(**{"edition": 1} | facts["notation"])
-        notation = notation_for(table, [bins.name for bins in columns], fitted)
+        notation = checked_notation(table, [bins.name for bins in columns], Notation(), fitted)
         placed = [
             (bins.place(bins.read(table[bins.name], notation)), len(bins)) for bins in columns
         ]
@@ -140,7 +140,7 @@ def _either(vectors: Iterable[Ciphertext]) -> Ciphertext:
 def _cards(model: Any) -> tuple[list[tuple[Scorecard, ...]], Notation]:
     """Return, for each output, the cards that add up to it. They all have the same columns."""
     state = getattr(model, "_state", None)
-    if isinstance(state, Saved):
+    if isinstance(state, ScorecardState):
         return [(state.model.scorecard,)], state.model.layout.notation
     if isinstance(state, Cards):
         outputs = [(card,) for card in state.cards] if state.labels else [state.cards]

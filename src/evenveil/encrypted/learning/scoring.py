@@ -13,8 +13,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Json
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
-from evenveil.crypto.keys import PublicKey, SecretKey
+from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import BLUR, BLURRED, FINE, Protocol, read_numbers
 from evenveil.tables.frames import column_names
 

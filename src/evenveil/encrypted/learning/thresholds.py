@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from evenveil import crypto
+from evenveil._base import envelope
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
 from evenveil._base.types import Floats, Ints, Mask
-from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
-from evenveil.crypto.keys import PublicKey, SecretKey
+from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import (
     Protocol,
     check_names,
@@ -22,7 +21,6 @@ from evenveil.encrypted.learning.protocol import (
     read_column,
     read_labels,
 )
-from evenveil.estimator.base import warn
 from evenveil.metrics.counts import LABELS, Counts
 from evenveil.metrics.gaps import check_max_gap, notion_named
 from evenveil.tables.cells import clean
@@ -30,7 +28,7 @@ from evenveil.tables.frames import as_column, check_aligned
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.thresholds.lottery import keyed_draws
-from evenveil.thresholds.solver import RuleSolver
+from evenveil.thresholds.solver import ThresholdSolver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +98,7 @@ class EncryptedThresholds(Protocol):
 
     def solve(self, secret: SecretKey, counts: bytes) -> bytes:
         """As the key holder, return the rule. It is not encrypted."""
-        solver = RuleSolver(self._counts(secret, counts), self.fairness, False)
+        solver = ThresholdSolver(self._counts(secret, counts), self.fairness, False)
         return self._seal("rule", approval=solver.exactly(self.max_gap or 0.0).tolist())
 
     def approval(self, rule: bytes) -> Floats:

@@ -13,8 +13,7 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Json
 from evenveil.crypto.ciphertext import Ciphertext
-from evenveil.crypto.engine import Scheme
-from evenveil.crypto.keys import PublicKey
+from evenveil.crypto.keys import PublicKey, Scheme
 from evenveil.encrypted.learning.protocol import add_up, read_numbers, several
 from evenveil.encrypted.learning.scoring import OWNER, Scoring, check_columns
 from evenveil.store.trees import Trees, trees_of

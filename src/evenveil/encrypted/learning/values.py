@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from evenveil._base import envelope
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.crypto import envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, SecretKey
 from evenveil.encrypted.learning import arithmetic

@@ -14,8 +14,8 @@ from evenveil.federated.flower.telemetry import prepare_flower
 from evenveil.federated.protocol.messages import Request
 from evenveil.federated.protocol.server import Server
 from evenveil.federated.protocol.site import Site
-from evenveil.federated.training.job import Job
-from evenveil.privacy.distributed.shared_noise import PooledBudget
+from evenveil.federated.training.source import FederatedSource
+from evenveil.privacy.distributed.shared_noise import ServerAccountant
 
 prepare_flower()
 from flwr.app import ConfigRecord, Message, RecordDict  # noqa: E402
@@ -42,8 +42,10 @@ def server_app(agreement: PathLike) -> Any:
         transport = GridTransport(grid, timeout)
         server = Server(agreed.roster, agreed.clauses, transport, Unmasker())
         features = server.call_roll(transport.nodes(len(agreed.sites)))
-        job = Job(server, agreed, features, _progress)
-        job.run(PooledBudget(agreed.terms(overall=True), "federate", agreed.schema)).write(out)
+        source = FederatedSource(server, agreed, features, _progress)
+        source.run(ServerAccountant(agreed.privacy(overall=True), "federate", agreed.schema)).write(
+            out
+        )
         for note in server.notes:
             _LOG.warning("%r", note)
         _LOG.info("Wrote the model to %s after %s", out, server.traffic)

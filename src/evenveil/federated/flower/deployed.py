@@ -9,9 +9,9 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil.federated.aggregation.masks import Masker, read_key
 from evenveil.federated.agreement import Agreement
-from evenveil.federated.protocol.site import Site, Standing, Tell
+from evenveil.federated.protocol.site import Site, SiteState, Tell
 from evenveil.federated.protocol.wire import decode, encode
-from evenveil.federated.training.site_handler import Held, Holding
+from evenveil.federated.training.site_handler import HandlerState, SiteHandler
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class DeployedSite(Site):
         own = replace(
             usual, encoding=files.encoding or usual.encoding, sheet=files.sheet or usual.sheet
         )
-        self.holding = Holding(agreed, masker.place, files.data, files.ledger, reading=own)
+        self.holding = SiteHandler(agreed, masker.place, files.data, files.ledger, reading=own)
         super().__init__(agreed.roster, agreed.clauses, masker.place, masker, self.holding, tell)
 
     def suspend(self) -> list[bytes]:
@@ -56,8 +56,8 @@ class DeployedSite(Site):
         if state:
             if state[3] != digest:
                 raise InputError(f"{self._data} has changed since this run began.")
-            self.standing = decode(state[0], Standing)
-            self.holding.resume(decode(state[1], Held))
+            self.standing = decode(state[0], SiteState)
+            self.holding.resume(decode(state[1], HandlerState))
             if state[2]:
                 self.settle(state[2])
 

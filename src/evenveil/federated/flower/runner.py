@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from evenveil.federated.flower.apps import answer
 from evenveil.federated.flower.deployed import DeployedSite, SiteFiles
 from evenveil.federated.flower.telemetry import prepare_flower
-from evenveil.federated.threat_model import site_terms
+from evenveil.federated.threat_model import site_privacy
 
 prepare_flower()
 from flwr.common.constant import SubStatus  # noqa: E402
@@ -43,7 +43,7 @@ class Runner:
         self._site.holding.columns()
 
     def serve(self) -> NoReturn:
-        self._tell(site_terms(self._site.agreement))
+        self._tell(site_privacy(self._site.agreement))
         self._tell(f"The site {self._site.name!r} is waiting at its SuperNode, port {self._port}.")
         wanted = AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])
         with closing(self._client()) as node:

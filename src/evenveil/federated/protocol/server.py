@@ -27,7 +27,7 @@ from evenveil.federated.protocol.messages import (
 )
 from evenveil.federated.protocol.roster import Roster
 from evenveil.federated.protocol.wire import decode, encode
-from evenveil.privacy.distributed.shared_noise import ONE, PooledBudget
+from evenveil.privacy.distributed.shared_noise import ONE, ServerAccountant
 from evenveil.tables.table import fold_name
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class Traffic:
 class Server:
     """Once `budget` is set, it records the shares that are asked for."""
 
-    budget: PooledBudget | None = None
+    budget: ServerAccountant | None = None
 
     def __init__(
         self, roster: Roster, clauses: tuple[Clause, ...], transport: Transport, opener: Opener
@@ -176,20 +176,20 @@ class Server:
     ) -> dict[int, T]:
         """Return the sound replies, and go on without the sites that gave none."""
         replies = self._send({self._addresses[place]: r for place, r in requests.items()})
-        sound = {}
+        is_valid = {}
         for place in requests:
             reply = replies.get(self._addresses[place])
             if reply is None:
                 self._lose(place, step, "did not answer.")
                 continue
             try:
-                sound[place] = read(reply)
+                is_valid[place] = read(reply)
             except ValueError as error:
                 self._lose(place, step, _fault(reply, error))
         if self.budget is not None:
             self.budget.sites = len(self._addresses)
             self.budget.honest = self.roster.honest(self._absent)
-        return sound
+        return is_valid
 
     def _send(self, requests: dict[Hashable, Request]) -> dict[Hashable, bytes]:
         replies = dict(self._transport(requests))

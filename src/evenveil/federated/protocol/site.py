@@ -1,7 +1,7 @@
 """A site's side of the protocol: a function from a request to a reply.
 
 Privacy argument. The site trusts nothing that it is sent. Its rows are read only by its `Work`,
-through its `SiteBudget`, which is charged to its ledger before any row is read and refuses to
+through its `SiteAccountant`, which is charged to its ledger before any row is read and refuses to
 overspend. It works out for itself how many honest sites a sum holds and whom it must share masks
 with. Whether it refuses depends on the request and on what it has spent, never on its rows.
 """
@@ -51,7 +51,7 @@ class Work(Protocol):
 
 
 @dataclass(frozen=True)
-class Standing:
+class SiteState:
     """How far a site is in a run. It has answered the sums up to `turn`."""
 
     nonce: str = ""
@@ -72,7 +72,7 @@ class Site:
     ) -> None:
         self._roster, self._clauses, self._place = roster, clauses, place
         self._sealer, self._work, self._tell = sealer, work, tell
-        self.standing, self.setting = Standing(), b""
+        self.standing, self.setting = SiteState(), b""
 
     def reply(self, request: Request) -> bytes:
         try:
@@ -105,7 +105,7 @@ class Site:
         if self.standing.nonce:
             raise InputError("It has already started this run.")
         self._work.start(start.columns)
-        self.standing = Standing(secrets.token_hex(16))
+        self.standing = SiteState(secrets.token_hex(16))
         return Started(self.standing.nonce)
 
     def _answer(self, ask: Ask, query: bytes, setting: bytes | None = None) -> bytes:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,27 +11,37 @@ from evenveil.federated.agreement import FAIRFED, FEDAVG, SCORECARD, STUDENT, TE
 from evenveil.federated.protocol.server import Server
 from evenveil.federated.training import queries as q
 from evenveil.federated.training.local import rates_of
-from evenveil.metrics.counts import known_slots
+from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import ACCURACY
+from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy
-from evenveil.privacy.distributed.shared_noise import PooledBudget
-from evenveil.scorecard.learning.descent import MOMENTUM, STEP, Loss, stride
+from evenveil.privacy.distributed.shared_noise import ServerAccountant
+from evenveil.scorecard.learning.descent import (
+    MOMENTUM,
+    STEP,
+    Loss,
+    StepSchedule,
+    distance_to_go,
+    nesterov,
+)
 from evenveil.scorecard.learning.design import Design
-from evenveil.scorecard.learning.lagrangian import PricedLoss
+from evenveil.scorecard.learning.lagrangian import LagrangianLoss
 
-_WATCHING = 0.2  # the part of a round's budget that pays for its fairness statistics
+# These are empirical, and benchmarks/federated_accuracy.py shows their effect.
+_FIRST, _GROWTH, _BOLDEST = 1.6, 1.2, 8  # the first and the highest rate, in safe rates
+_TAIL, _LAGRANGIAN_TAIL = 8, 3  # one round in so many is averaged; multipliers make weights swing
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingContext:
     """What the server knows when learning starts. `design` and `loss` hold no rows.
 
     Learning must leave the share `reserved`.
     """
 
     server: Server
-    budget: PooledBudget
+    budget: ServerAccountant
     agreement: Agreement
     setting: q.Setting
     design: Design
@@ -42,7 +52,7 @@ class Course:
     reserved: float
     progress: Progress
     path: list[float] = field(default_factory=list)
-    """For each round, the time for which gradient flow would have to run to get as far."""
+    """In parts, the time for which gradient flow would have to run to get as far."""
 
     def share(self, number: int) -> float:
         """Return what the round with this `number` may spend, after any that had to be repeated."""
@@ -50,50 +60,43 @@ class Course:
         self.progress(STEP, number / rounds)
         return max(left - self.reserved, left / 10) / (rounds - number)
 
-    def stride(self, noisier: float = 1.0) -> tuple[float, float]:
+    def distance_to_go(self, noisier: float = 1.0) -> tuple[float, float]:
         share = self.share(0) * self.agreement.learning_rounds
         signal = self.rows / self.budget.sigma(share) / noisier
-        return stride(signal, self.rows, self.design.terms, self.curvature)
+        return distance_to_go(signal, self.rows, self.design.terms, self.curvature)
 
     @property
     def shape(self) -> list[int]:
-        return [attribute.slots for attribute in self.setting.attributes]
+        return [attribute.n_groups for attribute in self.setting.attributes]
 
 
-def descend_together(course: Course) -> Floats:
+def descend_together(context: TrainingContext) -> Floats:
     """Take one step of Nesterov's descent a round, on the sum of all rows' clipped gradients.
 
     A few rounds must go as far as a hundred steps do on one machine. So the rate grows while the
     gradients agree, and shrinks where they swing.
     """
-    server, budget, loss, width = course.server, course.budget, course.loss, course.design.width
-    rounds, priced = course.agreement.learning_rounds, isinstance(loss, PricedLoss)
-    distance, safe = course.stride()
-    highest = min(2 * distance / rounds, safe * (1 if priced else 8))
-    rate = min(1.6 * safe, highest)
-    weights, velocity, last, total = np.zeros((4, width))
-    speed = 0.0
-    averaged = max(rounds // 3 if priced else rounds // 8, 1)
-    for number in range(rounds):
-        ahead = q.Weights(course.base, weights + MOMENTUM * velocity)
-        query, size = q.Gradient(ahead), width
-        if isinstance(loss, PricedLoss):
-            query, size = q.Gradient(ahead, loss.tariff, loss.scale), width + 2 * len(loss.tariff)
-        summed = server.total(STEP, budget.SHARED_SUMS, course.share(number), query, size)
-        if isinstance(loss, PricedLoss):
-            doubt = budget.deviation(summed.share * loss.steering)
-            loss.adapt(Noisy([summed.values[width:]], doubt))
-        gradient = summed.values[:width] / course.rows
-        if gradient @ last < -0.5 * np.linalg.norm(gradient) * np.linalg.norm(last):
-            rate *= 0.7
-        elif number:
-            rate = min(1.2 * rate, highest)
-        last, velocity = gradient, MOMENTUM * velocity - rate * gradient
-        weights = weights + velocity
-        speed = MOMENTUM * speed + rate  # the velocity under a constant gradient
-        course.path.append(speed * min((rounds - number) / averaged, 1.0))
-        total += weights * (number >= rounds - averaged)
-    return np.asarray(total / averaged)
+    server, budget, loss, width = context.server, context.budget, context.loss, context.design.width
+    rounds, (distance, safe) = context.agreement.learning_rounds, context.distance_to_go()
+    lagrangian = loss if isinstance(loss, LagrangianLoss) else None
+    highest = min(2 * distance / rounds, safe * (1 if lagrangian else _BOLDEST))
+    averaged = max(rounds // (_LAGRANGIAN_TAIL if lagrangian else _TAIL), 1)
+
+    def gradient_at(number: int, weights: Floats) -> Floats:
+        query, size = q.Gradient(q.Weights(context.base, weights)), width
+        if lagrangian:
+            query = replace(query, multipliers=lagrangian.multipliers, scale=lagrangian.scale)
+            size += 2 * len(lagrangian.multipliers)
+        summed = server.total(STEP, budget.SHARED_SUMS, context.share(number), query, size)
+        if lagrangian:
+            doubt = budget.deviation(summed.share * loss.dual_share)
+            lagrangian.adapt(Noisy([summed.values[width:]], doubt))
+        return summed.values[:width] / context.rows
+
+    schedule = StepSchedule(rounds, min(_FIRST * safe, highest), averaged, _GROWTH, highest)
+    weights, time = nesterov(gradient_at, width, schedule)
+    context.path.append(time)
+    return weights
 
 
 class Averaging:
@@ -102,27 +105,31 @@ class Averaging:
     With a site as the unit, the changes are clipped and count alike (Geyer et al. 2017).
     """
 
-    def __init__(self, course: Course) -> None:
-        self.course, self.server, self.budget = course, course.server, course.budget
-        self.weights, self.size = np.zeros(course.design.width), course.rows
-        self.whole_sites = course.agreement.rows_per_site is not None
+    def __init__(self, context: TrainingContext) -> None:
+        self.context, self.server, self.budget = context, context.server, context.budget
+        self.weights, self.size = np.zeros(context.design.width), context.rows
+        self.whole_sites = context.agreement.rows_per_site is not None
 
     def learn(self) -> Floats:
-        course, agreed = self.course, self.course.agreement
+        context, agreed = self.context, self.context.agreement
         if not self.whole_sites:
             self.prepare()
         # Each site adds all of the noise, and clips less.
-        distance, safe = course.stride(1 if self.whole_sites else 2 * math.sqrt(self.budget.honest))
+        distance, safe = context.distance_to_go(
+            1 if self.whole_sites else 2 * math.sqrt(self.budget.honest)
+        )
         steps = agreed.learning_rounds * agreed.local_steps
         rate = min(safe, distance / (1 - MOMENTUM) / steps)  # as far as momentum would go
         for number in range(agreed.learning_rounds):
-            self.round(number, course.share(number), rate)
-            course.path.append(rate * agreed.local_steps)
+            self.round(number, context.share(number), rate)
+            context.path.append(rate * agreed.local_steps)
         return self.weights
 
     def prepare(self) -> None:
         name, how = "Count each site's groups", self.budget.LOCAL_COUNTS
-        summed = self.server.total(name, how, 0.04 * self.budget.left, q.Prepare(), 1)
+        summed = self.server.total(
+            name, how, allocation.SITE_SIZES * self.budget.left, q.Prepare(), 1
+        )
         self.size = float(summed.values[0])
 
     def round(self, number: int, share: float, rate: float) -> None:
@@ -130,7 +137,7 @@ class Averaging:
 
     @property
     def current(self) -> q.Weights:
-        return q.Weights(self.course.base, self.weights)
+        return q.Weights(self.context.base, self.weights)
 
     def change(self, share: float, query: q.Update) -> Floats:
         name, budget, width = "Train at each site", self.budget, len(self.weights)
@@ -150,12 +157,12 @@ class FairFed(Averaging):
     def round(self, number: int, share: float, rate: float) -> None:
         name, how, server = "Measure fairness at each site", self.budget.LOCAL_COUNTS, self.server
         if number:  # before the first round, everyone gets the same decision
-            cells, asked = 4 * math.prod(self.course.shape), q.Evaluate(self.current)
-            overall = server.total(name, how, share * _WATCHING, asked, cells).values
+            cells, asked = 4 * math.prod(self.context.shape), q.Evaluate(self.current)
+            overall = server.total(name, how, share * allocation.SITE_FAIRNESS, asked, cells).values
             distances = server.total(name, how, 0.0, q.Compare(number - 1, overall), 1).values
             self.usual += float(distances[0]) / len(server.present)
-        query = q.Update(self.current, rate, self.course.agreement.beta * self.size, self.usual)
-        self.weights = self.weights + self.change(share * (1 - _WATCHING), query)
+        query = q.Update(self.current, rate, self.context.agreement.beta * self.size, self.usual)
+        self.weights = self.weights + self.change(share * (1 - allocation.SITE_FAIRNESS), query)
 
 
 class FairStudent(Averaging):
@@ -163,9 +170,9 @@ class FairStudent(Averaging):
 
     def prepare(self) -> None:
         super().prepare()
-        course, budget = self.course, self.budget
-        share = 0.6 * course.share(0) * course.agreement.learning_rounds
-        query = q.Teach(course.base, course.curvature)
+        context, budget = self.context, self.budget
+        share = allocation.SITE_TEACHER * context.share(0) * context.agreement.learning_rounds
+        query = q.Teach(context.base, context.curvature)
         self.server.total("Train a fair teacher at each site", budget.LOCAL_SUMS, share, query, 0)
 
 
@@ -176,9 +183,9 @@ class TeamGame(Averaging):
     The draws are public. The best model seen is kept.
     """
 
-    def __init__(self, course: Course) -> None:
-        super().__init__(course)
-        self._odds = np.ones(len(course.agreement.sites))
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        self._odds = np.ones(len(context.agreement.sites))
         self._random = np.random.default_rng(0)
         self._seen: list[tuple[float, Floats]] = []
 
@@ -191,34 +198,34 @@ class TeamGame(Averaging):
         joining = self._random.random(len(chances)) < chances
         skipping = tuple(np.flatnonzero(~joining).tolist())
         query = q.Update(self.current, rate, skipping=skipping)
-        self.weights = self.weights + self.change(share * (1 - _WATCHING), query)
-        self._seen.append((self._reward(share * _WATCHING), self.weights))
+        self.weights = self.weights + self.change(share * (1 - allocation.SITE_FAIRNESS), query)
+        self._seen.append((self._reward(share * allocation.SITE_FAIRNESS), self.weights))
         if number > 1:
             rewards = np.array([reward for reward, _ in self._seen[-6:]])
             advantage = (rewards[-1] - rewards[:-1].mean()) / (rewards.std() + 1e-3)
             self._odds = np.clip(self._odds + advantage * (joining - chances), -3.0, 3.0)
 
     def _reward(self, share: float) -> float:
-        course, agreed = self.course, self.course.agreement
-        intercept, *tables = course.design.tables(self.weights)
-        points = q.Points(course.base + float(intercept[0]), tuple(tables))
-        query, cells = q.CountScores(points, np.zeros(1), True), 4 * math.prod(course.shape)
+        context, agreed = self.context, self.context.agreement
+        intercept, *tables = context.design.tables(self.weights)
+        points = q.PointTables(context.base + float(intercept[0]), tuple(tables))
+        query, cells = q.CountScores(points, np.zeros(1), True), 4 * math.prod(context.shape)
         summed = self.server.total(
             "Reward the team", self.budget.SHARED_COUNTS, share, query, cells
         )
         decided, gaps = summed.values.reshape(-1, 2, 2), [0.0]
         for rate in NOTIONS[str(agreed.goal.fairness)]:
-            rates, sizes = rates_of(decided[known_slots(course.shape)], rate)
+            rates, sizes = rates_of(decided[known_groups(context.shape)], rate)
             seen = rates[sizes > 6 * self.budget.deviation(summed.share) + 1]
             gaps += [float(np.ptp(seen))] if len(seen) else []
         accuracy = float(rates_of(decided.sum(axis=0)[None], ACCURACY)[0][0])
         return accuracy - agreed.beta * max(max(gaps) - (agreed.max_gap or 0.0), 0.0) / 4
 
 
-LEARNERS: dict[str, Callable[[Course], Floats]] = {
+LEARNERS: dict[str, Callable[[TrainingContext], Floats]] = {
     SCORECARD: descend_together,
-    FEDAVG: lambda course: Averaging(course).learn(),
-    FAIRFED: lambda course: FairFed(course).learn(),
-    STUDENT: lambda course: FairStudent(course).learn(),
-    TEAM: lambda course: TeamGame(course).learn(),
+    FEDAVG: lambda context: Averaging(context).learn(),
+    FAIRFED: lambda context: FairFed(context).learn(),
+    STUDENT: lambda context: FairStudent(context).learn(),
+    TEAM: lambda context: TeamGame(context).learn(),
 }

@@ -17,24 +17,24 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.federated.agreement import FAIRFED, Agreement
 from evenveil.federated.training import queries as q
-from evenveil.federated.training.rows import Rows
-from evenveil.metrics.counts import known_slots
+from evenveil.federated.training.rows import SiteRows
+from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import ACCURACY, Rate
 from evenveil.privacy.accountant.gaussian import clipped
-from evenveil.privacy.distributed.shared_noise import SiteBudget, whole_numbers
+from evenveil.privacy.distributed.shared_noise import SiteAccountant, whole_numbers
 from evenveil.scorecard.learning.descent import descend, logistic
-from evenveil.scorecard.training import loss_for
+from evenveil.scorecard.learning.lagrangian import loss_for
 
 _CLIP = 1.0
 _FEWEST = 10.0
 
 
 @dataclass(frozen=True)
-class Memory:
+class LocalState:
     """What the site has worked out for itself, all from noisy values.
 
-    `sizes` are by slot and label, and `decided` by slot, label and decision, with noise `doubt`.
+    `sizes` are by group and label, and `decided` by group, label and decision, with noise `doubt`.
     """
 
     sizes: Floats | None = None
@@ -46,7 +46,12 @@ class Memory:
 
 class LocalTraining:
     def __init__(
-        self, agreement: Agreement, place: int, budget: SiteBudget, rows: Rows, memory: Memory
+        self,
+        agreement: Agreement,
+        place: int,
+        budget: SiteAccountant,
+        rows: SiteRows,
+        memory: LocalState,
     ) -> None:
         self._agreement, self._place, self._budget, self._rows = agreement, place, budget, rows
         self.memory = memory
@@ -60,7 +65,7 @@ class LocalTraining:
                 self.memory = replace(self.memory, sizes=sizes, doubt=noisy.sigma)
                 return whole_numbers(np.array([self._size]))
             case q.Teach(base, curvature):
-                groups = (rows.setting.attributes, rows.slots, rows.labels)
+                groups = (rows.setting.attributes, rows.group_ids, rows.labels)
                 loss = loss_for(budget, self._agreement.goal, *groups)
                 start = np.full(rows.count, base)
                 values = descend(budget, share, rows.design, loss, start, self._size, curvature)
@@ -95,12 +100,14 @@ class LocalTraining:
         targets = rows.labels if teacher is None else logistic(rows.scores(teacher))
         emphasis = self._reweighing() if self._agreement.method == FAIRFED else np.ones(rows.count)
         for _ in range(steps):
-            slopes = emphasis * (logistic(start + rows.design.scores(change)) - targets)
+            gradients = emphasis * (logistic(start + rows.design.scores(change)) - targets)
             if share is None:
-                gradient = clipped(rows.design, slopes, _CLIP) / max(rows.count, 1)
+                gradient = clipped(rows.design, gradients, _CLIP) / max(rows.count, 1)
             else:
                 clip = _CLIP if self._agreement.epsilon else 100.0
-                total = self._budget.clipped_sum("Train", share / steps, rows.design, slopes, clip)
+                total = self._budget.clipped_sum(
+                    "Train", share / steps, rows.design, gradients, clip
+                )
                 gradient = total / self._size
             change = change - asked.rate * gradient
         return change
@@ -108,7 +115,7 @@ class LocalTraining:
     def _reweighing(self) -> Floats:
         """Weigh the rows so that label and group are independent (Kamiran and Calders 2012)."""
         assert self.memory.sizes is not None
-        if len(self.memory.sizes) != self._rows.slot_count:  # or only some rows would fail below
+        if len(self.memory.sizes) != self._rows.n_groups:  # or only some rows would fail below
             raise ValueError("the groups have changed since they were counted")
         sizes = np.maximum(self.memory.sizes, 1.0)
         expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()
@@ -122,7 +129,7 @@ class LocalTraining:
         """
         assert self.memory.decided is not None
         own, everyone = (t.reshape(-1, 2, 2) for t in (self.memory.decided, overall))
-        known = known_slots([attribute.slots for attribute in self._rows.setting.attributes])
+        known = known_groups([attribute.n_groups for attribute in self._rows.setting.attributes])
         gaps = []
         for rate in NOTIONS[str(self._agreement.goal.fairness)]:
             here, sizes = rates_of(own[known], rate)
@@ -134,6 +141,6 @@ class LocalTraining:
 
 
 def rates_of(decided: Floats, rate: Rate) -> tuple[Floats, Floats]:
-    """Return each slot's `rate` and its denominator, from counts by slot, label and decision."""
+    """Return each group's `rate` and its denominator, from counts by group, label and decision."""
     hits, among = np.einsum("kld,sld->ks", rate.masks[:, :2], decided)
     return np.clip(hits / np.maximum(among, 1.0), 0.0, 1.0), among

@@ -8,10 +8,10 @@ from evenveil._base.types import Floats, Ints
 from evenveil.scorecard.card import Axis
 from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.design import Design
+from evenveil.scorecard.learning.learner import INTERCEPT
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 
-_INTERCEPT = 0.2
 _LARGEST = 1e9
 _MOST_WEIGHTS = 1 << 20
 
@@ -44,11 +44,11 @@ class Setting:
             Block((Axis(column, np.arange(len(basis), dtype=np.int32)),), np.empty(0), basis)
             for column, basis in enumerate(self.bases)
         ]
-        return Design(blocks, _INTERCEPT, placed, rows)
+        return Design(blocks, INTERCEPT, placed, rows)
 
 
 @dataclass(frozen=True)
-class Points:
+class PointTables:
     """A scorecard over the setting's bins: a base, and the points of each bin of each column."""
 
     base: float
@@ -98,14 +98,15 @@ class CountValues:
 
 @dataclass(frozen=True)
 class Gradient:
-    """Sum the rows' clipped gradients. With prices, also count the decisions that steer them."""
+    """Sum the rows' clipped gradients. With multipliers, also count the decisions that steer
+    them."""
 
     weights: Weights
-    tariff: Floats | None = None
+    multipliers: Floats | None = None
     scale: float = 1.0
 
     def __post_init__(self) -> None:
-        check_size(self.scale, 0.0 if self.tariff is None else self.tariff)
+        check_size(self.scale, 0.0 if self.multipliers is None else self.multipliers)
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,10 @@ class CountScores:
     With the scorecard's `leverage`, each row is scored as if it had been left out.
     """
 
-    points: Points
+    points: PointTables
     edges: Floats
     by_group: bool
-    leverage: Points | None = None
+    leverage: PointTables | None = None
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or len(self.edges) > 255 or np.any(np.diff(self.edges) < 0):

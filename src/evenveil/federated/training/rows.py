@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.federated.training.queries import Points, Setting, Weights
+from evenveil.federated.training.queries import PointTables, Setting, Weights
 from evenveil.metrics.counts import NEGATIVE
-from evenveil.privacy.discovery.domains import MAX_SLOTS
+from evenveil.privacy.discovery.domains import MAX_INTERSECTIONS
 from evenveil.scorecard.learning.design import Design
-from evenveil.scorecard.training import Roles
+from evenveil.scorecard.roles import ColumnRoles
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
-from evenveil.tables.groups import slots_of
+from evenveil.tables.groups import group_ids_of
 from evenveil.tables.labels import positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
@@ -26,10 +26,10 @@ from evenveil.thresholds.lottery import keyed_draws
 LOTTERY = 0
 
 
-class Rows:
+class SiteRows:
     """The admitted, labelled rows of `table`."""
 
-    def __init__(self, table: Table, roles: Roles, notation: Notation) -> None:
+    def __init__(self, table: Table, roles: ColumnRoles, notation: Notation) -> None:
         assert roles.positive is not None
         self.count = len(table)
         self.labels = positives(table[roles.target], roles.positive, NEGATIVE)
@@ -39,19 +39,19 @@ class Rows:
 
     def settle(self, setting: Setting) -> None:
         attributes = setting.attributes
-        slot_count = math.prod(attribute.slots for attribute in attributes)
+        n_groups = math.prod(attribute.n_groups for attribute in attributes)
         named = math.prod(len(attribute.named) + 1 for attribute in attributes)
         if (
-            named > MAX_SLOTS
-            or slot_count > MAX_SLOTS**2
+            named > MAX_INTERSECTIONS
+            or n_groups > MAX_INTERSECTIONS**2
             or len(setting.bins) > len(self._roles.features)
         ):
             raise ValueError("the setting has too many groups or columns")
         columns = [self._table[name] for name in self._roles.sensitive] if attributes else []
-        slots = slots_of(attributes, columns, self.count)
+        group_ids = group_ids_of(attributes, columns, self.count)
         self._placed = [self.place(bins) for bins in setting.bins]
         # Only now, so that a setting that is refused leaves nothing half changed.
-        self.setting, self.slots, self.slot_count = setting, slots, slot_count
+        self.setting, self.group_ids, self.n_groups = setting, group_ids, n_groups
         self.__dict__.pop("design", None)
 
     @functools.cached_property
@@ -75,11 +75,11 @@ class Rows:
         return self._cells[name]
 
     def groups(self) -> tuple[Ints, int]:
-        """Return each row's slot and label as one code, and the number of codes."""
-        return self.slots * 2 + self.labels, 2 * self.slot_count
+        """Return each row's group and label as one code, and the number of codes."""
+        return self.group_ids * 2 + self.labels, 2 * self.n_groups
 
     def outcomes(self, bins: Ints, size: int) -> tuple[Ints, int]:
-        """Return each row's slot, label and one of `size` bins as one code, and their number."""
+        """Return each row's group, label and one of `size` bins as one code, and their number."""
         codes, groups = self.groups()
         return codes * size + bins, groups * size
 
@@ -88,13 +88,13 @@ class Rows:
             raise ValueError("the weights do not fit the setting")
         return weights.base + self.design.scores(weights.values)
 
-    def points(self, points: Points) -> Floats:
+    def points(self, points: PointTables) -> Floats:
         total = np.full(self.count, points.base)
         for table, placed in self.looked_up(points):
             total += table[placed]
         return total
 
-    def looked_up(self, points: Points) -> list[tuple[Floats, Ints]]:
+    def looked_up(self, points: PointTables) -> list[tuple[Floats, Ints]]:
         """Return each column's table, and each row's bin in it."""
         if [table.shape for table in points.tables] != [(len(b),) for b in self.setting.bins]:
             raise ValueError("the points do not fit the setting")

@@ -18,19 +18,18 @@ from evenveil._base.types import Floats, Ints, Mask
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.protocol.wire import decode
 from evenveil.federated.training import queries as q
-from evenveil.federated.training.local import LocalTraining, Memory
-from evenveil.federated.training.rows import Rows
+from evenveil.federated.training.local import LocalState, LocalTraining
+from evenveil.federated.training.rows import SiteRows
 from evenveil.privacy.discovery.census import census_codes
 from evenveil.privacy.discovery.identifiers import distinct_codes
-from evenveil.privacy.distributed.shared_noise import SiteBudget
-from evenveil.privacy.distributed.site_discovery import Findings, Search
+from evenveil.privacy.distributed.shared_noise import SiteAccountant
+from evenveil.privacy.distributed.site_discovery import SiteDiscovery, SiteDomains
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.scorecard.learning.descent import CLIP, LogisticLoss
-from evenveil.scorecard.learning.lagrangian import PricedLoss
+from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
 from evenveil.scorecard.learning.leverage import left_out
-from evenveil.scorecard.roles import roles_in
-from evenveil.scorecard.training import Roles, check_roles, loss_for
+from evenveil.scorecard.roles import ColumnRoles, check_roles, roles_in
 from evenveil.tables.cells import BLANK, identities, keys
 from evenveil.tables.io.files import TableFile, open_table
 from evenveil.tables.labels import ticked
@@ -39,7 +38,7 @@ from evenveil.tables.schema import Reading
 from evenveil.tables.table import Table, fold_name
 from evenveil.thresholds.drift import Draws
 
-Source = PathLike | Table
+SiteTable = PathLike | Table
 _SUMS = (
     q.CountGroups,
     q.CountOutside,
@@ -53,7 +52,7 @@ _LOCAL = (q.Prepare, q.Teach, q.Evaluate, q.Compare, q.Update)
 
 
 @dataclass(frozen=True)
-class Held:
+class HandlerState:
     """All that a site must remember between messages. `kept` is secret."""
 
     columns: tuple[str, ...]
@@ -61,24 +60,24 @@ class Held:
     notation: Notation
     left: float = 1.0
     discovered: bool = False
-    memory: Memory = field(default_factory=Memory)
+    memory: LocalState = field(default_factory=LocalState)
 
 
-class Holding:
+class SiteHandler:
     """The `Work` of the site at `place`, whose rows are in `source`."""
 
     def __init__(
         self,
         agreement: Agreement,
         place: int,
-        source: Source,
+        source: SiteTable,
         ledger: Ledger | PathLike | None = None,
         noise: InsecureSeed | None = None,
         reading: Reading | None = None,
     ) -> None:
         self._schema = replace(agreement.schema, reading=reading or agreement.schema.reading)
         self._agreement, self._place, self._source = agreement, place, source
-        self._terms = agreement.terms(ledger, noise)
+        self._privacy = agreement.privacy(ledger, noise)
 
     @functools.cached_property
     def _opened(self) -> TableFile | Table:
@@ -88,7 +87,7 @@ class Holding:
         return open_table(source, agreed.columns.special(agreed.person), self._schema, private=True)
 
     @functools.cached_property
-    def roles(self) -> Roles:
+    def roles(self) -> ColumnRoles:
         """Read the header alone. A site need not have every column that is to be dropped."""
         agreed, header = self._agreement, self._opened.header
         columns = replace(agreed.columns, drop=self.dropped)
@@ -102,28 +101,34 @@ class Holding:
 
     def columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         with _in_private():  # a file with no header would have its first row listed as columns
-            features, terms = self.roles.features, self._terms
-        if terms.ledger is not None:
-            ledger = terms.ledger if isinstance(terms.ledger, Ledger) else Ledger(terms.ledger)
+            features, privacy = self.roles.features, self._privacy
+        if privacy.ledger is not None:
+            ledger = (
+                privacy.ledger if isinstance(privacy.ledger, Ledger) else Ledger(privacy.ledger)
+            )
             epsilon, delta = ledger.remaining
-            if terms.epsilon > epsilon or terms.delta > delta:
+            if privacy.epsilon > epsilon or privacy.delta > delta:
                 raise InputError("Its ledger has too little budget left.")
         return features, self.dropped
 
     def start(self, columns: Sequence[str]) -> None:
         if sorted(map(fold_name, columns)) != sorted(map(fold_name, self.columns()[0])):
             raise InputError("It was asked for other columns than it has.")
-        self._budget = SiteBudget(self._terms, "federate", self._agreement.schema)
+        self._budget = SiteAccountant(self._privacy, "federate", self._agreement.schema)
         table = self._read()
-        held = Held(tuple(columns), self._budget.kept(table), self._agreement.schema.notation)
+        held = HandlerState(
+            tuple(columns), self._budget.kept(table), self._agreement.schema.notation
+        )
         self._hold(held, table)
 
-    def suspend(self) -> Held:
+    def suspend(self) -> HandlerState:
         return replace(self._held, left=self._budget.left, memory=self._local.memory)
 
-    def resume(self, held: Held) -> None:
+    def resume(self, held: HandlerState) -> None:
         """Go on in a new process, with what was paid for at the start."""
-        self._budget = SiteBudget(replace(self._terms, ledger=None), "", self._agreement.schema)
+        self._budget = SiteAccountant(
+            replace(self._privacy, ledger=None), "", self._agreement.schema
+        )
         self._budget.left = held.left
         self._hold(held, self._read())
 
@@ -141,7 +146,7 @@ class Holding:
             case q.CountOutside() if rows.setting.attributes:
                 return budget.part_of_counts(share, honest, self._outside())
             case q.CountDraws(rule) if (draws := Draws(self._fitting(rule))).size:
-                codes = draws.codes(rows.slots, *self._outcomes(rule))
+                codes = draws.codes(rows.group_ids, *self._outcomes(rule))
                 return budget.part_of_counts(share, honest, [codes])
             case q.CountBins(wanted) if 0 < len(wanted) <= len(self._held.columns):
                 return budget.part_of_counts(
@@ -169,7 +174,7 @@ class Holding:
         with _in_private():
             return opened if isinstance(opened, Table) else opened.read(self._budget.receipt)
 
-    def _hold(self, held: Held, table: Table) -> None:
+    def _hold(self, held: HandlerState, table: Table) -> None:
         self._admitted = ticked(table.rows(held.kept), self.roles.target, self.roles.positive)
         person = self._agreement.person
         self._anonymous = int(np.sum(identities(table[person]).codes == BLANK)) if person else 0
@@ -177,13 +182,13 @@ class Holding:
         self._table = self._admitted.rows(self._labelled)
         self._see(held)
 
-    def _see(self, held: Held) -> None:
+    def _see(self, held: HandlerState) -> None:
         self._held, roles = held, replace(self.roles, features=held.columns)
-        self._rows = Rows(self._table, roles, held.notation)
+        self._rows = SiteRows(self._table, roles, held.notation)
         parts = (self._agreement, self._place, self._budget, self._rows)
         self._local = LocalTraining(*parts, held.memory)
 
-    def _discover(self) -> Findings:
+    def _discover(self) -> SiteDomains:
         if self._held.discovered:
             raise InputError("It has already named its values.")
         self._held = replace(self._held, discovered=True)
@@ -197,17 +202,20 @@ class Holding:
         budget, rows = self._budget, self._rows
         scores, parts = rows.scores(asked.weights), []
         loss: Any = LogisticLoss(rows.labels)
-        if asked.tariff is not None:
-            groups = (rows.setting.attributes, rows.slots, rows.labels)
+        if asked.multipliers is not None:
+            groups = (rows.setting.attributes, rows.group_ids, rows.labels)
             loss = loss_for(budget, self._agreement.goal, *groups)
-            if not isinstance(loss, PricedLoss) or asked.tariff.shape != loss.tariff.shape:
-                raise ValueError("the prices do not fit the groups")
-            loss.charge(asked.tariff, asked.scale)
-            parts = [budget.part_of_counts(share * loss.steering, honest, [loss.codes(scores)])]
-        share *= 1 - loss.steering
-        slopes = loss.slopes(scores)
+            if (
+                not isinstance(loss, LagrangianLoss)
+                or asked.multipliers.shape != loss.multipliers.shape
+            ):
+                raise ValueError("the multipliers do not fit the groups")
+            loss.set_multipliers(asked.multipliers, asked.scale)
+            parts = [budget.part_of_counts(share * loss.dual_share, honest, [loss.codes(scores)])]
+        share *= 1 - loss.dual_share
+        gradients = loss.gradients(scores)
         return np.concatenate(
-            [budget.part_of_sum(share, honest, rows.design, slopes, CLIP), *parts]
+            [budget.part_of_sum(share, honest, rows.design, gradients, CLIP), *parts]
         )
 
     def _score_bins(self, asked: q.CountScores) -> Ints:
@@ -224,14 +232,14 @@ class Holding:
         return census_codes(attributes, columns, self._labelled, self._anonymous)
 
     def _fitting(self, rule: q.CountDecisions) -> Floats:
-        if rule.approval.shape != (self._rows.slot_count, len(rule.scores.edges) + 1):
+        if rule.approval.shape != (self._rows.n_groups, len(rule.scores.edges) + 1):
             raise ValueError("the rule does not fit the groups")
         return rule.approval
 
     def _outcomes(self, rule: q.CountDecisions) -> tuple[Ints, Mask]:
         """Return each row's score bin, and the decision that the model will give it."""
         bins = self._score_bins(rule.scores)
-        return bins, self._rows.draws < self._fitting(rule)[self._rows.slots, bins]
+        return bins, self._rows.draws < self._fitting(rule)[self._rows.group_ids, bins]
 
     def _decisions(self, asked: q.CountDecisions, share: float) -> q.Decided:
         codes = self._rows.outcomes(self._outcomes(asked)[1].astype(np.intp), 2)
@@ -250,8 +258,8 @@ def _in_private() -> Iterator[None]:
         raise UnreadableError(str(error)) from None
 
 
-def search_of(agreement: Agreement, columns: Sequence[str]) -> Search:
-    return Search([agreement.target, *agreement.sensitive], columns, agreement.schema)
+def search_of(agreement: Agreement, columns: Sequence[str]) -> SiteDiscovery:
+    return SiteDiscovery([agreement.target, *agreement.sensitive], columns, agreement.schema)
 
 
 # The sites of a simulation are all sent the same bytes, and can share what these stand for.

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from evenveil._base.errors import warn
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Estimator, column_of, groups_for, notation_for, warn
-from evenveil.estimator.wrapped import chances_of, indexable, steps_of, take
-from evenveil.mitigation.core.state import Outline, Wrapped, indicators
-from evenveil.scorecard.model import slots_for
+from evenveil.estimator.base import Estimator
+from evenveil.estimator.inputs import column_of, groups_for, indexable, take
+from evenveil.estimator.wrapped import chances_of, steps_of
+from evenveil.mitigation.core.state import MitigationState, Wrapped, indicators
+from evenveil.scorecard.model import group_ids_for
 from evenveil.tables.cells import clean
 from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.notation import Notation
@@ -38,7 +40,7 @@ class Batch:
     def __init__(self, owner: Estimator, X: Any, sensitive_features: Any, ids: Any) -> None:
         check_is_fitted(owner)
         self._owner, private = owner, getattr(owner, "epsilon", None) is not None
-        self._state: Outline = owner._state
+        self._state: MitigationState = owner._state
         self._X, self._sensitive, self._ids = indexable(X, private), sensitive_features, ids
         whole = getattr(self._X, "ndim", 2) != 2
         self._header = owner._table(self._X if whole else take(self._X, slice(1))).header
@@ -57,15 +59,12 @@ class Batch:
         fitted = features.notation if features else Notation(edition=self._state.edition)
         if hasattr(self._owner, "transform"):
             return fitted
-        names, schema = self._state.inputs.features, getattr(self._owner, "schema", None)
-        return notation_for(
-            self.table, names, fitted, schema, features.expected if features else ()
-        )
+        return self._owner._notation_of(self.table, fitted, features.expected if features else ())
 
     @property
     def flags(self) -> pl.Series:
         pairs = zip(self._state.attributes, self.sensitive or (), strict=False)
-        groups = [ExpectedGroup(*pair) for pair in pairs if "slots" in vars(self)]
+        groups = [ExpectedGroup(*pair) for pair in pairs if "group_ids" in vars(self)]
         if expected := expected_by(self._state):
             return flags_of(self.table, expected, self.notation, groups)
         return flags_of(Table.of([pl.int_range(len(self), eager=True)]), (), Notation(), groups)
@@ -91,17 +90,17 @@ class Batch:
         return groups_for(self._sensitive, self.table if within else Table.of([]), names)
 
     @functools.cached_property
-    def slots(self) -> Ints:
+    def group_ids(self) -> Ints:
         if not self._state.attributes:
             return np.zeros(len(self), dtype=np.intp)
         # What a private transformer passes on may reach a private fit, so it tells of no row.
         quiet = hasattr(self._owner, "transform") and getattr(self._owner, "epsilon", None)
         tell = (lambda _: None) if quiet else warn
-        return slots_for(self._state.attributes, self.sensitive, len(self), tell)
+        return group_ids_for(self._state.attributes, self.sensitive, len(self), tell)
 
     @property
     def indicators(self) -> Floats:
-        return indicators(self._state.attributes, self.slots)
+        return indicators(self._state.attributes, self.group_ids)
 
     @functools.cached_property
     def groups(self) -> pl.DataFrame | None:

@@ -1,6 +1,6 @@
 """The rows that a mitigation is fitted on: their labels and groups, read exactly or privately.
 
-Privacy argument, with a budget. Labels and groups are named by `discover_outline`. Whether a row
+Privacy argument, with a budget. Labels and groups are named by `discover_domains`. Whether a row
 is kept depends on that row, and on its own person's rows and secret coins. What a wrapped model is
 given for a row therefore depends on that unit and on released values alone, so its own guarantee
 holds and is added to this one. That the two take turns makes no difference (Lyu 2022).
@@ -15,65 +15,55 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.utils import check_random_state
 
-from evenveil._base.errors import InputError, listing, refuse
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base.errors import InputError, refuse, warn
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.composition.guarantees import Part, combined, parts_of, stated_as
-from evenveil.estimator.base import (
-    check_target,
-    column_of,
-    columns_of,
-    notation_to_fit,
+from evenveil.estimator.inputs import (
+    indexable,
     read_features,
-    sized,
-    warn,
+    read_fit_inputs,
+    take,
 )
-from evenveil.estimator.labels import typed_like
+from evenveil.estimator.labels import resolve_labels, typed_like
 from evenveil.estimator.lineage import fresh_clone
+from evenveil.estimator.pinning import row_by_row
 from evenveil.estimator.wrapped import (
     chances_of,
     fit_model,
     fit_on_some,
-    indexable,
     places_among,
+    private_parts,
     reads_raw_cells,
-    row_by_row,
-    take,
 )
-from evenveil.metrics.counts import known_slots
+from evenveil.metrics.counts import known_groups
 from evenveil.metrics.scope import Scope
 from evenveil.mitigation.core.exact_values import Named, exact_groups, usable_labels
 from evenveil.mitigation.core.features import Features, exact_features
 from evenveil.mitigation.core.parity import Parity
-from evenveil.mitigation.core.state import indicators
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.mitigation.core.state import MitigationFields, WrappedFields, indicators
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.census import share_beside_a_model, take_census
 from evenveil.privacy.discovery.domains import (
     check_declared_groups,
     check_labels_cover,
     count_rows,
-    discover_outline,
+    discover_domains,
 )
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.store.interface import Inputs, label_array
+from evenveil.store.interface import label_array
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
-from evenveil.tables.frames import as_column, check_aligned, column_names, holds_text, spell_label
+from evenveil.tables.frames import holds_text, spell_label
 from evenveil.tables.groups import (
     Attribute,
-    in_order,
-    slots_of,
+    group_ids_of,
 )
 from evenveil.tables.headcount import Headcount
 from evenveil.tables.labels import (
-    check_positive,
     distinct_labels,
-    is_zero_one,
-    negative_among,
-    positive_among,
     positives,
-    with_unticked,
 )
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -85,7 +75,7 @@ MAX_CLASSES = 12
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitOptions:
     """How to read the rows.
 
     `target` is "binary", "classes" (two or more), "number" or "none". With `one_sided`, it matters
@@ -93,12 +83,12 @@ class Plan:
     withheld only if `sensitive_features` or `person` names it. `groups` is "needed", "unused", or
     "raw" for columns that need not be groups. With an `own_share` under 1, the rest of ε and half
     of δ are kept for a default model. A fit whose counts will be `judged` also counts the rows that
-    they miss.
+    they miss. With a `notation`, an exact fit does not ask the rows how they are written.
     """
 
     owner: str
     schema: Schema
-    terms: Terms | None
+    privacy: PrivacyConfig | None
     target: str = "binary"
     pos_label: Any = None
     one_sided: bool = False
@@ -107,25 +97,23 @@ class Plan:
     lottery: int = 0
     own_share: float = 1.0
     judged: bool = False
+    notation: Notation | None = None
 
-    def sided(self, one_sided: bool) -> "Plan":
+    def sided(self, one_sided: bool) -> "FitOptions":
         return replace(self, one_sided=one_sided)
 
 
-def lottery_of(random_state: Any) -> int:
-    """Return the public number that keys randomised decisions."""
-    return 0 if random_state is None else int(check_random_state(random_state).randint(2**31))
-
-
-class Study:
+class MitigationContext:
     """`X` holds the features of the rows that are kept, as the user gave them.
 
     `labels` are positions in `names`, or numbers. `budget` is None in an exact fit; otherwise
     `rows` is a released estimate of their number, and they may only be read through it.
     """
 
-    def __init__(self, plan: Plan, X: Any, y: Any, sensitive_features: Any, person: Any) -> None:
-        self.plan, self.rng = plan, np.random.default_rng(plan.lottery)
+    def __init__(
+        self, options: FitOptions, X: Any, y: Any, sensitive_features: Any, person: Any
+    ) -> None:
+        self.options, self.rng = options, np.random.default_rng(options.lottery)
         self.notes: list[str] = []
         self.remarks: list[str] = []  # kept with the notes, but not warned of
         self.parts: list[Part] = []
@@ -133,65 +121,51 @@ class Study:
         self.scope = Scope()
         self.names: tuple[str, ...] = ()
         self.label_type, self.iterations = "str", 1
-        self._read(indexable(X, plan.terms is not None), sized(y), sensitive_features, person)
-        check_positive(spell_label(plan.pos_label))
+        self._read(indexable(X, options.privacy is not None), y, sensitive_features, person)
         self.budget = None
-        if plan.terms is not None:
-            if plan.target == "number":
+        if options.privacy is not None:
+            if options.target == "number":
                 raise RuntimeError("A numeric target is read exactly.")
-            check_declared_groups(self.inputs.sensitive, plan.schema)
-            self.budget = self._pay(replace(plan.terms, person=self._person))
+            check_declared_groups(self.inputs.sensitive, options.schema)
+            self.budget = self._pay(replace(options.privacy, person=self._person))
         self._keep_usable()
-        self._outline(y)
+        self._domains(y)
 
     def _read(self, X: Any, y: Any, sensitive_features: Any, person: Any) -> None:
-        plan = self.plan
-        by_name = [name for name in (sensitive_features, person) if isinstance(name, str)]
-        given = read_features(X if by_name or getattr(X, "ndim", 2) != 2 else take(X, slice(1)))
-        if plan.target == "none":
-            y = None
-        else:
-            check_target(y)
-        check_aligned(X=X, y=y, sensitive_features=sensitive_features, person=person)
-        if not len(X):
-            raise InputError("X is empty: it has no rows.")
-        targets = (
-            [] if y is None else [with_unticked(as_column(y, "y"), spell_label(plan.pos_label))]
+        options = self.options
+        data = read_fit_inputs(
+            X,
+            y,
+            sensitive_features,
+            person,
+            options.schema,
+            supervised=options.target != "none",
+            pos_label=options.pos_label,
+            passed_on=options.passed_on,
         )
-        groups = columns_of(sensitive_features, given, "sensitive_features")
-        people = [] if person is None else [column_of(person, given, "person")]
-        special = [*targets, *groups, *people]
-        header = given.header
-        withheld = by_name if plan.passed_on else [c.name for c in special if header.copies(c.name)]
-        features = [n for n in header.without(withheld) if plan.schema.column(n).type != "ignore"]
-        if not features:
-            raise InputError("No column is left to learn from.")
-        named = column_names(X)
-        if len(features) < len(header.names):
-            X = take(X, [header.names.index(name) for name in features], 1)
-        self.X, self._special = X, Table.of([*special, pl.int_range(len(X), eager=True)])
-        names = self._special.header.names
-        sensitive = tuple(names[len(targets) :][: len(groups)])
-        target = names[0] if targets else None
-        self.inputs = Inputs(tuple(header.names), bool(named), tuple(features), sensitive, target)
-        self._person = names[-2] if people else None
-        if not groups and plan.groups != "unused":
-            self.notes.append(f"{plan.owner} got no sensitive_features, so it evened out nothing.")
+        self.inputs, self._person = data.inputs, data.person
+        names, features = data.inputs.names, data.inputs.features
+        self.X = X if features == names else take(X, list(map(names.index, features)), 1)
+        self._special = Table.of([*data.roles.frame, pl.int_range(len(X), eager=True)])
+        if not data.inputs.sensitive and options.groups != "unused":
+            self.notes.append(
+                f"{options.owner} got no sensitive_features, so it evened out nothing."
+            )
 
-    def _pay(self, terms: Terms) -> Budget:
-        plan = self.plan
-        if plan.own_share < 1:  # pay for this step and its default model at once, or for neither
-            terms.pay("fit", plan.schema)
-            epsilon = terms.epsilon * plan.own_share
-            terms = replace(terms, epsilon=epsilon, delta=terms.delta / 2, ledger=None)
-        return Budget(terms, "fit", plan.schema)
+    def _pay(self, privacy: PrivacyConfig) -> GaussianAccountant:
+        options = self.options
+        if options.own_share < 1:  # pay for this step and its default model at once, or for neither
+            privacy.charge("fit", options.schema)
+            epsilon = privacy.epsilon * options.own_share
+            privacy = replace(privacy, epsilon=epsilon, delta=privacy.delta / 2, ledger=None)
+        return GaussianAccountant(privacy, "fit", options.schema)
 
     def _keep_usable(self) -> None:
         table, target = self._special, self.inputs.target
         if self.budget is not None:
-            table = self.budget.admit(table)
+            table = self.budget.bound_contributions(table)
         usable = np.ones(len(table), dtype=bool)
-        if target is not None and self.plan.target == "number":
+        if target is not None and self.options.target == "number":
             notation = exact_notation(table, [target], Notation(), refuse, Notation())
             cells = clean(table[target], notation)
             usable = (cells.codes == NUMBER) & (np.abs(cells.values) < 1e90)
@@ -221,30 +195,35 @@ class Study:
         """The place of each row that is kept, among those that `fit` was given."""
         return self._special.frame[:, -1].to_numpy(writable=True)
 
-    def _outline(self, y: Any) -> None:
-        plan, table = self.plan, self._special
-        labelled = [str(self.inputs.target)] if plan.target in ("binary", "classes") else []
-        sensitive = self.inputs.sensitive if plan.groups == "needed" else ()
+    def _domains(self, y: Any) -> None:
+        options, table = self.options, self._special
+        labelled = [str(self.inputs.target)] if options.target in ("binary", "classes") else []
+        sensitive = self.inputs.sensitive if options.groups == "needed" else ()
         columns = [table[name] for name in sensitive]
         if self.budget is not None:
-            found, attributes = discover_outline(
-                self.budget, table, labelled, sensitive, plan.schema, self.rows, 0.3
+            found, attributes = discover_domains(
+                self.budget,
+                table,
+                labelled,
+                sensitive,
+                options.schema,
+                self.rows,
+                allocation.MITIGATION_NAMING,
             )
             self.attributes = self._counted(self.budget, attributes)
-            self.slots = slots_of(self.attributes, columns, len(table))
+            self.group_ids = group_ids_of(self.attributes, columns, len(table))
         else:
             found = [usable_labels(self._target.values, name) for name in labelled]
-            attributes, self.slots = exact_groups(columns, len(table), plan.schema)
+            attributes, self.group_ids = exact_groups(columns, len(table), options.schema)
             self.attributes, self.scope = tuple(attributes), self._exact_scope(attributes)
-        self.shape = tuple(attribute.slots for attribute in self.attributes)
-        self.known = known_slots(self.shape)
+        self.shape = tuple(attribute.n_groups for attribute in self.attributes)
+        self.known = known_groups(self.shape)
         if sensitive and len(self.known) < 2:
             self.notes.append("Fewer than two groups could be named, so nothing was evened out.")
         if labelled:
-            distinct = distinct_labels(found[0], spell_label(plan.pos_label))
-            self.names = names = self._label_names(distinct)
+            self.names = names = self._label_names(found[0])
             column = table[labelled[0]]
-            if self.budget is not None and plan.pos_label is None:
+            if self.budget is not None and options.pos_label is None:
                 check_labels_cover(self.budget, column, found[0], names, self.rows)
             if self.budget is None and len(names) == len(found[0]):
                 places = self._target.positions(names)
@@ -257,10 +236,12 @@ class Study:
             exactly_text = (self.budget is None and holds_text(y)) or any(
                 isinstance(cell, str) for cell in cells
             )
-            self.names, self.label_type = typed_like(names, y, plan.pos_label, exactly_text)
+            self.names, self.label_type = typed_like(names, y, options.pos_label, exactly_text)
 
-    def _counted(self, budget: Budget, named: Sequence[Attribute]) -> tuple[Attribute, ...]:
-        if not self.plan.judged:
+    def _counted(
+        self, budget: GaussianAccountant, named: Sequence[Attribute]
+    ) -> tuple[Attribute, ...]:
+        if not self.options.judged:
             return tuple(named)
         columns = [self._admitted[attribute.column] for attribute in named]
         share = share_beside_a_model(self.rows)
@@ -274,36 +255,30 @@ class Study:
             return Scope()
         scope = Scope.of(1, Headcount(float(np.sum(~self._usable))), "label")
         everyone, _ = exact_groups(
-            [self._admitted[a.column] for a in attributes], len(self._usable), self.plan.schema
+            [self._admitted[a.column] for a in attributes], len(self._usable), self.options.schema
         )
-        lost = any(a.slots > kept.slots for a, kept in zip(everyone, attributes, strict=True))
+        lost = any(a.n_groups > kept.n_groups for a, kept in zip(everyone, attributes, strict=True))
         return scope.doubting(
             "Some groups have no labelled row, and are in no figure." if lost else None
         )
 
     def _label_names(self, values: Sequence[str]) -> tuple[str, ...]:
-        plan, target = self.plan, str(self.inputs.target)
-        positive, one_sided = spell_label(plan.pos_label), plan.one_sided and self.attributes
-        if positive is None and len(values) > 2:
-            if plan.target == "classes" and len(values) <= MAX_CLASSES:
-                return in_order(values)
-            most = f"At most {MAX_CLASSES} classes are supported"
-            raise InputError(
-                f"{most if plan.target == 'classes' else 'Only binary classification is supported'}"
-                f". {target!r} holds {listing(values, 5)}. Name the positive label with pos_label=."
-            )
-        if positive is None and len(values) == 2 and not (one_sided or is_zero_one(values)):
-            positive = in_order(values)[1]
-        positive = positive_among(values, positive, target)
-        negative = negative_among(values, positive)
-        if len(values) > 2:
-            self.notes.append(f"Every label but {positive!r} counts as {negative!r}.")
-        return negative, positive
+        options, positive = self.options, spell_label(self.options.pos_label)
+        names = resolve_labels(
+            values,
+            positive,
+            str(self.inputs.target),
+            most_classes=MAX_CLASSES if options.target == "classes" else 2,
+            one_sided=options.one_sided and bool(self.attributes),
+        )
+        if len(distinct_labels(values, positive)) > len(names):
+            self.notes.append(f"Every label but {names[1]!r} counts as {names[0]!r}.")
+        return names
 
     @property
     def size(self) -> int:
         """The exact number of rows. Under a budget it may only size arrays."""
-        return len(self.slots)
+        return len(self.group_ids)
 
     @functools.cached_property
     def table(self) -> Table:
@@ -317,14 +292,14 @@ class Study:
 
     @functools.cached_property
     def groups(self) -> Ints:
-        """Each row's position among the known slots, or -1."""
+        """Each row's position among the known groups, or -1."""
         places = np.full(math.prod(self.shape), -1)
         places[self.known] = range(len(self.known))
-        return places[self.slots]
+        return places[self.group_ids]
 
     @property
     def indicators(self) -> Floats:
-        return indicators(self.attributes, self.slots)
+        return indicators(self.attributes, self.group_ids)
 
     @property
     def positive(self) -> Any:
@@ -342,8 +317,11 @@ class Study:
         """The features, encoded and standardised exactly."""
         if self.budget is not None:
             raise RuntimeError("A private fit cannot encode its rows exactly.")
-        names, known = self.inputs.features, self.plan.schema.notation
-        notation = notation_to_fit(self.table, names, known)
+        names, known = self.inputs.features, self.options.schema.notation
+        if (given := self.options.notation) is not None:
+            notation = known.otherwise(given)
+        else:
+            notation = exact_notation(self.table, names, known, refuse, Notation())
         self.features, matrix = exact_features(self.table, names, notation)
         if not matrix.shape[1]:
             raise InputError("No column holds numbers, or values that several rows share.")
@@ -357,7 +335,7 @@ class Study:
 
     @property
     def encoded(self) -> bool:
-        return not (self.plan.passed_on or self.budget)
+        return not (self.options.passed_on or self.budget)
 
     @property
     def feed(self) -> Any:
@@ -368,7 +346,7 @@ class Study:
         """Return a number from 0 to 1 for each row, whatever the other rows get."""
         if self.budget is None:
             return self.rng.random(self.size)
-        return (self.budget.deal(self.size, 1 << 20) + 0.5) / (1 << 20)
+        return (self.budget.random_partition(self.size, 1 << 20) + 0.5) / (1 << 20)
 
     def held_out(self, share: float) -> Mask:
         """Pick this share of the rows: by their coins, or in an exact fit evenly by label."""
@@ -377,7 +355,7 @@ class Study:
             return coins < share
         held = np.empty(self.size, dtype=bool)
         steps = np.diff(np.floor(share * np.arange(self.size + 1)))
-        held[np.lexsort((coins, self.slots, self.labels))] = steps > 0
+        held[np.lexsort((coins, self.group_ids, self.labels))] = steps > 0
         return held
 
     def fit(
@@ -400,25 +378,15 @@ class Study:
             y = pl.Series(self.inputs.target, y.tolist(), pl.Series(typed.tolist()).dtype)
         if self.budget is not None and weights is not None:
             raise RuntimeError("Weights could carry one row's influence past a private model.")
-        if self.plan.own_share == 1:
-            self._share_ledger(model)
+        if self.options.own_share == 1 and (privacy := self.options.privacy):
+            for part in private_parts(model):  # those that name no ledger charge this one
+                part.ledger = privacy.ledger if part.ledger is None else part.ledger
         groups = special.frame.select(pl.nth(range(1, 1 + len(self.inputs.sensitive))))
         person = special[self._person] if self._person else None
         metadata = {"sensitive_features": groups if groups.width else None, "person": person}
         if self.budget is not None:
             return fit_on_some(model, X, y, **metadata)
         return fit_model(model, X, y, weights, **metadata)
-
-    def _share_ledger(self, model: Any) -> None:
-        """Have wrapped private models that name no ledger charge this one."""
-        settings, terms = model.get_params(), self.plan.terms
-        # A search pays for its own estimator.
-        paid = [k.replace("refit_share", "estimator__") for k in settings if "refit_share" in k]
-        for name, value in settings.items():
-            private = settings.get(name.removesuffix("ledger") + "epsilon") is not None
-            private &= not name.startswith(tuple(paid))
-            if terms and name.split("__")[-1] == "ledger" and value is None and private:
-                model.set_params(**{name: terms.ledger})
 
     def scores(self, model: Any) -> Floats:
         """Return the model's score for each row, from that row alone."""
@@ -427,33 +395,34 @@ class Study:
             if hasattr(model, "classes_"):
                 places_among(model.classes_, self.names)
             return np.empty((0, len(self.names)) if len(self.names) > 2 else 0)
-        with row_by_row() if self.budget else nullcontext():
-            return chances_of(model, self.feed, self.names, groups)
+        with row_by_row(model) if self.budget else nullcontext(model) as asked:
+            return chances_of(asked, self.feed, self.names, groups)
 
     def left_out_scores(self, scorecard: Any) -> Floats:
         """Score the rows that the default private model learned from, as if each were new."""
         assert self.budget is not None
         if not self.size:
             return np.empty(0)
-        with row_by_row():
+        with row_by_row(scorecard) as asked:
             people = self.budget.people(self._special)
-            return np.asarray(scorecard._left_out_scores(self.X, self.labels, people))
+            return np.asarray(asked._left_out_scores(self.X, self.labels, people))
 
     def uses(self, model: Any) -> Any:
         """Count `model` towards the guarantee, and return it."""
         self.parts += parts_of(model)
         return model
 
-    def done(self, fix: str | None = None) -> Json:
-        """Return the fields of `Outline`, and give the warnings. `fix` says how to be private."""
-        owner, inputs = self.plan.owner, self.inputs
+    def done(self, fix: str | None = None) -> MitigationFields:
+        """Return the fields of `MitigationState`, and give the warnings. `fix` says how to be
+        private."""
+        owner, inputs = self.options.owner, self.inputs
         own: Guarantee | NoGuarantee
         if self.budget is not None:
             columns = [*inputs.names, *self._special.header.names[:-1]]
             own = self.budget.guarantee(list(dict.fromkeys(columns)))
             guarantee = combined([*self.parts, (owner, own)])
-            if self.plan.own_share < 1 and self.plan.terms is not None:
-                guarantee = stated_as(guarantee, self.plan.terms)
+            if self.options.own_share < 1 and self.options.privacy is not None:
+                guarantee = stated_as(guarantee, self.options.privacy)
         else:
             fix = fix or "It has no private form. Use PrivateFairClassifier."
             guarantee = NoGuarantee(owner, f"{owner} read the raw rows with no noise.", fix)
@@ -469,11 +438,11 @@ class Study:
             "label_type": self.label_type,
             "attributes": self.attributes,
             "features": self.features,
-            "lottery": self.plan.lottery,
+            "lottery": self.options.lottery,
             "iterations": self.iterations,
             "notes": (*notes, *self.remarks),
         }
 
-    def wrapping(self, model: Any, fix: str | None = None) -> Json:
+    def wrapping(self, model: Any, fix: str | None = None) -> WrappedFields:
         """Return the fields of `Wrapped`."""
         return {"model": self.uses(model), "encoded": self.encoded, **self.done(fix)}

@@ -62,18 +62,18 @@ class Named:
 def exact_groups(
     columns: Sequence[pl.Series], rows: int, schema: Schema | None = None
 ) -> tuple[list[Attribute], Ints]:
-    """Return the groups of each column, and each row's slot."""
-    attributes, slots = [], np.zeros(rows, dtype=np.intp)
+    """Return the groups of each column, and each row's group."""
+    attributes, group_ids = [], np.zeros(rows, dtype=np.intp)
     for column in columns:
         check_groups(column.head(2 * MAX_GROUPS))
         named = Named.of(column)
         listed = blank_names(column, schema.column(column.name).categories) if schema else []
         attributes.append(found := Attribute(column.name, in_order(named.values + listed)))
         check_intersections(attributes)
-        slots = slots * found.slots + (
+        group_ids = group_ids * found.n_groups + (
             found.place(column) if listed else named.positions(found.groups)
         )
-    return attributes, slots
+    return attributes, group_ids
 
 
 def usable_labels(values: list[str], column: str) -> list[str]:

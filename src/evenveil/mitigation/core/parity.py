@@ -66,9 +66,10 @@ class Parity:
         means = self.means(values)
         return means - self.pooled(means)
 
-    def back(self, slopes: Floats) -> Floats:
-        """Turn the slopes of a loss in each cell's `ahead` into its slopes in each row's value."""
-        return np.asarray(self.averages.T @ (slopes - (self.summed(slopes).T * self.mix).T))
+    def back(self, gradients: Floats) -> Floats:
+        """Turn the gradients of a loss in each cell's `ahead` into its gradients in each row's
+        value."""
+        return np.asarray(self.averages.T @ (gradients - (self.summed(gradients).T * self.mix).T))
 
     def by_row(self, values: Floats) -> Floats:
         """Give each row its cell's value, or 0."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.state import Outline, is_model
+from evenveil.mitigation.core.state import MitigationState, is_model
 
 
 @dataclass(frozen=True)
-class Ensemble(Outline):
+class Ensemble(MitigationState):
     """The `members` were fitted on encoded rows if `encoded`. `base` is added to their vote."""
 
     members: tuple[Any, ...]
@@ -18,7 +18,7 @@ class Ensemble(Outline):
     base: float
     encoded: bool
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         usable = all(map(is_model, self.members))
         shaped = self.weights.shape == (len(self.members),) and bool((self.weights >= 0).all())
         return usable and shaped and not (self.encoded and self.features is None)

@@ -14,10 +14,10 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.base import Constrained
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.minimise import minimise, not_converged
 from evenveil.mitigation.core.parity import Parity, aim
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.state import MitigationState
 from evenveil.mitigation.inprocessing.penalties import PENALTIES, distances
 
 Extra = Callable[[Floats], tuple[float, Floats]]
@@ -25,7 +25,7 @@ _STRENGTHS = 4.0 ** np.arange(-4, 6)
 
 
 @dataclass(frozen=True)
-class Linear(Outline):
+class LogisticState(MitigationState):
     """`weights` are for the standardised features, and `offsets` for each group, if it is read."""
 
     weights: Floats
@@ -33,7 +33,7 @@ class Linear(Outline):
     intercept: float
     strength: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.weights.shape == (self.width,) and self.offsets.shape in ((0,), (self.groups,))
 
 
@@ -59,13 +59,15 @@ class Problem:
             weights, margins = self.weights(point), self.margins(point)
             softplus = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
             value = (softplus.sum() - self._targets @ margins) / len(margins)
-            slopes = (expit(margins) - self._targets) / len(margins)
+            gradients = (expit(margins) - self._targets) / len(margins)
             if extra is not None:
-                more, more_slopes = extra(margins)
-                value, slopes = value + more, slopes + more_slopes
-            pull = slopes @ self._matrix + self._ridge * weights
+                more, more_gradients = extra(margins)
+                value, gradients = value + more, gradients + more_gradients
+            pull = gradients @ self._matrix + self._ridge * weights
             pull = solve_triangular(self._root, pull, trans="T", check_finite=False)
-            return value + self._ridge * weights @ weights / 2, np.append(pull, 2.5 * slopes.sum())
+            return value + self._ridge * weights @ weights / 2, np.append(
+                pull, 2.5 * gradients.sum()
+            )
 
         point, taken = minimise(loss, start, self._max_iter, 1e-12 if extra is None else 1e-9)
         self.iterations = max(self.iterations, taken)
@@ -101,7 +103,7 @@ class FairLogisticRegression(Constrained):
     group_blind: bool = True
     C: float = 1.0
     max_iter: int = 500
-    _state: Linear = field(init=False)
+    _state: LogisticState = field(init=False)
 
     @property
     def _reads_groups(self) -> bool:
@@ -114,12 +116,12 @@ class FairLogisticRegression(Constrained):
         if self.strength is not None:
             check_number("strength", self.strength, 0.0, 1e9)
 
-    def _learn(self, study: Study) -> Linear:
-        parity, matrix = study.parity(self._notion), study.matrix
-        targets = study.labels.astype(np.float64)
+    def _learn(self, context: MitigationContext) -> LogisticState:
+        parity, matrix = context.parity(self._notion), context.matrix
+        targets = context.labels.astype(np.float64)
         width, shares = matrix.shape[1], np.empty(0)
         if parity.count and (self._reads_groups or self.penalty == "privileged"):
-            groups = study.indicators
+            groups = context.indicators
             whole = np.hstack([matrix, groups - groups.mean(axis=0)])
             if self._reads_groups:
                 matrix, shares = whole, groups.mean(axis=0)
@@ -130,16 +132,16 @@ class FairLogisticRegression(Constrained):
         point, strength = problem.solve(problem.origin), 0.0
         if parity.count:
             strength, point = self._steered(problem, parity, point)
-        study.iterations = problem.iterations
-        if study.iterations == self.max_iter:
-            study.notes.append(not_converged(self.max_iter))
+        context.iterations = problem.iterations
+        if context.iterations == self.max_iter:
+            context.notes.append(not_converged(self.max_iter))
         weights, offsets = np.split(problem.weights(point), [width])
-        return Linear(
+        return LogisticState(
             weights=weights,
             offsets=offsets - offsets @ shares,
             intercept=2.5 * float(point[-1]),
             strength=strength,
-            **study.done(),
+            **context.done(),
         )
 
     def _steered(self, problem: Problem, parity: Parity, plain: Floats) -> tuple[float, Floats]:
@@ -177,8 +179,8 @@ class FairLogisticRegression(Constrained):
 
     def _penalised(self, problem: Problem, parity: Parity, weight: float, start: Floats) -> Floats:
         def extra(margins: Floats) -> tuple[float, Floats]:
-            value, slopes = PENALTIES[self.penalty](parity, margins)
-            return weight * value, weight * slopes
+            value, gradients = PENALTIES[self.penalty](parity, margins)
+            return weight * value, weight * gradients
 
         return problem.solve(start, extra)
 
@@ -186,26 +188,30 @@ class FairLogisticRegression(Constrained):
         self, problem: Problem, parity: Parity, plain: Floats, strength: float, start: Floats
     ) -> Floats:
         """Hold the constraints by an augmented Lagrangian."""
-        of_errors, prices, firmness = self._notion != "demographic_parity", 0 * parity.sizes, 5.0
+        of_errors, multipliers, firmness = (
+            self._notion != "demographic_parity",
+            0 * parity.sizes,
+            5.0,
+        )
         bound = np.abs(distances(parity, problem.margins(plain), of_errors)[0]).max() / (
             1 + strength
         )
 
         def repriced(ahead: Floats) -> Floats:
-            shifted = prices + firmness * ahead
+            shifted = multipliers + firmness * ahead
             return np.asarray(shifted - shifted.clip(-firmness * bound, firmness * bound))
 
         def extra(margins: Floats) -> tuple[float, Floats]:
-            ahead, slopes = distances(parity, margins, of_errors)
+            ahead, gradients = distances(parity, margins, of_errors)
             pull = repriced(ahead)
-            return float(pull @ pull) / (2 * firmness), parity.back(pull) * slopes
+            return float(pull @ pull) / (2 * firmness), parity.back(pull) * gradients
 
         for _ in range(12):
             start = problem.solve(start, extra)
             ahead = distances(parity, problem.margins(start), of_errors)[0]
             if np.abs(ahead).max() <= bound + 1e-3:
                 return start
-            prices, firmness = repriced(ahead), firmness * 2
+            multipliers, firmness = repriced(ahead), firmness * 2
         problem.iterations = self.max_iter
         return start
 
@@ -216,7 +222,7 @@ class FairLogisticRegression(Constrained):
             margins += batch.indicators @ state.offsets
         return np.asarray(expit(margins))
 
-    def _adopt(self, state: Linear) -> Any:
+    def _adopt(self, state: LogisticState) -> Any:
         assert state.features is not None
         coef, intercept = state.features.in_units(state.weights, state.intercept)
         self.coef_, self.intercept_ = coef[None], np.array([intercept])

@@ -1,4 +1,5 @@
-"""Ways to measure unfairness smoothly. Each gives a value, and its slope in each row's margin."""
+"""Ways to measure unfairness smoothly. Each gives a value, and its gradient in each row's
+margin."""
 
 from collections.abc import Callable
 
@@ -41,12 +42,12 @@ def discrepancy(parity: Parity, margins: Floats) -> tuple[float, Floats]:
     weighted = np.sqrt(_SPECTRUM).repeat(2)
     ahead = parity.ahead(waves.view(np.float64)) * weighted
     pull = np.ascontiguousarray(parity.back(2 * ahead * weighted)).view(np.complex128)
-    slopes = (pull * waves.conj()).imag @ _FREQUENCIES
-    return float(np.vdot(ahead, ahead)), slopes * chances * (1 - chances)
+    gradients = (pull * waves.conj()).imag @ _FREQUENCIES
+    return float(np.vdot(ahead, ahead)), gradients * chances * (1 - chances)
 
 
 def distances(parity: Parity, margins: Floats, of_errors: bool) -> tuple[Floats, Floats]:
-    """Return what the covariance constraints bound, and each row's slope in it.
+    """Return what the covariance constraints bound, and each row's gradient in it.
 
     That is how far each group's mean margin is ahead, or `of_errors` the mean depth of its
     mistakes, with the corner at 0 rounded.

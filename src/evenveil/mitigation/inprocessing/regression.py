@@ -12,18 +12,18 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.core.base import Mitigation
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.context import MitigationContext
+from evenveil.mitigation.core.state import MitigationState
 
 _LEVELS = 128
 
 
 @dataclass(frozen=True)
-class Regression(Outline):
+class Regression(MitigationState):
     weights: Floats
     intercept: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.weights.shape == (self.width,)
 
 
@@ -58,16 +58,16 @@ class FairRegression(RegressorMixin, Mitigation):  # type: ignore[misc]
         check_number("strength", self.strength, 0.0)
         check_number("alpha", self.alpha, 0.0)
 
-    def _learn(self, study: Study) -> Regression:
-        matrix, values = study.matrix, study.values
-        centred, known = values - values.mean(), study.groups >= 0
+    def _learn(self, context: MitigationContext) -> Regression:
+        matrix, values = context.matrix, context.values
+        centred, known = values - values.mean(), context.groups >= 0
         form = matrix.T @ matrix + self.alpha * np.eye(matrix.shape[1])
-        if len(np.unique(study.groups[known])) > 1:
+        if len(np.unique(context.groups[known])) > 1:
             targets = centred[known] / (centred.std() or 1.0)
-            unfair = unfairness(matrix[known], targets, study.groups[known], self.penalty)
+            unfair = unfairness(matrix[known], targets, context.groups[known], self.penalty)
             form += self.strength * len(matrix) * unfair
         weights = np.linalg.lstsq(form, centred @ matrix, rcond=1e-13)[0]
-        return Regression(weights=weights, intercept=float(values.mean()), **study.done())
+        return Regression(weights=weights, intercept=float(values.mean()), **context.done())
 
     def predict(self, X: Any) -> Floats:
         """Return the prediction for each row."""

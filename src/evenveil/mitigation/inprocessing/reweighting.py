@@ -12,7 +12,7 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.base import Constrained, Wrapper
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import aim
 from evenveil.mitigation.core.state import Wrapped
 from evenveil.mitigation.inprocessing.ensemble import Ensemble
@@ -36,11 +36,11 @@ class AdaptiveReweighing(Wrapper, Constrained):
     def _check(self) -> None:
         check_number("max_iter", self.max_iter, 1)
 
-    def _learn(self, study: Study) -> Wrapped:
-        parity, template = study.parity(self._notion), self._template(study)
-        model = best = study.fit(template)
-        scores = study.scores(model)
-        decided, errors = scores > 0.5, scores - study.labels
+    def _learn(self, context: MitigationContext) -> Wrapped:
+        parity, template = context.parity(self._notion), self._template(context)
+        model = best = context.fit(template)
+        scores = context.scores(model)
+        decided, errors = scores > 0.5, scores - context.labels
         tilts, steps, last = np.zeros((3, parity.count)) + np.array([[0.0], [0.4], [0.0]])
         for _ in range(self.max_iter if parity.gap(decided) > aim(self.max_gap) else 0):
             ahead = parity.ahead(scores > 0.5)
@@ -50,16 +50,16 @@ class AdaptiveReweighing(Wrapper, Constrained):
             tilts = np.clip(tilts + way * steps * (1 - parity.mix), -_STEEPEST, _STEEPEST)
             # Among rows of one label the error has one sign, so a tilt also moves their total.
             weights, last = np.exp(parity.by_row(tilts) * errors), way
-            model = study.fit(template, weights / weights.mean())
-            scores = study.scores(model)
-            study.iterations += 1
-            errors = (errors + scores - study.labels) / 2
+            model = context.fit(template, weights / weights.mean())
+            scores = context.scores(model)
+            context.iterations += 1
+            errors = (errors + scores - context.labels) / 2
             if parity.merit(scores > 0.5, self.max_gap) > parity.merit(decided, self.max_gap):
                 best, decided = model, scores > 0.5
             if steps.max() < 0.01:
                 break
         parity.check(decided, self.max_gap)
-        return Wrapped(**study.wrapping(best))
+        return Wrapped(**context.wrapping(best))
 
 
 @settings
@@ -81,18 +81,22 @@ class FairBoosting(Wrapper, Constrained):
         check_number("n_estimators", self.n_estimators, 1, 2_000)
         check_number("balance", self.balance, 0.0, 1.0)
 
-    def _default(self, study: Study) -> Any:
+    def _default(self, context: MitigationContext) -> Any:
         return DecisionTreeClassifier(max_depth=1, random_state=0)
 
-    def _learn(self, study: Study) -> Ensemble:
-        parity, template, labels = study.parity(self._notion), self._template(study), study.labels
+    def _learn(self, context: MitigationContext) -> Ensemble:
+        parity, template, labels = (
+            context.parity(self._notion),
+            self._template(context),
+            context.labels,
+        )
         signs, shares = 2.0 * labels - 1, np.bincount(labels) / len(labels)
-        weights, margins = np.ones(study.size), np.zeros(study.size)
+        weights, margins = np.ones(context.size), np.zeros(context.size)
         members, votes = list[Any](), list[float]()
         best, kept, decided = -np.inf, 0, margins > 0
         for _ in range(self.n_estimators):
-            member = study.fit(template, weights)
-            scores = study.scores(member)
+            member = context.fit(template, weights)
+            scores = context.scores(member)
             wrong = (scores > 0.5) != labels
             error = float(np.average(wrong, weights=weights))
             if error >= 0.5 and members:
@@ -119,8 +123,8 @@ class FairBoosting(Wrapper, Constrained):
             members=tuple(members[:kept]),
             weights=np.array(votes[:kept]),
             base=0.0,
-            encoded=study.encoded,
-            **study.done(),
+            encoded=context.encoded,
+            **context.done(),
         )
 
     def _scores(self, batch: Batch) -> Floats:

@@ -11,9 +11,9 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.base import Constrained
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import best_mix
-from evenveil.mitigation.core.state import Outline, are_chances
+from evenveil.mitigation.core.state import MitigationState, are_chances
 from evenveil.mitigation.core.tree_growing import grow
 from evenveil.store.trees import Trees
 
@@ -22,13 +22,13 @@ _MOST_GROUPS = 16
 
 
 @dataclass(frozen=True)
-class Relabelled(Outline):
+class Relabelled(MitigationState):
     """The tree's values are its scores. `approval` is each node's chance of a positive decision."""
 
     tree: Trees
     approval: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         nodes = len(self.tree.left)
         shaped = self.tree.width == self.width and self.tree.roots.shape == (1,)
         return (
@@ -59,17 +59,17 @@ class FairTree(Constrained):
         check_number("max_depth", self.max_depth, 1, 30)
         check_number("min_samples_leaf", self.min_samples_leaf, 1)
 
-    def _learn(self, study: Study) -> Relabelled:
-        parity, labels, sign = study.parity(self._notion), study.labels, _SIGNS[self.splits]
-        largest = np.argsort(-np.bincount(study.slots), kind="stable")[:_MOST_GROUPS]
-        sums = np.column_stack([1 - labels, labels, study.slots[:, None] == largest]) * 1.0
+    def _learn(self, context: MitigationContext) -> Relabelled:
+        parity, labels, sign = context.parity(self._notion), context.labels, _SIGNS[self.splits]
+        largest = np.argsort(-np.bincount(context.group_ids), kind="stable")[:_MOST_GROUPS]
+        sums = np.column_stack([1 - labels, labels, context.group_ids[:, None] == largest]) * 1.0
 
         def merit(left: Floats, whole: Floats, _: int) -> Floats:
             about_label = _gain(left[..., :2], whole[:2])
             return about_label + sign * _gain(left[..., 2:], whole[2:]) - 1e-9
 
-        fewest = min(self.min_samples_leaf, max(study.size // 20, 1))
-        tree, leaves = grow(study.matrix, sums, merit, self.max_depth, fewest)
+        fewest = min(self.min_samples_leaf, max(context.size // 20, 1))
+        tree, leaves = grow(context.matrix, sums, merit, self.max_depth, fewest)
         nodes = len(tree.left)
         rows, hits = np.bincount(leaves, minlength=nodes), np.bincount(leaves, labels, nodes)
         scores = (hits + labels.mean()) / (rows + 1)
@@ -81,7 +81,7 @@ class FairTree(Constrained):
             approval = best_mix(gains, rates, parity.rate, self.max_gap or 0.0)[0]
             parity.check(approval[leaves], self.max_gap)
         tree = replace(tree, values=scores[:, None])
-        return Relabelled(tree=tree, approval=approval, **study.done())
+        return Relabelled(tree=tree, approval=approval, **context.done())
 
     def _scores(self, batch: Batch) -> Floats:
         return self._state.tree.outputs(batch.matrix)[:, 0]

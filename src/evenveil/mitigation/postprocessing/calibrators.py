@@ -14,7 +14,7 @@ from evenveil._base.types import Floats
 from evenveil.metrics.counts import POSITIVE
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import FEWEST_ROWS
 from evenveil.mitigation.core.state import Wrapped, are_chances
 from evenveil.mitigation.postprocessing.scored import PostProcessor, log_odds, tabulate
@@ -44,13 +44,13 @@ class Curve:
 
 @dataclass(frozen=True)
 class Calibrated(Wrapped):
-    """A curve for each slot."""
+    """A curve for each group."""
 
     method: str
     curves: tuple[Curve, ...]
 
-    def sound(self) -> bool:
-        return self.method in METHODS and len(self.curves) == self.slots
+    def is_valid(self) -> bool:
+        return self.method in METHODS and len(self.curves) == self.n_groups
 
 
 @settings
@@ -82,32 +82,32 @@ class GroupCalibrator(PostProcessor, MayBePrivate):
         check_choice("method", self.method, METHODS)
         check_number("bins", self.bins, 2, 1_000)
 
-    def _learn(self, study: Study) -> Calibrated:
-        scored, method, least = self._score(study), self.method, float(FEWEST_ROWS)
-        slots = math.prod(study.shape)
-        if study.budget is None and method != "binning":
-            knots, owners = scored.scores, scored.slots
+    def _learn(self, context: MitigationContext) -> Calibrated:
+        scored, method, least = self._score(context), self.method, float(FEWEST_ROWS)
+        n_groups = math.prod(context.shape)
+        if context.budget is None and method != "binning":
+            knots, owners = scored.scores, scored.group_ids
             hits, rows = scored.labels.astype(np.float64), np.ones(len(knots))
         else:
-            table = tabulate(study, scored, self.bins if method == "binning" else 40)
+            table = tabulate(context, scored, self.bins if method == "binning" else 40)
             marks = np.append(0.0, table.edges) if method == "binning" else table.middles
-            knots, owners = np.tile(marks, slots), np.repeat(np.arange(slots), len(marks))
+            knots, owners = np.tile(marks, n_groups), np.repeat(np.arange(n_groups), len(marks))
             estimate = table.estimate
             hits, rows = estimate[:, POSITIVE].ravel(), estimate.sum(axis=1).ravel()
             least += 10 * float(np.sqrt(table.counts.variance[0].sum()))
         pooled = _curve(method, knots, hits, rows, None)
-        curves = [pooled] * slots
-        for slot in study.known if study.attributes else ():
-            if rows[own := owners == slot].sum() >= least:
-                curves[slot] = _curve(method, knots[own], hits[own], rows[own], pooled)
-        fields = study.wrapping(scored.model, GIVE_EPSILON)
+        curves = [pooled] * n_groups
+        for group_id in context.known if context.attributes else ():
+            if rows[own := owners == group_id].sum() >= least:
+                curves[group_id] = _curve(method, knots[own], hits[own], rows[own], pooled)
+        fields = context.wrapping(scored.model, GIVE_EPSILON)
         return Calibrated(method=method, curves=tuple(curves), **fields)
 
     def _scores(self, batch: Batch) -> Floats:
         scores = np.empty(len(batch))
-        for slot in np.unique(batch.slots):
-            own = batch.slots == slot
-            scores[own] = self._state.curves[slot].at(batch.scores[own], self._state.method)
+        for group_id in np.unique(batch.group_ids):
+            own = batch.group_ids == group_id
+            scores[own] = self._state.curves[group_id].at(batch.scores[own], self._state.method)
         return scores
 
 
@@ -135,20 +135,22 @@ def _platt(odds: Floats, hits: Floats, rows: Floats) -> Curve:
         value = rows @ np.logaddexp(0, margins) - targets @ margins
         return value / total, design @ (rows * expit(margins) - targets) / total
 
-    slope, shift = minimize(loss, [1.0, 0.0], jac=True, method="BFGS", tol=1e-8).x
+    gradient, shift = minimize(loss, [1.0, 0.0], jac=True, method="BFGS", tol=1e-8).x
     ends = np.array([-_FAR, _FAR])
-    return Curve(ends, slope * ends + shift)
+    return Curve(ends, gradient * ends + shift)
 
 
 @dataclass(frozen=True)
 class Mixed(Wrapped):
-    """With the chance `withheld[slot]`, a row's score is its group's `base_rate`."""
+    """With the chance `withheld[group]`, a row's score is its group's `base_rate`."""
 
     withheld: Floats
     base_rate: Floats
 
-    def sound(self) -> bool:
-        return are_chances(self.withheld, self.slots) and are_chances(self.base_rate, self.slots)
+    def is_valid(self) -> bool:
+        return are_chances(self.withheld, self.n_groups) and are_chances(
+            self.base_rate, self.n_groups
+        )
 
 
 @settings
@@ -179,36 +181,39 @@ class CalibratedOdds(PostProcessor, MayBePrivate):
         super()._check()
         check_number("cost", self.cost, 0.0, 1.0)
 
-    def _learn(self, study: Study) -> Mixed:
-        scored, slots = self._score(study), math.prod(study.shape)
-        if study.budget is None:
-            cells, least = scored.slots * 2 + scored.labels, 0.0
+    def _learn(self, context: MitigationContext) -> Mixed:
+        scored, group_ids = self._score(context), math.prod(context.shape)
+        if context.budget is None:
+            cells, least = scored.group_ids * 2 + scored.labels, 0.0
             rows, sums = (
-                np.bincount(cells, part, 2 * slots).reshape(-1, 2).astype(np.float64)
+                np.bincount(cells, part, 2 * group_ids).reshape(-1, 2).astype(np.float64)
                 for part in (None, scored.scores)
             )
         else:
-            table = tabulate(study, scored, 40)
+            table = tabulate(context, scored, 40)
             rows, sums = table.estimate.sum(axis=-1), table.estimate @ table.middles
             least = 4 * float(np.sqrt(table.counts.variance[0, 0].sum()))
         negatives, positives = (sums / np.maximum(rows, 1e-9)).T
         base = rows[:, POSITIVE] / np.maximum(rows.sum(axis=1), 1e-9)
         costs = self.cost * negatives + (1 - self.cost) * (1 - positives)
         trivial = self.cost * base + (1 - self.cost) * (1 - base)
-        groups, withheld = study.known[rows[study.known].min(axis=1) > least], np.zeros(slots)
+        groups, withheld = (
+            context.known[rows[context.known].min(axis=1) > least],
+            np.zeros(group_ids),
+        )
         worst = costs[groups].max(initial=0.0)
         room = trivial[groups] - costs[groups]
         withheld[groups] = np.where(room > 1e-9, (worst - costs[groups]) / room.clip(1e-9), 0.0)
         if np.any(np.maximum(trivial, costs)[groups] < worst - 1e-9):
-            study.notes.append(
+            context.notes.append(
                 "Equal costs are infeasible: even its base rate serves one group better than the "
                 "model serves another. The gap was narrowed as far as it can be."
             )
-        fields = study.wrapping(scored.model, GIVE_EPSILON)
+        fields = context.wrapping(scored.model, GIVE_EPSILON)
         return Mixed(withheld=withheld.clip(0, 1), base_rate=base, **fields)
 
     def _scores(self, batch: Batch) -> Floats:
-        share, base = self._state.withheld[batch.slots], self._state.base_rate[batch.slots]
+        share, base = self._state.withheld[batch.group_ids], self._state.base_rate[batch.group_ids]
         rows, scores = np.flatnonzero(share > 0), batch.scores.copy()
         draws = batch.draws(rows)  # the draw that decides, so that score and decision agree
         withheld = rows[np.where(scores[rows] > 0.5, draws >= 1 - share[rows], draws < share[rows])]
@@ -216,5 +221,5 @@ class CalibratedOdds(PostProcessor, MayBePrivate):
         return scores
 
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
-        share, base = self._state.withheld[batch.slots], self._state.base_rate[batch.slots]
+        share, base = self._state.withheld[batch.group_ids], self._state.base_rate[batch.group_ids]
         return np.asarray((1 - share) * (batch.scores > 0.5) + share * (base > 0.5))

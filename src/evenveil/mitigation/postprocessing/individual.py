@@ -17,7 +17,7 @@ from evenveil._base.types import Floats, Ints
 from evenveil.estimator.wrapped import chances_of
 from evenveil.mitigation.core.base import Constrained, Wrapper
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import aim
 from evenveil.mitigation.core.state import Wrapped, are_chances
 from evenveil.mitigation.postprocessing.scored import PostProcessor, log_odds
@@ -33,7 +33,7 @@ class Smoothed(Wrapped):
     neighbours: int
     strength: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         inside = bool(np.all((self.entries >= 0) & (self.entries < self.width)))
         shaped = self.anchors.shape == (*self.odds.shape, *self.entries.shape)
         return (
@@ -65,11 +65,11 @@ class NeighbourSmoothing(PostProcessor):
         check_number("n_neighbors", self.n_neighbors, 1, 1_000)
         check_number("max_anchors", self.max_anchors, 2)
 
-    def _learn(self, study: Study) -> Smoothed:
-        scored, features = self._score(study), study.describe()
+    def _learn(self, context: MitigationContext) -> Smoothed:
+        scored, features = self._score(context), context.describe()
         entries = features.entries(self.columns or list(features.spans))
-        chosen = study.rng.permutation(len(scored.scores))[: self.max_anchors]
-        points = study.matrix[scored.rows][np.ix_(chosen, entries)]
+        chosen = context.rng.permutation(len(scored.scores))[: self.max_anchors]
+        points = context.matrix[scored.rows][np.ix_(chosen, entries)]
         anchors, places, rows = np.unique(points, axis=0, return_inverse=True, return_counts=True)
         odds = np.bincount(places.ravel(), log_odds(scored.scores[chosen])) / rows
         neighbours = min(self.n_neighbors, len(anchors) - 1)
@@ -78,15 +78,15 @@ class NeighbourSmoothing(PostProcessor):
         system = sparse.diags_array(1 + links.sum(axis=1)) - links
         odds, failed = cg(system, odds, odds, rtol=1e-8, maxiter=2_000)
         if failed:
-            study.notes.append("The smoothing did not converge. Lower strength.")
-        study.remarks.append(f"The model holds the features of {len(anchors):,} training rows.")
+            context.notes.append("The smoothing did not converge. Lower strength.")
+        context.remarks.append(f"The model holds the features of {len(anchors):,} training rows.")
         return Smoothed(
             entries=entries,
             anchors=anchors,
             odds=odds,
             neighbours=neighbours,
             strength=float(self.strength),
-            **study.wrapping(scored.model),
+            **context.wrapping(scored.model),
         )
 
     def _scores(self, batch: Batch) -> Floats:
@@ -110,13 +110,13 @@ def _links(points: Floats, anchors: Floats, count: int) -> Any:
 
 @dataclass(frozen=True)
 class Debiased(Wrapped):
-    """A row is scored as one of the group `favoured`, if that adds at least `least[slot]`."""
+    """A row is scored as one of the group `favoured`, if that adds at least `least[group]`."""
 
     favoured: int
     least: Floats
 
-    def sound(self) -> bool:
-        return 0 <= self.favoured < self.groups and are_chances(self.least, self.slots)
+    def is_valid(self) -> bool:
+        return 0 <= self.favoured < self.groups and are_chances(self.least, self.n_groups)
 
 
 @settings
@@ -137,37 +137,37 @@ class IndividualDebiasing(Wrapper, Constrained):
     def _reads_groups(self) -> bool:
         return self._notion is not None
 
-    def _plan(self, person: Any) -> Any:
-        return super()._plan(person).sided(True)
+    def _options(self, person: Any) -> Any:
+        return super()._options(person).sided(True)
 
-    def _learn(self, study: Study) -> Debiased:
-        parity, feed = study.parity(self._notion), np.hstack([study.matrix, study.indicators])
-        model = study.fit(self._template(study), feed=feed)
+    def _learn(self, context: MitigationContext) -> Debiased:
+        parity, feed = context.parity(self._notion), np.hstack([context.matrix, context.indicators])
+        model = context.fit(self._template(context), feed=feed)
         own, least, favoured = (
-            chances_of(model, feed, study.names),
-            np.ones(math.prod(study.shape)),
+            chances_of(model, feed, context.names),
+            np.ones(math.prod(context.shape)),
             0,
         )
         if parity.count:
             rates, first = parity.means(own > 0.5), np.flatnonzero(parity.rate == 0)
             favoured = int(parity.group[first[np.argmax(rates[first])]])
-            other = _as_group(model, study.matrix, favoured, len(study.known), study.names)
+            other = _as_group(model, context.matrix, favoured, len(context.known), context.names)
             for cell in first:
                 gains = (parity.cells == cell) & (own <= 0.5) & (other > 0.5)
                 behind = rates[first].max() - rates[cell] - aim(self.max_gap)
                 needed = min(int(np.ceil(behind * parity.sizes[cell])), int(gains.sum()))
                 if needed > 0:
                     bias = np.sort((other - own)[gains])[-needed] - 1e-9
-                    least[study.known[parity.group[cell]]] = bias if needed < gains.sum() else 0.0
-            scores = np.where(other - own >= least[study.slots], other, own)
+                    least[context.known[parity.group[cell]]] = bias if needed < gains.sum() else 0.0
+            scores = np.where(other - own >= least[context.group_ids], other, own)
             parity.check(scores > 0.5, self.max_gap)
-        return Debiased(favoured=favoured, least=least.clip(0, 1), **study.wrapping(model))
+        return Debiased(favoured=favoured, least=least.clip(0, 1), **context.wrapping(model))
 
     def _scores(self, batch: Batch) -> Floats:
         state = self._state
         own = chances_of(state.model, np.hstack([batch.matrix, batch.indicators]), state.labels)
         other = _as_group(state.model, batch.matrix, state.favoured, state.groups, state.labels)
-        return np.where(other - own >= state.least[batch.slots], other, own)
+        return np.where(other - own >= state.least[batch.group_ids], other, own)
 
 
 def _as_group(model: Any, matrix: Floats, group: int, groups: int, labels: Sequence[str]) -> Floats:

@@ -13,7 +13,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.minimise import not_converged
 from evenveil.mitigation.core.state import Wrapped
 from evenveil.mitigation.postprocessing.scored import PostProcessor, log_odds
@@ -29,7 +29,7 @@ class Boosted(Wrapped):
     steps: Floats
     parts: Ints
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shaped = self.steps.shape == self.parts.shape == (len(self.auditors),)
         usable = all(hasattr(auditor, "predict") for auditor in self.auditors)
         return shaped and usable and self.features is not None
@@ -59,15 +59,15 @@ class MultiaccuracyBoost(PostProcessor):
         check_number("tolerance", self.tolerance, 0.0, 1.0)
         check_number("max_iter", self.max_iter, 1, 2_000)
 
-    def _learn(self, study: Study) -> Boosted:
-        scored = self._score(study)
-        matrix, odds = study.matrix[scored.rows], log_odds(scored.scores)
+    def _learn(self, context: MitigationContext) -> Boosted:
+        scored = self._score(context)
+        matrix, odds = context.matrix[scored.rows], log_odds(scored.scores)
         auditor = self.auditor
         if auditor is None:
             auditor = DecisionTreeRegressor(max_depth=4, min_samples_leaf=40, random_state=0)
         rounds = []
         for _ in range(self.max_iter):
-            chances, first = expit(odds), study.rng.random(len(odds)) < 0.5
+            chances, first = expit(odds), context.rng.random(len(odds)) < 0.5
             residuals, findings = scored.labels - chances, []
             for part in range(_PARTS):
                 inside = _part(scored.scores, part)
@@ -86,14 +86,14 @@ class MultiaccuracyBoost(PostProcessor):
             step = min((found * residuals)[~first].sum() / curvature, 2 / np.abs(found).max())
             odds = odds + step * found
             rounds.append((fitted, step, part))
-            study.iterations = len(rounds)
+            context.iterations = len(rounds)
         else:
-            study.notes.append(not_converged(self.max_iter))
+            context.notes.append(not_converged(self.max_iter))
         return Boosted(
             auditors=tuple(entry[0] for entry in rounds),
             steps=np.array([entry[1] for entry in rounds], dtype=np.float64),
             parts=np.array([entry[2] for entry in rounds], dtype=np.intp),
-            **study.wrapping(scored.model),
+            **context.wrapping(scored.model),
         )
 
     def _scores(self, batch: Batch) -> Floats:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import best_mix
 from evenveil.mitigation.postprocessing.scored import COUNTING, Scored
 
@@ -30,38 +30,40 @@ def cells_of(scores: Floats, edges: Floats) -> Ints:
 
 
 def solve(
-    study: Study, scored: Scored, notion: str | None, max_gap: float | None
+    context: MitigationContext, scored: Scored, notion: str | None, max_gap: float | None
 ) -> tuple[Floats, Floats]:
-    """Return the edges of the lead, and `approval[slot, cell, class]`."""
-    classes, slots, budget = len(study.names), math.prod(study.shape), study.budget
+    """Return the edges of the lead, and `approval[group, cell, class]`."""
+    classes, n_groups, budget = len(context.names), math.prod(context.shape), context.budget
     pairs = classes * (classes - 1)
-    if slots * pairs * classes > MAX_CHOICES:
+    if n_groups * pairs * classes > MAX_CHOICES:
         raise InputError("There are too many groups for so many classes. Merge some.")
     noise = budget.sigma(budget.left) if budget else 0.0
-    plenty = study.rows / (max(len(study.known), 1) * pairs * (40 + 25 * noise))
-    bins = int(np.clip(min(plenty, MAX_CHOICES / (slots * pairs * classes)), 1, 20))
+    plenty = context.rows / (max(len(context.known), 1) * pairs * (40 + 25 * noise))
+    bins = int(np.clip(min(plenty, MAX_CHOICES / (n_groups * pairs * classes)), 1, 20))
     edges = (np.arange(1, bins) / bins) ** 1.5
-    size = slots * classes * pairs * bins
-    codes = (scored.slots * classes + scored.labels) * pairs * bins + cells_of(scored.scores, edges)
+    size = n_groups * classes * pairs * bins
+    codes = (scored.group_ids * classes + scored.labels) * pairs * bins + cells_of(
+        scored.scores, edges
+    )
     codes[scored.labels >= classes] = -1
     if budget is None:
         counts = np.bincount(codes[codes >= 0], minlength=size).astype(np.float64)
     else:
         counts = budget.histograms(COUNTING, budget.left, [(codes, size)]).arrays[0]
-    table = counts.reshape(slots, classes, -1).transpose(0, 2, 1)
+    table = counts.reshape(n_groups, classes, -1).transpose(0, 2, 1)
 
     likeliest = np.eye(classes)[np.arange(pairs * bins) // (bins * (classes - 1))]
-    approval = np.tile(likeliest, (slots, 1, 1))
+    approval = np.tile(likeliest, (n_groups, 1, 1))
     doubt = noise * math.sqrt(pairs * bins * classes)
-    groups = study.known[table[study.known].sum(axis=(1, 2)) > 2 * doubt]
+    groups = context.known[table[context.known].sum(axis=(1, 2)) > 2 * doubt]
     if notion is not None and len(groups) > 1:
         # Clipping every count at 0 would add rows to each empty cell.
         seen = np.where(table[groups] > 1.5 * noise, table[groups], 0.0)
-        approval[groups] = _programme(seen, likeliest, notion, max_gap or 0.0)
+        approval[groups] = _solve_lp(seen, likeliest, notion, max_gap or 0.0)
     return edges, approval
 
 
-def _programme(table: Floats, likeliest: Floats, notion: str, max_gap: float) -> Floats:
+def _solve_lp(table: Floats, likeliest: Floats, notion: str, max_gap: float) -> Floats:
     """`table[group, cell, label]` counts rows."""
     groups, cells, classes = table.shape
     rows = table.sum(axis=2)

@@ -7,16 +7,16 @@ from evenveil._base.types import Floats, Mask
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import aim
 from evenveil.mitigation.postprocessing.scored import Tabulated, tabulate
-from evenveil.mitigation.postprocessing.thresholds import Rule, Ruled
+from evenveil.mitigation.postprocessing.thresholds import RuleClassifier, Ruled
 
 _PARTS = 16
 
 
 @settings
-class RejectOption(Rule, MayBePrivate):
+class RejectOption(RuleClassifier, MayBePrivate):
     """Decide the doubtful rows in favour of the worse-off groups (Kamiran, Karim and Zhang 2012).
 
     Inside a band of scores, groups whose rate is below the average get the positive decision and
@@ -27,25 +27,25 @@ class RejectOption(Rule, MayBePrivate):
     `FairThresholds`, in each of which a row counts once. The wrapped model's ε is added.
     """
 
-    def _learn(self, study: Study) -> Ruled:
-        scored = self._score(study)
-        table = tabulate(study, scored, 400, 0.5)
-        edges, estimate = _refined(table) if study.budget else (table.edges, table.estimate)
+    def _learn(self, context: MitigationContext) -> Ruled:
+        scored = self._score(context)
+        table = tabulate(context, scored, 400, 0.5)
+        edges, estimate = _refined(table) if context.budget else (table.edges, table.estimate)
         plain = int(np.sum(edges <= 0.5)) + 1
         cuts = np.full(len(estimate), plain)
-        sizes = table.counts.values[study.known].sum(axis=(1, 2))
-        doubts = np.sqrt(table.counts.variance[study.known].sum(axis=(1, 2)))
-        groups = study.known[sizes > 4 * doubts]
+        sizes = table.counts.values[context.known].sum(axis=(1, 2))
+        doubts = np.sqrt(table.counts.variance[context.known].sum(axis=(1, 2)))
+        groups = context.known[sizes > 4 * doubts]
         if self._notion is not None and len(groups) > 1:
             low, high, deprived = _band(estimate[groups], plain, self._notion, aim(self.max_gap))
             cuts[:] = min(max(plain, low), high)
             cuts[groups] = np.where(deprived, low, high)
         approval = (np.arange(len(edges) + 1) >= cuts[:, None]).astype(np.float64)
         counts: Counts | None = None
-        if study.budget is None:
+        if context.budget is None:
             counts = table.counts
-            self._review(study, counts, approval)
-        fields = study.wrapping(scored.model, GIVE_EPSILON)
+            self._review(context, counts, approval)
+        fields = context.wrapping(scored.model, GIVE_EPSILON)
         return Ruled(edges=edges, approval=approval, counts=counts, **fields)
 
 

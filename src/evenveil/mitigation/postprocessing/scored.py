@@ -22,9 +22,10 @@ from evenveil._base.types import Floats, Ints
 from evenveil.estimator.wrapped import steps_of
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
 from evenveil.mitigation.core.base import Wrapper
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
+from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.scorecard.calibration import ScoreProfile
 from evenveil.tables.cells import clean
@@ -61,7 +62,7 @@ class Scored:
     model: object
     rows: Ints | slice
     scores: Floats
-    slots: Ints
+    group_ids: Ints
     labels: Ints
 
 
@@ -87,44 +88,44 @@ class PostProcessor(Wrapper):
                 "wrap it in scikit-learn's FrozenEstimator."
             ) from None
 
-    def _score(self, study: Study) -> Scored:
+    def _score(self, context: MitigationContext) -> Scored:
         """A model may treat its own rows unlike new ones, which are what the rule is for."""
-        scored = self._fit_and_score(study)
-        left_out = self.holdout or (self.estimator is None and study.budget is not None)
-        if left_out or _too_plain_to_overfit(scored.model, study):
+        scored = self._fit_and_score(context)
+        left_out = self.holdout or (self.estimator is None and context.budget is not None)
+        if left_out or _too_plain_to_overfit(scored.model, context):
             return scored
-        study.scope = study.scope.doubting(_PREFIT if self.prefit else _OWN_ROWS)
-        if study.budget is not None or study.size < _ENOUGH_TO_FOLD:
+        context.scope = context.scope.doubting(_PREFIT if self.prefit else _OWN_ROWS)
+        if context.budget is not None or context.size < _ENOUGH_TO_FOLD:
             return scored
         if self.prefit and _by_heart(scored):
-            study.notes.append(_PREFIT_BY_HEART)
-        if self.prefit or np.bincount(study.labels).min() < _FOLDS:
+            context.notes.append(_PREFIT_BY_HEART)
+        if self.prefit or np.bincount(context.labels).min() < _FOLDS:
             return scored
-        return replace(scored, scores=self._out_of_fold(study, scored))
+        return replace(scored, scores=self._out_of_fold(context, scored))
 
-    def _fit_and_score(self, study: Study) -> Scored:
+    def _fit_and_score(self, context: MitigationContext) -> Scored:
         rows: Ints | slice = slice(None)
         if self.prefit:
             model = copy.deepcopy(self.estimator)  # so that a later refit cannot change this one
         elif self.holdout:
-            held = study.held_out(self.holdout)
+            held = context.held_out(self.holdout)
             rows = np.flatnonzero(held)
-            if study.budget is None and not 0 < len(rows) < study.size:
+            if context.budget is None and not 0 < len(rows) < context.size:
                 raise InputError("There are too few rows to hold some out.")
-            model = study.fit(self._template(study), rows=np.flatnonzero(~held))
+            model = context.fit(self._template(context), rows=np.flatnonzero(~held))
         else:
-            model = study.fit(self._template(study))
-        own_scorecard = self.estimator is None and study.budget is not None and not self.holdout
-        scores = study.left_out_scores(model) if own_scorecard else study.scores(model)[rows]
-        return Scored(model, rows, scores, study.slots[rows], study.labels[rows])
+            model = context.fit(self._template(context))
+        own_scorecard = self.estimator is None and context.budget is not None and not self.holdout
+        scores = context.left_out_scores(model) if own_scorecard else context.scores(model)[rows]
+        return Scored(model, rows, scores, context.group_ids[rows], context.labels[rows])
 
-    def _out_of_fold(self, study: Study, scored: Scored) -> Floats:
+    def _out_of_fold(self, context: MitigationContext, scored: Scored) -> Floats:
         """Score each row by a model that learned from the other folds."""
-        folds, scores = np.empty(study.size, dtype=np.intp), scored.scores.copy()
-        folds[np.lexsort((study.coins(), study.labels))] = np.arange(study.size) % _FOLDS
+        folds, scores = np.empty(context.size, dtype=np.intp), scored.scores.copy()
+        folds[np.lexsort((context.coins(), context.labels))] = np.arange(context.size) % _FOLDS
         for fold in range(_FOLDS):
-            model = study.fit(self._template(study), rows=np.flatnonzero(folds != fold))
-            scores[folds == fold] = study.scores(model)[folds == fold]
+            model = context.fit(self._template(context), rows=np.flatnonzero(folds != fold))
+            scores[folds == fold] = context.scores(model)[folds == fold]
         return scores
 
 
@@ -132,15 +133,15 @@ def _may_read_labels(step: object) -> bool:
     return not hasattr(step, "__sklearn_tags__") or bool(get_tags(step).target_tags.required)
 
 
-def _too_plain_to_overfit(model: object, study: Study) -> bool:
+def _too_plain_to_overfit(model: object, context: MitigationContext) -> bool:
     """A linear model scores its own rows much as new ones, if each group has many for a weight."""
     *preparing, (_, last) = steps_of(model) or [("", model)]
     if not hasattr(last, "coef_") or any(_may_read_labels(step) for _, step in preparing):
         return False
-    groups = max(len(study.known), 1)
-    smallest = study.rows / groups**2  # a guess, since a private fit may not count
-    if study.budget is None:
-        smallest = np.bincount(study.groups + 1, minlength=groups + 1)[1:].min() or study.rows
+    groups = max(len(context.known), 1)
+    smallest = context.rows / groups**2  # a guess, since a private fit may not count
+    if context.budget is None:
+        smallest = np.bincount(context.groups + 1, minlength=groups + 1)[1:].min() or context.rows
     return bool(np.shape(last.coef_)[-1] <= max(smallest / _ROWS_PER_WEIGHT, _FEW_WEIGHTS))
 
 
@@ -160,7 +161,7 @@ class Tabulated:
 
     @property
     def estimate(self) -> Floats:
-        """`[slot, label, bin]`, never negative."""
+        """`[group, label, bin]`, never negative."""
         return smoothed(self.counts) if self.counts.noisy else self.counts.values[:, :2]
 
     @property
@@ -170,45 +171,49 @@ class Tabulated:
 
 
 def tabulate(
-    study: Study, scored: Scored, bins: int, cut: float | None = None, kept: float = 0.0
+    context: MitigationContext,
+    scored: Scored,
+    bins: int,
+    cut: float | None = None,
+    kept: float = 0.0,
 ) -> Tabulated:
     """Count in about `bins` bins, or in as many as noise allows.
 
     Bins for thresholds have an edge just above the plain `cut`. All that is left of the study's
     budget is spent, but for the share `kept`.
     """
-    budget = study.budget
+    budget = context.budget
     if budget is None:
         edges = _even_edges(scored.scores, bins, cut is not None)
     else:
-        edges = _edges(budget, study, scored)
+        edges = _edges(budget, context, scored)
     if budget is not None and len(edges) >= bins:
         edges = edges[np.linspace(-1, len(edges), bins + 1).round().astype(int)[1:-1]]
     if cut is not None:
         edges = np.unique(np.append(edges[np.abs(edges - cut) > 1e-9], np.nextafter(cut, 2)))
     placed = bins_of(scored.scores, edges)
-    seen = Observations(study.attributes, scored.slots, scored.labels, placed, len(edges) + 1)
-    seen = replace(seen, scope=study.scope)
+    seen = Observations(context.attributes, scored.group_ids, scored.labels, placed, len(edges) + 1)
+    seen = replace(seen, scope=context.scope)
     if budget is None:
         return Tabulated(edges, seen.exact())
     return Tabulated(edges, seen.noisy(budget, COUNTING, budget.left - kept, [NEGATIVE, POSITIVE]))
 
 
 def with_draws_checked(
-    study: Study, scored: Scored, edges: Floats, counts: Counts, approval: Floats
+    context: MitigationContext, scored: Scored, edges: Floats, counts: Counts, approval: Floats
 ) -> Counts:
     """Check that the rule's draws come out as `counts` say. A private study spends what is left."""
-    draws, budget = drift.Draws(approval), study.budget
+    draws, budget = drift.Draws(approval), context.budget
     if not draws.could_drift(counts):
         return counts
-    bins = bins_of(study.scores(scored.model)[scored.rows] if budget else scored.scores, edges)
-    drawn = np.flatnonzero(draws.drawn[scored.slots, bins])
-    slots, bins, table = scored.slots[drawn], bins[drawn], study.table
-    table = table.rows(np.arange(study.size)[scored.rows][drawn])
-    notation = study.features.notation if study.features else Notation()
-    cells = [clean(table[name], notation) for name in study.inputs.features]
-    lots = keyed_draws(study.plan.lottery, cells, None, np.arange(len(drawn)), lambda _: None)
-    codes, size = draws.codes(slots, bins, lots < approval[slots, bins])
+    bins = bins_of(context.scores(scored.model)[scored.rows] if budget else scored.scores, edges)
+    drawn = np.flatnonzero(draws.drawn[scored.group_ids, bins])
+    group_ids, bins, table = scored.group_ids[drawn], bins[drawn], context.table
+    table = table.rows(np.arange(context.size)[scored.rows][drawn])
+    notation = context.features.notation if context.features else Notation()
+    cells = [clean(table[name], notation) for name in context.inputs.features]
+    lots = keyed_draws(context.options.lottery, cells, None, np.arange(len(drawn)), lambda _: None)
+    codes, size = draws.codes(group_ids, bins, lots < approval[group_ids, bins])
     if budget is None:
         return draws.checked(counts, Noisy([np.bincount(codes, minlength=size).astype(float)], 0.0))
     return draws.checked(counts, budget.histograms(drift.STEP, budget.left, [(codes, size)]))
@@ -247,15 +252,15 @@ def _even_edges(scores: Floats, bins: int, by_value: bool) -> Floats:
     return (ordered[steps] + ordered[steps + 1]) / 2
 
 
-def _edges(budget: Budget, study: Study, scored: Scored) -> Floats:
+def _edges(budget: GaussianAccountant, context: MitigationContext, scored: Scored) -> Floats:
     """The smallest group that matters sets how many bins there are: each adds noise to it."""
     cells = np.searchsorted(_GRID[1:-1], log_odds(scored.scores), side="right")
-    by_label = (scored.slots * 2 + scored.labels, 2 * math.prod(study.shape))
-    share = 0.12 * budget.left
+    by_label = (scored.group_ids * 2 + scored.labels, 2 * math.prod(context.shape))
+    share = allocation.SCORE_EDGES * budget.left
     spread, sizes = budget.histograms(
         "Place the score bins", share, [(cells, len(_GRID) - 1), by_label]
     ).arrays
-    known = np.maximum(sizes.reshape(-1, 2)[study.known], 0)
+    known = np.maximum(sizes.reshape(-1, 2)[context.known], 0)
     weighty = known[known.sum(axis=1) >= 0.02 * known.sum()]
     rows = np.sqrt(weighty.sum(axis=1) * weighty.min(axis=1, initial=np.inf))
     smallest = float(rows.min()) if len(rows) else 0.0

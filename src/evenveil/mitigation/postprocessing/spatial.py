@@ -13,7 +13,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.state import Wrapped
 from evenveil.mitigation.core.tree_growing import grow
 from evenveil.mitigation.postprocessing.scored import PostProcessor, log_odds
@@ -26,7 +26,7 @@ class Located(Wrapped):
 
     entries: Ints
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         inside = bool(np.all((self.entries >= 0) & (self.entries < self.width)))
         return inside and self.entries.ndim == 1
 
@@ -36,8 +36,8 @@ class Spatial(PostProcessor):
     locations: Sequence[str] | None = None
     _groups: ClassVar[str] = "unused"
 
-    def _entries(self, study: Study) -> Ints:
-        features = study.describe()
+    def _entries(self, context: MitigationContext) -> Ints:
+        features = context.describe()
         numeric = [column.bins.name for column in features.columns if column.numeric]
         entries = features.entries(self.locations or numeric, numbers=True)
         if not len(entries):
@@ -58,11 +58,13 @@ class Polynomial(Located):
     coefficients: Floats
     intercept: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         count, shaped = len(self.entries), self.coefficients.ndim == 2
         shaped &= self.stretch.shape == self.shift.shape == (count,)
         return (
-            super().sound() and shaped and len(self.coefficients) == (1 if self.radial else count)
+            super().is_valid()
+            and shaped
+            and len(self.coefficients) == (1 if self.radial else count)
         )
 
     def powers(self, matrix: Floats) -> Floats:
@@ -94,10 +96,10 @@ class FairPolynomial(Spatial):
         if self.reference is not None and np.size(self.reference) != np.size(self.locations or []):
             raise InputError("reference needs one number for each column of locations.")
 
-    def _learn(self, study: Study) -> Polynomial:
-        scored, entries, features = self._score(study), self._entries(study), study.describe()
+    def _learn(self, context: MitigationContext) -> Polynomial:
+        scored, entries, features = self._score(context), self._entries(context), context.describe()
         scale, centre = features.scale[entries], features.centre[entries]
-        points = study.matrix[:, entries] * scale + centre
+        points = context.matrix[:, entries] * scale + centre
         origin, span = points.min(axis=0), np.ptp(points, axis=0)
         if self.reference is not None:
             origin = np.ravel(self.reference).astype(np.float64)
@@ -112,11 +114,11 @@ class FairPolynomial(Spatial):
             radial=self.reference is not None,
             coefficients=np.zeros((count, n)),
             intercept=0.0,
-            **study.wrapping(scored.model),
+            **context.wrapping(scored.model),
         )
-        # With these bounds, no coordinate's slope exceeds constant/√count anywhere on [0, 1].
+        # With these bounds, no coordinate's gradient exceeds constant/√count anywhere on [0, 1].
         limits = 6 * np.arange(1, n + 1) * self.constant / (n * (n + 1) * (2 * n + 1) * count**0.5)
-        powers, limits = state.powers(study.matrix[scored.rows]), np.tile(limits, count)
+        powers, limits = state.powers(context.matrix[scored.rows]), np.tile(limits, count)
         means = powers.mean(axis=0)
         basis, upper = np.linalg.qr(powers - means)
         found = lsq_linear(upper, basis.T @ scored.scores, (-limits, limits), "bvls").x
@@ -137,9 +139,9 @@ class Regions(Located):
 
     tree: Trees
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shaped = self.tree.roots.shape == self.tree.base.shape == (1,)
-        return super().sound() and shaped and self.tree.width == len(self.entries)
+        return super().is_valid() and shaped and self.tree.width == len(self.entries)
 
 
 @settings
@@ -161,9 +163,9 @@ class FairRegions(Spatial):
         check_number("max_depth", self.max_depth, 1, 20)
         check_number("min_samples_leaf", self.min_samples_leaf, 1)
 
-    def _learn(self, study: Study) -> Regions:
-        scored, entries = self._score(study), self._entries(study)
-        points, odds = study.matrix[scored.rows][:, entries], log_odds(scored.scores)
+    def _learn(self, context: MitigationContext) -> Regions:
+        scored, entries = self._score(context), self._entries(context)
+        points, odds = context.matrix[scored.rows][:, entries], log_odds(scored.scores)
         residuals = scored.labels - scored.scores
 
         def merit(left: Floats, whole: Floats, level: int) -> Floats:
@@ -180,7 +182,7 @@ class FairRegions(Spatial):
         tree, leaves = grow(points, sums, merit, self.max_depth, self.min_samples_leaf)
         shifts = _shifts(odds, scored.labels, leaves, len(tree.left))
         tree = replace(tree, values=shifts[:, None])
-        return Regions(entries=entries, tree=tree, **study.wrapping(scored.model))
+        return Regions(entries=entries, tree=tree, **context.wrapping(scored.model))
 
     def _scores(self, batch: Batch) -> Floats:
         shifts = self._state.tree.outputs(batch.matrix[:, self._state.entries])[:, 0]

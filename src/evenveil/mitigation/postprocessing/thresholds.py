@@ -14,42 +14,42 @@ from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.mitigation.core.base import GIVE_EPSILON, Constrained, MayBePrivate
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Plan, Study
+from evenveil.mitigation.core.context import FitOptions, MitigationContext
 from evenveil.mitigation.core.parity import check_outcome
 from evenveil.mitigation.core.state import Wrapped, are_chances, group_names
 from evenveil.mitigation.postprocessing import multiclass
 from evenveil.mitigation.postprocessing.scored import PostProcessor, tabulate, with_draws_checked
-from evenveil.thresholds import drift
+from evenveil.privacy import allocation
 from evenveil.thresholds.cutoffs import cutoffs_of
 from evenveil.thresholds.frontier import position
-from evenveil.thresholds.solver import RuleSolver, Wishes
+from evenveil.thresholds.solver import SideConstraints, ThresholdSolver
 
 
 @dataclass(frozen=True)
 class Ruled(Wrapped):
-    """`approval[slot, bin]` is the chance of a positive decision between the score `edges`.
+    """`approval[group, bin]` is the chance of a positive decision between the score `edges`.
 
     `counts` is the table that it was solved from. With several classes there is none, and
-    `approval[slot, cell, class]` is over the cells of `multiclass`.
+    `approval[group, cell, class]` is over the cells of `multiclass`.
     """
 
     edges: Floats
     approval: Floats
     counts: Counts | None
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         bins, classes = len(self.edges) + 1, len(self.labels)
         shape = (bins,) if classes == 2 else (classes * (classes - 1) * bins, classes)
         return (
             self.edges.ndim == 1
             and bool(np.all(np.diff(self.edges) > 0))
-            and are_chances(self.approval, self.slots, *shape)
+            and are_chances(self.approval, self.n_groups, *shape)
             and (self.counts is None or self.counts.values[:, 0].shape == self.approval.shape)
         )
 
 
 @settings
-class Rule(PostProcessor, Constrained):
+class RuleClassifier(PostProcessor, Constrained):
     """A post-processor whose state is a table of chances by group and score."""
 
     _state: Ruled = field(init=False)
@@ -61,24 +61,24 @@ class Rule(PostProcessor, Constrained):
     def _chances(self, batch: Batch, scores: Floats) -> Floats:
         edges = self._state.edges
         if scores.ndim == 2:
-            return self._state.approval[batch.slots, multiclass.cells_of(scores, edges)]
-        return self._state.approval[batch.slots, np.searchsorted(edges, scores, side="right")]
+            return self._state.approval[batch.group_ids, multiclass.cells_of(scores, edges)]
+        return self._state.approval[batch.group_ids, np.searchsorted(edges, scores, side="right")]
 
     def _cutoffs(self, batch: Batch) -> tuple[Floats, Floats]:
-        return cutoffs_of(self._state.approval, self._state.edges, batch.slots)
+        return cutoffs_of(self._state.approval, self._state.edges, batch.group_ids)
 
-    def _review(self, study: Study, counts: Counts, approval: Floats) -> None:
+    def _review(self, context: MitigationContext, counts: Counts, approval: Floats) -> None:
         """Note what the counts show the rule to have missed. Post-processing."""
         found = position(counts, approval, self._notion) if self._notion else None
         if found is not None:
             rows = np.maximum(counts.values.sum(axis=1), 0) + 1e-9
             selected = float(np.average(approval, weights=rows))
             gap = 0.0 if counts.noisy else found["gap"]  # `inspect` gives a noisy one its interval
-            check_outcome(gap, selected, self.max_gap, study.notes.append)
+            check_outcome(gap, selected, self.max_gap, context.notes.append)
 
 
 @settings
-class Thresholds(Rule):
+class Thresholds(RuleClassifier):
     cost: float = 0.5
     max_selected: float | None = None
     min_rate: float | str | None = None
@@ -95,46 +95,50 @@ class Thresholds(Rule):
         elif self.min_rate is not None:
             check_number("min_rate", self.min_rate, 0.0, 1.0)
 
-    def _plan(self, person: Any) -> Plan:
-        return replace(super()._plan(person), judged=True)
+    def _options(self, person: Any) -> FitOptions:
+        return replace(super()._options(person), judged=True)
 
-    def _learn(self, study: Study) -> Ruled:
-        wishes = Wishes(self.cost, self.max_selected, self.min_rate)
-        if len(study.names) > 2 and wishes != Wishes():
+    def _learn(self, context: MitigationContext) -> Ruled:
+        side = SideConstraints(self.cost, self.max_selected, self.min_rate)
+        if len(context.names) > 2 and side != SideConstraints():
             raise InputError("cost, max_selected and min_rate need two classes. Give pos_label.")
-        scored = self._score(study)
-        if len(study.names) > 2:
-            edges, approval = multiclass.solve(study, scored, self._notion, self.max_gap)
-            fields = study.wrapping(scored.model, self._fix)
+        scored = self._score(context)
+        if len(context.names) > 2:
+            edges, approval = multiclass.solve(context, scored, self._notion, self.max_gap)
+            fields = context.wrapping(scored.model, self._fix)
             return Ruled(edges=edges, approval=approval, counts=None, **fields)
         table = tabulate(
-            study, scored, 200 if len(study.known) <= 20 else 40, self.cost, drift.SHARE
+            context, scored, 200 if len(context.known) <= 20 else 40, self.cost, allocation.DRAWS
         )
         counts = table.counts
-        solver = RuleSolver(counts, self._notion or "demographic_parity", False, wishes)
-        if not study.attributes and wishes == Wishes(self.cost):
+        solver = ThresholdSolver(counts, self._notion or "demographic_parity", False, side)
+        if not context.attributes and side == SideConstraints(self.cost):
             approval = np.append(0.0, table.edges > self.cost)[None]
         else:
-            exact = study.budget is None
+            exact = context.budget is None
             approval = solver.exactly(self.max_gap or 0.0) if exact else solver.solve(self.max_gap)
-            self._review(study, counts, approval)
-            self._tell_of_losses(study, solver, approval)
-            counts = with_draws_checked(study, scored, table.edges, counts, approval)
-        fields = study.wrapping(scored.model, self._fix)
+            self._review(context, counts, approval)
+            self._tell_of_losses(context, solver, approval)
+            counts = with_draws_checked(context, scored, table.edges, counts, approval)
+        fields = context.wrapping(scored.model, self._fix)
         return Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
 
-    def _tell_of_losses(self, study: Study, solver: RuleSolver, approval: Floats) -> None:
-        if self._notion is None or len(study.known) < 2:
+    def _tell_of_losses(
+        self, context: MitigationContext, solver: ThresholdSolver, approval: Floats
+    ) -> None:
+        if self._notion is None or len(context.known) < 2:
             return
-        before, after = (solver.rates(rule)[study.known] for rule in (solver.baseline(), approval))
+        before, after = (
+            solver.rates(rule)[context.known] for rule in (solver.baseline(), approval)
+        )
         losses = [
-            f"{group_names(study.attributes)[g]} from {before[g]:.1%} to {after[g]:.1%}"
+            f"{group_names(context.attributes)[g]} from {before[g]:.1%} to {after[g]:.1%}"
             for g in np.argsort(after - before)[:5]
             if after[g] < before[g] - 0.005
         ]
         if losses:
             rate = NOTIONS[self._notion][0].name.replace("_", " ")
-            study.remarks.append(
+            context.remarks.append(
                 f"Against the best single threshold, the {rate} falls for {', '.join(losses)}. "
                 'With min_rate="baseline", no group is levelled down.'
             )
@@ -149,7 +153,7 @@ class Thresholds(Rule):
         if state is None or state.counts is None:
             raise AttributeError("rates_ needs a fit on two classes.")
         notion, known = self._notion or "demographic_parity", state.counts.known
-        solver = RuleSolver(state.counts, notion, False, Wishes(self.cost))
+        solver = ThresholdSolver(state.counts, notion, False, SideConstraints(self.cost))
         before, after = (solver.rates(rule)[known] for rule in (solver.baseline(), state.approval))
         return pl.DataFrame(
             {"group": group_names(state.attributes), "before": before, "after": after}
@@ -212,15 +216,15 @@ class TwoStepClassifier(Thresholds):
             raise InputError("The first step trains the estimator, so it cannot be prefit.")
         super()._check()
 
-    def _template(self, study: Study) -> Any:
+    def _template(self, context: MitigationContext) -> Any:
         from evenveil.mitigation.inprocessing.reduction import FairReduction
 
         # The paper's tolerance: about twice the sampling error of the least known rate.
-        parity = study.parity(self._notion)
-        fewest = parity.sizes.min(initial=study.size) * (1 - self.holdout)
+        parity = context.parity(self._notion)
+        fewest = parity.sizes.min(initial=context.size) * (1 - self.holdout)
         return FairReduction(
             self.estimator,
             fairness=self._notion if parity.count else None,
             max_gap=min((self.max_gap or 0.0) + float(fewest**-0.5), 1.0),
-            pos_label=study.positive,
+            pos_label=context.positive,
         )

@@ -6,9 +6,8 @@ from sklearn.pipeline import Pipeline
 
 from evenveil.estimator.lineage import fresh_clone
 from evenveil.mitigation.inprocessing.logistic import FairLogisticRegression
+from evenveil.privacy import allocation
 from evenveil.scorecard.classifier import PrivateFairClassifier
-
-_SHARE = 0.3
 
 
 def with_classifier(transformer: Any) -> Pipeline:
@@ -17,7 +16,7 @@ def with_classifier(transformer: Any) -> Pipeline:
     if epsilon is None:
         return Pipeline([("repair", transformer), ("model", FairLogisticRegression(fairness=None))])
     first = fresh_clone(transformer).set_params(
-        epsilon=epsilon * _SHARE, delta=transformer.delta / 2
+        epsilon=epsilon * allocation.BEFORE_DEFAULT_MODEL, delta=transformer.delta / 2
     )
     shared = {key: getattr(first, key) for key in ("delta", "schema", "ledger", "rows_per_person")}
     model = PrivateFairClassifier(epsilon - first.epsilon, fairness=None, **shared)

@@ -12,17 +12,17 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.mitigation.core.base import Transformer
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.minimise import Objective, minimise, not_converged
 from evenveil.mitigation.core.parity import Parity
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.state import MitigationState
 
 
 @dataclass(frozen=True)
-class Prototyped(Outline):
+class Prototyped(MitigationState):
     prototypes: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         widths = [(self.width,), (self.width + self.groups,)]
         return self.prototypes.shape[1:] in widths and len(self.prototypes) > 0
 
@@ -56,17 +56,17 @@ class FairPrototypes(Transformer):
         check_number("reconstruction", self.reconstruction, 0.0)
         check_number("max_iter", self.max_iter, 1)
 
-    def _learn(self, study: Study) -> Prototyped:
-        matrix, count = study.matrix, self.n_components
+    def _learn(self, context: MitigationContext) -> Prototyped:
+        matrix, count = context.matrix, self.n_components
         if not self.group_blind:
-            matrix = np.hstack([matrix, study.indicators - 0.5])
-        parity = study.parity("demographic_parity")
+            matrix = np.hstack([matrix, context.indicators - 0.5])
+        parity = context.parity("demographic_parity")
         loss = objective(matrix, parity, self.strength, self.reconstruction)
-        start = 0.1 * study.rng.standard_normal(count * (matrix.shape[1] + 1))
-        found, study.iterations = minimise(loss, start, self.max_iter, 1e-5)
-        if study.iterations == self.max_iter:
-            study.notes.append(not_converged(self.max_iter))
-        return Prototyped(prototypes=found.reshape(count, -1)[:, :-1].copy(), **study.done())
+        start = 0.1 * context.rng.standard_normal(count * (matrix.shape[1] + 1))
+        found, context.iterations = minimise(loss, start, self.max_iter, 1e-5)
+        if context.iterations == self.max_iter:
+            context.notes.append(not_converged(self.max_iter))
+        return Prototyped(prototypes=found.reshape(count, -1)[:, :-1].copy(), **context.done())
 
     def _transform(self, batch: Batch) -> Floats:
         matrix, prototypes = batch.matrix, self._state.prototypes
@@ -97,11 +97,11 @@ def objective(matrix: Floats, parity: Parity, strength: float, reconstruction: f
         shares, products = memberships(matrix, prototypes), matrix @ prototypes.T
         chances = (shares @ votes).clip(1e-12, 1 - 1e-12)
         value = -np.log(np.where(labels, chances, 1 - chances)).mean()
-        slope = (chances - labels) / (chances * (1 - chances) * rows)
+        gradient = (chances - labels) / (chances * (1 - chances) * rows)
 
         rebuilt = shares @ (prototypes @ prototypes.T)
         value += unit * (total + np.vdot(shares, rebuilt - 2 * products))
-        by_share = np.outer(slope, votes) + 2 * unit * (rebuilt - products)
+        by_share = np.outer(gradient, votes) + 2 * unit * (rebuilt - products)
 
         ahead = parity.ahead(shares)
         size = np.hypot(ahead, 0.003)  # an absolute value with a rounded corner
@@ -111,7 +111,7 @@ def objective(matrix: Floats, parity: Parity, strength: float, reconstruction: f
         by_closeness = shares * (by_share - np.einsum("ik,ik->i", shares, by_share)[:, None])
         pull = (by_closeness - unit * shares).T @ matrix + unit * shares.T @ shares @ prototypes
         pull -= by_closeness.sum(axis=0)[:, None] * prototypes
-        by_vote = slope @ shares * votes * (1 - votes)
+        by_vote = gradient @ shares * votes * (1 - votes)
         return float(value), np.column_stack([2 * pull, by_vote]).ravel()
 
     return loss

@@ -13,7 +13,7 @@ from evenveil._base.types import Floats, Ints
 from evenveil.estimator.wrapped import chances_of
 from evenveil.mitigation.core.base import Wrapper
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.state import Wrapped
 
 _MOST_COMPARED = 20_000
@@ -56,25 +56,27 @@ class Relabelling(Wrapper):
         check_number("n_neighbors", self.n_neighbors, 1, 1_000)
         check_number("threshold", self.threshold, 0.0, 1.0)
 
-    def _plan(self, person: Any) -> Any:
-        return super()._plan(person).sided(self.method != "massaging")
+    def _options(self, person: Any) -> Any:
+        return super()._options(person).sided(self.method != "massaging")
 
-    def _learn(self, study: Study) -> Wrapped:
-        template, labels = self._template(study), study.labels
-        members = [np.flatnonzero(study.groups == group) for group in range(len(study.known))]
+    def _learn(self, context: MitigationContext) -> Wrapped:
+        template, labels = self._template(context), context.labels
+        members = [np.flatnonzero(context.groups == group) for group in range(len(context.known))]
         members = [rows for rows in members if len(rows)]
-        feed = None if self.group_blind else np.hstack([study.matrix, study.indicators])
+        feed = None if self.group_blind else np.hstack([context.matrix, context.indicators])
         if len(members) > 1:
             if self.method == "massaging":
-                ranker = study.fit(template, feed=feed)
+                ranker = context.fit(template, feed=feed)
                 ranks = (
-                    study.scores(ranker) if feed is None else chances_of(ranker, feed, study.names)
+                    context.scores(ranker)
+                    if feed is None
+                    else chances_of(ranker, feed, context.names)
                 )
                 labels = massaged(labels, members, ranks)
             else:
-                labels = self._tested(study, members)
-            study.remarks.append(f"{np.sum(labels != study.labels):,} labels were changed.")
-        return Wrapped(**study.wrapping(study.fit(template, labels=labels, feed=feed)))
+                labels = self._tested(context, members)
+            context.remarks.append(f"{np.sum(labels != context.labels):,} labels were changed.")
+        return Wrapped(**context.wrapping(context.fit(template, labels=labels, feed=feed)))
 
     def _scores(self, batch: Batch) -> Floats:
         state = self._state
@@ -82,27 +84,27 @@ class Relabelling(Wrapper):
             return batch.scores
         return chances_of(state.model, np.hstack([batch.matrix, batch.indicators]), state.labels)
 
-    def _tested(self, study: Study, members: Sequence[Ints]) -> Ints:
-        labels, matrix = study.labels.copy(), study.matrix
+    def _tested(self, context: MitigationContext, members: Sequence[Ints]) -> Ints:
+        labels, matrix = context.labels.copy(), context.matrix
         large = [rows for rows in members if len(rows) > self.n_neighbors] or members
         best = max(large, key=lambda rows: labels[rows].mean())
 
         def nearby(pool: Ints, rows: Ints, own: bool) -> Floats:
-            pool = study.rng.permutation(pool)[:_MOST_COMPARED]
+            pool = context.rng.permutation(pool)[:_MOST_COMPARED]
             count = min(self.n_neighbors + own, len(pool))
             search = NearestNeighbors(n_neighbors=count).fit(matrix[pool])
             found = pool[search.kneighbors(matrix[rows], return_distance=False)]
             others = found != rows[:, None]
             others &= others.cumsum(axis=1) <= self.n_neighbors
-            hits = (study.labels[found] * others).sum(axis=1)
+            hits = (context.labels[found] * others).sum(axis=1)
             return np.asarray(hits / np.maximum(others.sum(axis=1), 1))
 
         for rows in members:
-            denied = rows[study.labels[rows] == 0]
-            if len(denied) and study.labels[rows].mean() < study.labels[best].mean():
+            denied = rows[context.labels[rows] == 0]
+            if len(denied) and context.labels[rows].mean() < context.labels[best].mean():
                 lead = nearby(best, denied, False) - nearby(rows, denied, True)
                 labels[denied[(lead >= self.threshold) & (lead > 0)]] = 1
-        return labels if labels.min() == 0 else study.labels
+        return labels if labels.min() == 0 else context.labels
 
 
 def massaged(labels: Ints, members: Sequence[Ints], scores: Floats) -> Ints:

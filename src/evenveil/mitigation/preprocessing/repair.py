@@ -13,10 +13,10 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
 from evenveil.mitigation.core.base import MayBePrivate, Transformer
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.features import LARGEST, Feature, Features
-from evenveil.mitigation.core.state import Outline
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.mitigation.core.state import MitigationState
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.encoding import Field
 from evenveil.privacy.discovery.features import discover_encoding
 from evenveil.privacy.discovery.grid import plausible
@@ -30,7 +30,7 @@ _LEVELS = np.linspace(0, 1, 513)
 
 @dataclass(frozen=True)
 class Repair:
-    """Evenly spaced quantiles of a column in each of `slots`, and the `common` ones."""
+    """Evenly spaced quantiles of a column in each of the groups `slots`, and the `common` ones."""
 
     column: str
     slots: Ints
@@ -38,15 +38,15 @@ class Repair:
     common: Floats
 
     def __post_init__(self) -> None:
-        sound = self.slots.ndim == self.common.ndim == 1 and len(self.common) > 1
-        if not sound or self.quantiles.shape != (len(self.slots), len(self.common)):
+        is_valid = self.slots.ndim == self.common.ndim == 1 and len(self.common) > 1
+        if not is_valid or self.quantiles.shape != (len(self.slots), len(self.common)):
             raise ValueError("the quantiles do not fit their groups")
 
-    def moved(self, values: Floats, slots: Ints, draws: Floats) -> Floats:
+    def moved(self, values: Floats, group_ids: Ints, draws: Floats) -> Floats:
         """Give each value the common one of the same rank. `draws` order equal values."""
         result, steps = values.copy(), np.arange(len(self.common))
-        for slot, own in zip(self.slots, self.quantiles, strict=True):
-            rows = np.flatnonzero((slots == slot) & ~np.isnan(values))
+        for group_id, own in zip(self.slots, self.quantiles, strict=True):
+            rows = np.flatnonzero((group_ids == group_id) & ~np.isnan(values))
             seen = values[rows]
             first, past = np.searchsorted(own, seen), np.searchsorted(own, seen, side="right")
             tied = first + draws[rows] * (past - 1 - first)
@@ -56,11 +56,11 @@ class Repair:
 
 
 @dataclass(frozen=True)
-class Repaired(Outline):
+class Repaired(MitigationState):
     repairs: tuple[Repair, ...]
     strength: float
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return {repair.column for repair in self.repairs} <= set(self.inputs.features)
 
 
@@ -86,17 +86,17 @@ class ImpactRemover(Transformer, MayBePrivate):
     def _check(self) -> None:
         check_number("strength", self.strength, 0.0, 1.0)
 
-    def _learn(self, study: Study) -> Repaired:
-        found = _exact(study) if study.budget is None else _private(study, study.budget)
+    def _learn(self, context: MitigationContext) -> Repaired:
+        found = _exact(context) if context.budget is None else _private(context, context.budget)
         repairs = []
-        for name, by_slot in found.items():
-            if len(by_slot) > 1:
-                quantiles = np.array(list(by_slot.values()))
+        for name, by_group_id in found.items():
+            if len(by_group_id) > 1:
+                quantiles = np.array(list(by_group_id.values()))
                 common = np.median(quantiles, axis=0)
-                repairs.append(Repair(name, np.array(list(by_slot)), quantiles, common))
-        if study.attributes and not repairs:
-            study.notes.append("No numeric column could be repaired, so nothing was changed.")
-        fields = study.done(self._fix)
+                repairs.append(Repair(name, np.array(list(by_group_id)), quantiles, common))
+        if context.attributes and not repairs:
+            context.notes.append("No numeric column could be repaired, so nothing was changed.")
+        fields = context.done(self._fix)
         return Repaired(repairs=tuple(repairs), strength=float(self.strength), **fields)
 
     def _transform(self, batch: Batch) -> Any:
@@ -105,7 +105,7 @@ class ImpactRemover(Transformer, MayBePrivate):
         for place, repair in enumerate(state.repairs):
             assert keys is not None
             values = _numbers(clean(batch.table[repair.column], batch.notation))
-            moved = repair.moved(values, batch.slots, lottery.draws(place, [keys], len(batch)))
+            moved = repair.moved(values, batch.group_ids, lottery.draws(place, [keys], len(batch)))
             position = state.inputs.features.index(repair.column)
             changed[position] = values + state.strength * (moved - values)
         return _with_columns(batch.X, changed)
@@ -120,29 +120,32 @@ def _numbers(cells: Cells) -> Floats:
     )
 
 
-def _exact(study: Study) -> dict[str, dict[int, Floats]]:
-    features, found = study.describe(), {}
+def _exact(context: MitigationContext) -> dict[str, dict[int, Floats]]:
+    features, found = context.describe(), {}
     for name in (column.bins.name for column in features.columns if column.bins.type == "number"):
-        values = _numbers(clean(study.table[name], features.notation))
+        values = _numbers(clean(context.table[name], features.notation))
         parts = {
-            int(slot): values[(study.slots == slot) & ~np.isnan(values)] for slot in study.known
+            int(group_id): values[(context.group_ids == group_id) & ~np.isnan(values)]
+            for group_id in context.known
         }
         found[name] = {
-            slot: np.quantile(part, _LEVELS, method="inverted_cdf")
-            for slot, part in parts.items()
+            group_id: np.quantile(part, _LEVELS, method="inverted_cdf")
+            for group_id, part in parts.items()
             if len(part)
         }
     return found
 
 
-def _private(study: Study, budget: Budget) -> dict[str, dict[int, Floats]]:
-    table: Table = study.table
-    names, slots = study.inputs.features, math.prod(study.shape)
+def _private(
+    context: MitigationContext, budget: GaussianAccountant
+) -> dict[str, dict[int, Floats]]:
+    table: Table = context.table
+    names, n_groups = context.inputs.features, math.prod(context.shape)
     effort = budget.left  # so that the counts below keep two thirds of it
     encoding = discover_encoding(
-        budget, table, names, study.plan.schema, study.rows, study.remarks.append, effort
+        budget, table, names, context.options.schema, context.rows, context.remarks.append, effort
     )
-    study.features = Features.unscaled(list[Feature](), encoding.notation)
+    context.features = Features.unscaled(list[Feature](), encoding.notation)
     numeric = [f for f in encoding.fields if f.bins.type in ("number", "whole")]
     if not numeric:
         return {}
@@ -152,14 +155,18 @@ def _private(study: Study, budget: Budget) -> dict[str, dict[int, Floats]]:
             part.place(clean(table[part.bins.name], encoding.notation)),
             part.bins.intervals,
         )
-        histograms.append((np.where(bins < width, study.slots * width + bins, -1), slots * width))
+        histograms.append(
+            (np.where(bins < width, context.group_ids * width + bins, -1), n_groups * width)
+        )
     noisy = budget.histograms(STEP, budget.left, histograms)
     found = {}
     for part, array in zip(numeric, noisy.arrays, strict=True):
-        counts = array.reshape(slots, -1)
+        counts = array.reshape(n_groups, -1)
         clear = counts.sum(axis=1) > 8 * noisy.sigma * math.sqrt(counts.shape[1])
         found[part.bins.name] = {
-            int(slot): _quantiles(part, counts[slot]) for slot in study.known if clear[slot]
+            int(group_id): _quantiles(part, counts[group_id])
+            for group_id in context.known
+            if clear[group_id]
         }
     return found
 

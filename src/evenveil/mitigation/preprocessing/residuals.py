@@ -7,17 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base.errors import InputError, warn
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import warn
 from evenveil.estimator.wrapped import chances_of
 from evenveil.metrics.causal import ordered_effects
 from evenveil.mitigation.core.base import Transformer, Wrapper
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.features import Features, exact_features
-from evenveil.mitigation.core.state import Outline, Wrapped
+from evenveil.mitigation.core.state import MitigationState, Wrapped
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Header, Table
 
@@ -27,10 +26,10 @@ def _slopes(causes: Floats, effects: Floats) -> Floats:
     return np.asarray(np.linalg.lstsq(causes.T @ causes, causes.T @ effects, rcond=1e-10)[0])
 
 
-def _fit_sensitive(study: Study, few: int) -> tuple[Features, Floats]:
-    if not study.inputs.sensitive:
-        return Features.unscaled([], Notation()), np.zeros((study.size, 0))
-    return exact_features(study.sensitive, study.inputs.sensitive, Notation(), few)
+def _fit_sensitive(context: MitigationContext, few: int) -> tuple[Features, Floats]:
+    if not context.inputs.sensitive:
+        return Features.unscaled([], Notation()), np.zeros((context.size, 0))
+    return exact_features(context.sensitive, context.inputs.sensitive, Notation(), few)
 
 
 def _sensitive(batch: Batch, encoding: Features) -> Floats:
@@ -42,13 +41,13 @@ def _sensitive(batch: Batch, encoding: Features) -> Floats:
 
 
 @dataclass(frozen=True)
-class Decorrelated(Outline):
+class Decorrelated(MitigationState):
     """The standardised features lose the standardised `sensitive` columns times `slopes`."""
 
     sensitive: Features
     slopes: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.slopes.shape == (self.sensitive.width, self.width)
 
 
@@ -67,10 +66,10 @@ class CorrelationRemover(Transformer):
     def _check(self) -> None:
         check_number("strength", self.strength, 0.0, 1.0)
 
-    def _learn(self, study: Study) -> Decorrelated:
-        sensitive, causes = _fit_sensitive(study, 12)
-        slopes = self.strength * _slopes(causes, study.matrix)
-        return Decorrelated(sensitive=sensitive, slopes=slopes, **study.done())
+    def _learn(self, context: MitigationContext) -> Decorrelated:
+        sensitive, causes = _fit_sensitive(context, 12)
+        slopes = self.strength * _slopes(causes, context.matrix)
+        return Decorrelated(sensitive=sensitive, slopes=slopes, **context.done())
 
     def _transform(self, batch: Batch) -> Floats:
         state = self._state
@@ -90,7 +89,7 @@ class Abduced(Wrapped):
     kept: Ints
     slopes: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         shape = (self.width + self.sensitive.width, len(self.kept))
         inside = bool(np.all((self.kept >= 0) & (self.kept < self.width)))
         return self.kept.ndim == 1 and inside and self.slopes.shape == shape
@@ -117,9 +116,9 @@ class CounterfactualClassifier(Wrapper):
         if not isinstance(self.causes, Mapping | None):
             raise InputError("causes must map each column to the columns that cause it.")
 
-    def _learn(self, study: Study) -> Abduced:
-        (sensitive, groups), features = _fit_sensitive(study, 12), study.describe()
-        whole, effects = np.hstack([study.matrix, groups]), self._effects(study)
+    def _learn(self, context: MitigationContext) -> Abduced:
+        (sensitive, groups), features = _fit_sensitive(context, 12), context.describe()
+        whole, effects = np.hstack([context.matrix, groups]), self._effects(context)
         spans: dict[str, Any] = dict(features.spans)
         spans |= {name: np.add(span, features.width) for name, span in sensitive.spans.items()}
         kept, slopes = list[int](), np.zeros((whole.shape[1], features.width))
@@ -134,11 +133,11 @@ class CounterfactualClassifier(Wrapper):
         if not kept:
             raise InputError("Every feature is a category that descends from a group. Give causes.")
         places, slopes = np.array(kept), slopes[:, kept]
-        model = study.fit(self._template(study), feed=whole[:, places] - whole @ slopes)
-        return Abduced(sensitive=sensitive, kept=places, slopes=slopes, **study.wrapping(model))
+        model = context.fit(self._template(context), feed=whole[:, places] - whole @ slopes)
+        return Abduced(sensitive=sensitive, kept=places, slopes=slopes, **context.wrapping(model))
 
-    def _effects(self, study: Study) -> dict[str, list[str]]:
-        features, roots = study.inputs.features, study.inputs.sensitive
+    def _effects(self, context: MitigationContext) -> dict[str, list[str]]:
+        features, roots = context.inputs.features, context.inputs.sensitive
         if self.causes is None or not roots:
             return {name: list(roots) for name in features if roots}
         root = "any sensitive column"

@@ -11,7 +11,7 @@ from evenveil._base.settings import settings
 from evenveil._base.types import Floats
 from evenveil.estimator.wrapped import takes_weights
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate, Wrapper
-from evenveil.mitigation.core.context import Study
+from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.state import Wrapped, group_names
 
 STEP = "Count by group and label"
@@ -19,12 +19,12 @@ STEP = "Count by group and label"
 
 @dataclass(frozen=True)
 class Weighted(Wrapped):
-    """`weights[slot, label]`."""
+    """`weights[group, label]`."""
 
     weights: Floats
 
-    def sound(self) -> bool:
-        return self.weights.shape == (self.slots, len(self.labels))
+    def is_valid(self) -> bool:
+        return self.weights.shape == (self.n_groups, len(self.labels))
 
 
 @settings
@@ -43,29 +43,29 @@ class Reweighing(Wrapper, MayBePrivate):
     _state: Weighted = field(init=False)
     _target: ClassVar[str] = "classes"
 
-    def _learn(self, study: Study) -> Weighted:
-        classes, slots, budget = len(study.names), math.prod(study.shape), study.budget
-        labels, doubt = np.minimum(study.labels, classes - 1), 0.0
-        cells = study.slots * classes + labels
+    def _learn(self, context: MitigationContext) -> Weighted:
+        classes, n_groups, budget = len(context.names), math.prod(context.shape), context.budget
+        labels, doubt = np.minimum(context.labels, classes - 1), 0.0
+        cells = context.group_ids * classes + labels
         if budget is None:
-            counts = np.bincount(cells, minlength=slots * classes).astype(np.float64)
+            counts = np.bincount(cells, minlength=n_groups * classes).astype(np.float64)
         else:
-            noisy = budget.histograms(STEP, budget.left, [(cells, slots * classes)])
+            noisy = budget.histograms(STEP, budget.left, [(cells, n_groups * classes)])
             counts, doubt = np.maximum(noisy.arrays[0], 0.0), 2 * noisy.sigma
-        known = counts.reshape(slots, classes)[study.known]
+        known = counts.reshape(n_groups, classes)[context.known]
         expected = np.outer(known.sum(axis=1), known.sum(axis=0)) / max(known.sum(), 1.0)
-        weights = np.ones((slots, classes))
+        weights = np.ones((n_groups, classes))
         # With the noise's size added to both, a count that is mostly noise gets a weight near 1.
         ratio = (expected + doubt) / np.maximum(known + doubt, 1e-9)
-        weights[study.known] = np.where(known + doubt > 0, ratio, 1.0)
-        template, each = self._template(study), weights[study.slots, labels]
+        weights[context.known] = np.where(known + doubt > 0, ratio, 1.0)
+        template, each = self._template(context), weights[context.group_ids, labels]
         if budget is None and takes_weights(template):
-            model = study.fit(template, each)
+            model = context.fit(template, each)
         else:
             # One small cell with a huge weight must not cost every other cell its rows.
             most = min(float(weights.max()), 4.0)
-            model = study.fit(template, rows=np.flatnonzero(study.coins() * most < each))
-        return Weighted(weights=weights, **study.wrapping(model, GIVE_EPSILON))
+            model = context.fit(template, rows=np.flatnonzero(context.coins() * most < each))
+        return Weighted(weights=weights, **context.wrapping(model, GIVE_EPSILON))
 
     @property
     def weights_(self) -> pl.DataFrame:

@@ -3,16 +3,17 @@
 It is the largest value, over a table V of ratios, of a mean over rows. So each row has its own
 gradient, which can be clipped, and the best V is P(decision | group) / P(decision).
 
-Privacy argument. A row's slope depends on its own score, label and group, and on V. V depends only
-on noisy histograms of (group, decision), in which a row counts once. The groups' shares come from
-those too, never from exact counts.
+Privacy argument. A row's gradient depends on its own score, label and group, and on V. V depends
+only on noisy histograms of (group, decision), in which a row counts once. The groups' shares come
+from those too, never from exact counts.
 """
 
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
 from evenveil.metrics.gaps import NOTIONS
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.scorecard.learning.descent import logistic
 
 STEP = "Measure the dependence on the groups"
@@ -35,8 +36,8 @@ def best_ratios(sums: Floats) -> tuple[Floats, Floats]:
     return sizes / sizes.sum(axis=1, keepdims=True), sums / sizes / overall
 
 
-def prices(shares: Floats, ratios: Floats) -> Floats:
-    """Return at [rate, group] the slope of a row's penalty in its chance of approval."""
+def multipliers(shares: Floats, ratios: Floats) -> Floats:
+    """Return at [rate, group] the gradient of a row's penalty in its chance of approval."""
     terms = 2 * ratios - (shares * ratios**2).sum(axis=1, keepdims=True)
     return np.asarray(terms[..., 1] - terms[..., 0])
 
@@ -49,31 +50,31 @@ class NoisyDependence:
 
     def __init__(
         self,
-        budget: Spending,
+        budget: Accountant,
         cells: Ints,
         shape: tuple[int, int],
         penalty: float,
         labels: Ints | None,
     ) -> None:
-        self.steering = 0.1 * shape[0]
+        self.dual_share = allocation.DUAL_STEPS * shape[0]
         self._budget, self._cells, self._penalty, self._labels = budget, cells, penalty, labels
         self._ratios, self._totals = np.ones((*shape, 2)), np.zeros((*shape, 2))
-        self._row_prices, self._scale, self._looks = np.zeros(len(cells)), 1.0, 0
+        self._row_multipliers, self._scale, self._counted = np.zeros(len(cells)), 1.0, 0
 
-    def slopes(self, scores: Floats) -> Floats:
+    def gradients(self, scores: Floats) -> Floats:
         chance = logistic(_SHARPNESS * scores)
-        slopes = self._row_prices * _SHARPNESS * chance * (1 - chance)
+        gradients = self._row_multipliers * _SHARPNESS * chance * (1 - chance)
         if self._labels is None:
-            return slopes
-        return self._scale * (slopes + logistic(scores) - self._labels)
+            return gradients
+        return self._scale * (gradients + logistic(scores) - self._labels)
 
-    def steer(self, share: float, scores: Floats) -> None:
+    def dual_step(self, share: float, scores: Floats) -> None:
         """Spend `share` on one step of ascent in V."""
         codes = [(2 * self._cells + (scores > 0), self._ratios.size)]
         noisy = self._budget.histograms(STEP, share, codes)
         counts = noisy.arrays[0].reshape(self._ratios.shape)
-        self._looks += 1
-        self._totals += (counts - self._totals) / min(self._looks, 5)
+        self._counted += 1
+        self._totals += (counts - self._totals) / min(self._counted, 5)
         sizes = np.maximum(self._totals.sum(axis=2, keepdims=True), 1.0)
         shares = sizes / sizes.sum(axis=1, keepdims=True)
         overall = np.clip(counts.sum(axis=1, keepdims=True) / sizes.sum(axis=1)[:, None], 0, 1)
@@ -85,6 +86,6 @@ class NoisyDependence:
         trust = 1 / (1 + (noisy.sigma / sizes / 0.3) ** 2)
         rate = trust * min(_GAIN / max(self._penalty, 1e-9), 0.5)
         self._ratios += rate * (1 + ahead / np.maximum(overall, 0.1) - self._ratios)
-        found = np.clip(self._penalty * prices(shares, self._ratios), -_DEAREST, _DEAREST)
-        self._row_prices = np.append(found, 0.0)[self._cells]
+        found = np.clip(self._penalty * multipliers(shares, self._ratios), -_DEAREST, _DEAREST)
+        self._row_multipliers = np.append(found, 0.0)[self._cells]
         self._scale = 1 / (1 + 0.3 * np.abs(found).max())  # or clipping would undo them

@@ -14,16 +14,23 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints, Mask
-from evenveil.estimator.base import check_target, columns_of, read_features, sized
-from evenveil.estimator.wrapped import indexable, take
+from evenveil.estimator.base import NO_PERSON
+from evenveil.estimator.inputs import (
+    check_target,
+    columns_of,
+    indexable,
+    read_features,
+    sized,
+    take,
+)
 from evenveil.metrics.gaps import notion_named
-from evenveil.mitigation.core.base import Classifier
+from evenveil.mitigation.core.base import FairClassifier
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Plan, Study
-from evenveil.mitigation.core.state import Outline
+from evenveil.mitigation.core.context import FitOptions, MitigationContext
+from evenveil.mitigation.core.state import MitigationState
 from evenveil.mitigation.postprocessing.scored import tabulate, with_draws_checked
-from evenveil.mitigation.postprocessing.thresholds import Rule, Ruled
-from evenveil.mitigation.private.dependence import best_ratios, conditions, prices
+from evenveil.mitigation.postprocessing.thresholds import RuleClassifier, Ruled
+from evenveil.mitigation.private.dependence import best_ratios, conditions, multipliers
 from evenveil.mitigation.private.responses import (
     Responses,
     collected,
@@ -31,14 +38,14 @@ from evenveil.mitigation.private.responses import (
     listed_groups,
     randomised,
 )
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.scorecard.learning.descent import logistic
 from evenveil.tables.cells import as_text
 from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.schema import Schema, as_schema
-from evenveil.thresholds.solver import RuleSolver
+from evenveil.thresholds.solver import ThresholdSolver
 
 _GIVE_GROUPS = "Give it sensitive_features. It protects nothing else."
 _SHARPNESS = 6.0  # so that the penalty sees decisions more than chances
@@ -46,8 +53,8 @@ _OPTIONS = {"maxiter": 300, "ftol": 1e-7}
 
 
 @settings
-class _Local(Classifier):
-    """Nothing after `_study` sees a true group, except those that are marked clean."""
+class _Local(FairClassifier):
+    """Nothing after `_context` sees a true group, except those that are marked clean."""
 
     epsilon: float = 1.0
     randomized: bool = False
@@ -55,53 +62,58 @@ class _Local(Classifier):
     schema: Schema | PathLike | None = None
     ledger: Ledger | PathLike | None = None
     noise: InsecureSeed | None = None
+    __metadata_request__fit = NO_PERSON
 
-    def _study(
+    def _context(
         self, X: Any, y: Any, sensitive_features: Any, clean: Mask | None = None
-    ) -> tuple[Study, Responses | None]:
+    ) -> tuple[MitigationContext, Responses | None]:
         self._check()
-        X, plan = indexable(X), replace(self._plan(None), schema=as_schema(self.schema))
+        X, options = indexable(X), replace(self._options(None), schema=as_schema(self.schema))
         table = read_features(X)
         check_target(y)
         check_aligned(X=X, y=sized(y), sensitive_features=sensitive_features, clean=clean)
         columns = columns_of(sensitive_features, table, "sensitive_features")
         if not columns:
-            return Study(plan, X, y, None, None), None
+            return MitigationContext(options, X, y, None, None), None
         if len(columns) > 1:
-            raise InputError(f"{plan.owner} takes one sensitive column. Join them into one.")
+            raise InputError(f"{options.owner} takes one sensitive column. Join them into one.")
         (column,), header = columns, table.header
         if header.copies(column.name):
             if not column_names(X):
                 raise InputError("X has no column names, so give the sensitive column itself.")
             X = take(X, [header.names.index(name) for name in header.without([column.name])], 1)
-        responses = self._responses(column, plan)
+        responses = self._responses(column, options)
         answers = responses.answers
         if clean is not None:
             answers = as_text(column).zip_with(pl.Series(clean), as_text(answers))
             responses = replace(responses, guarantee=except_clean(responses.guarantee, clean))
-        study = Study(plan, X, y, answers, None)
+        context = MitigationContext(options, X, y, answers, None)
         if responses.options < 2:
-            study.notes.append("List the groups with categories=, or in a public schema.")
-        return study, responses
+            context.notes.append("List the groups with categories=, or in a public schema.")
+        return context, responses
 
-    def _responses(self, column: pl.Series, plan: Plan) -> Responses:
-        terms = Terms(self.epsilon, 0, ledger=self.ledger, noise=self.noise, only=(column.name,))
-        groups = listed_groups(column.name, self.categories, plan.schema)
+    def _responses(self, column: pl.Series, options: FitOptions) -> Responses:
+        privacy = PrivacyConfig(
+            self.epsilon, 0, ledger=self.ledger, noise=self.noise, protected_columns=(column.name,)
+        )
+        groups = listed_groups(column.name, self.categories, options.schema)
         if not self.randomized:
-            return randomised(column, groups, terms, plan.schema)
+            return randomised(column, groups, privacy, options.schema)
         if self.ledger is not None or self.noise is not None:
             raise InputError("Answers that are already randomised take no ledger and no noise.")
-        replace(terms, ledger=None).pay("fit", plan.schema)  # refuses a schema that is not public
-        return collected(column, groups, terms)
+        replace(privacy, ledger=None).charge(
+            "fit", options.schema
+        )  # refuses a schema that is not public
+        return collected(column, groups, privacy)
 
-    def _finish(self, state: Outline, responses: Responses | None) -> Self:
+    def _finish(self, state: MitigationState, responses: Responses | None) -> Self:
         if responses is not None:
             state = replace(state, guarantee=responses.guarantee)
         return self._adopt(state)
 
 
 @settings
-class ResponseThresholds(Rule, _Local):
+class ResponseThresholds(RuleClassifier, _Local):
     """A threshold for each group, learned without seeing anyone's true group.
 
     The counts by answer are corrected for the randomisation (after Mozannar, Ohannessian and Srebro
@@ -130,16 +142,16 @@ class ResponseThresholds(Rule, _Local):
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:  # type: ignore[override]
         """Learn from the rows. `sensitive_features` is one column, or the name of one in `X`."""
-        study, responses = self._study(X, y, sensitive_features)
-        scored = self._score(study)
-        table = tabulate(study, scored, 30, 0.5)
+        context, responses = self._context(X, y, sensitive_features)
+        scored = self._score(context)
+        table = tabulate(context, scored, 30, 0.5)
         counts, approval = table.counts, np.append(0.0, table.edges > 0.5)[None]
         if responses is not None and self._notion is not None:
             counts = responses.corrected(counts)
-            approval = RuleSolver(counts, self._notion, False).solve(self.max_gap)
-            self._review(study, counts, approval)
-            counts = with_draws_checked(study, scored, table.edges, counts, approval)
-        fields = study.wrapping(scored.model, _GIVE_GROUPS)
+            approval = ThresholdSolver(counts, self._notion, False).solve(self.max_gap)
+            self._review(context, counts, approval)
+            counts = with_draws_checked(context, scored, table.edges, counts, approval)
+        fields = context.wrapping(scored.model, _GIVE_GROUPS)
         state = Ruled(edges=table.edges, approval=approval, counts=counts, **fields)
         return self._finish(state, responses)
 
@@ -159,12 +171,12 @@ def _holds_a_fit(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Weights(Outline):
+class WeightsState(MitigationState):
     """A weight for each standardised feature, and last the intercept."""
 
     weights: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return self.weights.shape == (self.width + 1,)
 
 
@@ -188,7 +200,7 @@ class SemiPrivateClassifier(_Local):
 
     fairness: str | None = "demographic_parity"
     strength: float = 30.0
-    _state: Weights = field(init=False)
+    _state: WeightsState = field(init=False)
 
     def fit(  # type: ignore[override]
         self, X: Any, y: Any, *, sensitive_features: Any = None, clean: Any = None
@@ -197,14 +209,14 @@ class SemiPrivateClassifier(_Local):
         marks = None if clean is None else _marks(clean)
         if marks is not None and self.ledger is not None:
             raise InputError("Clean rows have no epsilon, so a ledger cannot cover this fit.")
-        study, responses = self._study(X, y, sensitive_features, marks)
-        rows, notion = np.column_stack([study.matrix, np.ones(study.size)]), self._notion
-        members = np.zeros((study.size, 0))
-        if responses is not None and notion is not None and len(study.known) > 1:
-            sure = np.zeros(study.size, dtype=bool) if marks is None else marks[study.kept]
-            members = _likely_groups(rows, study.labels, study.indicators, sure, responses)
-        weights = _fair_weights(rows, study.labels, members, notion, self.strength)
-        return self._finish(Weights(weights=weights, **study.done(_GIVE_GROUPS)), responses)
+        context, responses = self._context(X, y, sensitive_features, marks)
+        rows, notion = np.column_stack([context.matrix, np.ones(context.size)]), self._notion
+        members = np.zeros((context.size, 0))
+        if responses is not None and notion is not None and len(context.known) > 1:
+            sure = np.zeros(context.size, dtype=bool) if marks is None else marks[context.kept]
+            members = _likely_groups(rows, context.labels, context.indicators, sure, responses)
+        weights = _fair_weights(rows, context.labels, members, notion, self.strength)
+        return self._finish(WeightsState(weights=weights, **context.done(_GIVE_GROUPS)), responses)
 
     @property
     def _notion(self) -> str | None:
@@ -213,8 +225,8 @@ class SemiPrivateClassifier(_Local):
     def _check(self) -> None:
         check_number("strength", self.strength, 0.0, 1e6)
 
-    def _plan(self, person: Any) -> Plan:
-        return replace(super()._plan(person), one_sided=self._notion == "equal_opportunity")
+    def _options(self, person: Any) -> FitOptions:
+        return replace(super()._options(person), one_sided=self._notion == "equal_opportunity")
 
     def _scores(self, batch: Batch) -> Floats:
         weights = self._state.weights
@@ -245,8 +257,8 @@ def _likely_groups(
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         prior, after, chance = posterior(weights)
-        slope = (design.T @ (prior - after)).ravel() + 0.3 * weights
-        return (0.15 * weights @ weights - np.log(chance).sum()) / len(rows), slope / len(rows)
+        gradient = (design.T @ (prior - after)).ravel() + 0.3 * weights
+        return (0.15 * weights @ weights - np.log(chance).sum()) / len(rows), gradient / len(rows)
 
     found = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=_OPTIONS)
     return posterior(found.x)[1]
@@ -262,16 +274,16 @@ def _fair_weights(
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         scores = rows @ weights
-        value, slopes = -log_expit(signs * scores).sum(), logistic(scores) - labels
+        value, gradients = -log_expit(signs * scores).sum(), logistic(scores) - labels
         if members.size:
             chance = logistic(_SHARPNESS * scores)
             sums = (cells.T @ np.column_stack([1 - chance, chance])).reshape(count, -1, 2) + 1e-9
             shares, ratios = best_ratios(sums)
             value += penalty * (sums * (ratios - 1)).sum()
-            pull = cells @ (prices(shares, ratios).ravel() * penalty)
-            slopes += pull * _SHARPNESS * chance * (1 - chance)
+            pull = cells @ (multipliers(shares, ratios).ravel() * penalty)
+            gradients += pull * _SHARPNESS * chance * (1 - chance)
         ridge = np.append(weights[:-1], 0.0)
-        return (value + ridge @ ridge / 2) / len(rows), (slopes @ rows + ridge) / len(rows)
+        return (value + ridge @ ridge / 2) / len(rows), (gradients @ rows + ridge) / len(rows)
 
     start = np.zeros(rows.shape[1])
     return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", options=_OPTIONS).x)

@@ -11,26 +11,28 @@ from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import Sample
-from evenveil.metrics.counts import known_slots
+from evenveil.estimator.inputs import FitInputs
+from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.private.dependence import NoisyDependence, conditions
-from evenveil.models.context import Lesson
-from evenveil.models.linear import STEP, Line, LinearClassifier, descent_clip
+from evenveil.models.context import LearnerContext
+from evenveil.models.linear import STEP, LinearClassifier, LinearState, descent_clip
 from evenveil.models.regression import typical_l1
 from evenveil.models.space import DenseRows, Space, slack
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.privacy.discovery.domains import check_declared_groups, discover_outline
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.discovery.domains import check_declared_groups, discover_domains
 from evenveil.privacy.mechanisms.moments import release_moments, repaired
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.scorecard.learning.descent import LogisticLoss, Loss, descend
-from evenveil.tables.groups import slots_of
+from evenveil.store.interface import Inputs
+from evenveil.tables.groups import group_ids_of
 from evenveil.tables.schema import Schema
 
 _LABEL = 0.5
-_UNPROTECTED = Terms(1e8, noise=InsecureSeed(0))
+_UNPROTECTED = PrivacyConfig(1e8, noise=InsecureSeed(0))
 
 
 @settings
@@ -66,53 +68,62 @@ class PrivateFairLogisticRegression(LinearClassifier):
     strength: float = 30.0
     protect: str = "rows"
 
-    def _check(self, sample: Sample, schema: Schema) -> None:
-        super()._check(sample, schema)
+    def _check(self) -> None:
         check_choice("method", self.method, ("fermi", "functional"))
         check_choice("protect", self.protect, ("rows", "sensitive"))
         check_number("strength", self.strength, 0.0, 1e6)
-        check_declared_groups(sample.inputs.sensitive, schema)
+
+    def _check_columns(self, inputs: Inputs, schema: Schema) -> None:
+        super()._check_columns(inputs, schema)
+        check_declared_groups(inputs.sensitive, schema)
         needs_groups = notion_named(self.fairness) or self.protect == "sensitive"
-        if needs_groups and not sample.inputs.sensitive:
+        if needs_groups and not inputs.sensitive:
             raise InputError(
                 "This method needs the groups: give --sensitive (in Python, sensitive_features=)."
             )
 
-    def _budget(self, terms: Terms, schema: Schema) -> Spending:
+    def _budget(self, privacy: PrivacyConfig, schema: Schema) -> Accountant:
         if self.method == "fermi":
-            return Budget(terms, "fit", schema)
-        return super()._budget(terms, schema)
+            return GaussianAccountant(privacy, "fit", schema)
+        return super()._budget(privacy, schema)
 
-    def _lesson(self, sample: Sample, schema: Schema, terms: Terms) -> Lesson:
+    def _context(self, data: FitInputs, schema: Schema, privacy: PrivacyConfig) -> LearnerContext:
         if self.protect == "rows":
-            return super()._lesson(sample, schema, terms)
-        budget = self._budget(replace(terms, only=sample.inputs.sensitive), schema)
-        return Lesson(sample, schema, budget, Budget(_UNPROTECTED, "fit", schema))
+            return super()._context(data, schema, privacy)
+        budget = self._budget(replace(privacy, protected_columns=data.inputs.sensitive), schema)
+        return LearnerContext(
+            data.inputs, data.table, schema, budget, GaussianAccountant(_UNPROTECTED, "fit", schema)
+        )
 
-    def _learn(self, lesson: Lesson, y: Any) -> Line:
+    def _learn(self, context: LearnerContext, y: Any) -> LinearState:
         notion = notion_named(self.fairness)
-        labels = lesson.classes(y, self.pos_label, notion == "equal_opportunity")
-        if len(lesson.labels) > 2:
+        labels = context.classes(y, self.pos_label, notion == "equal_opportunity")
+        if len(context.labels) > 2:
             raise InputError(
                 "Only binary classification is supported. Name the positive label with pos_label=."
             )
-        cells, shape = _cells(lesson, (labels == lesson.positive).astype(np.intp), notion)
-        entries = lesson.encode().vectors(lesson.table)
-        space = Space.of(lesson, entries)
+        cells, shape = _cells(context, (labels == context.positive).astype(np.intp), notion)
+        entries = context.encode().vectors(context.table)
+        space = Space.of(context, entries)
         rows = space.vectors(entries)
         if self.method == "fermi":
-            weights = self._descend(lesson, rows, labels, cells, shape)
+            weights = self._descend(context, rows, labels, cells, shape)
         else:
-            weights = _functional(lesson, space, rows, labels, cells, shape)
+            weights = _functional(context, space, rows, labels, cells, shape)
         slopes, intercepts = space.line(weights[None])
-        return Line(**lesson.done(), weights=slopes, intercepts=intercepts)
+        return LinearState(**context.done(), weights=slopes, intercepts=intercepts)
 
     def _descend(
-        self, lesson: Lesson, rows: Floats, labels: Ints, cells: Ints, shape: tuple[int, int]
+        self,
+        context: LearnerContext,
+        rows: Floats,
+        labels: Ints,
+        cells: Ints,
+        shape: tuple[int, int],
     ) -> Floats:
-        budget, hidden = lesson.budget, lesson.scout is lesson.budget
-        assert isinstance(budget, Budget)
-        design, plain = DenseRows(rows, len(lesson.encoding.fields)), LogisticLoss(labels)
+        budget, hidden = context.budget, context.discovery_budget is context.budget
+        assert isinstance(budget, GaussianAccountant)
+        design, plain = DenseRows(rows, len(context.encoding.fields)), LogisticLoss(labels)
         loss: Loss = NoisyDependence(
             budget, cells, shape, self.strength, labels if hidden else None
         )
@@ -124,12 +135,12 @@ class PrivateFairLogisticRegression(LinearClassifier):
             design,
             loss,
             np.zeros(len(rows)),
-            lesson.rows,
+            context.rows,
             0.2,
             name=STEP,
             fewest=100,  # the ascent needs steps of its own, however short the path
-            clip=descent_clip(lesson.signal()) * (1.2 if hidden else 2.5),
-            exposed=None if hidden else plain.slopes,
+            clip=descent_clip(context.signal()) * (1.2 if hidden else 2.5),
+            exposed=None if hidden else plain.gradients,
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -138,25 +149,34 @@ class PrivateFairLogisticRegression(LinearClassifier):
         return tags
 
 
-def _cells(lesson: Lesson, positives: Ints, notion: str | None) -> tuple[Ints, tuple[int, int]]:
+def _cells(
+    context: LearnerContext, positives: Ints, notion: str | None
+) -> tuple[Ints, tuple[int, int]]:
     """Name the groups, and number each row's (rate, group), or give it -1."""
     none = np.full(len(positives), -1), (1, 1)
     if notion is None:
         return none
-    table, names = lesson.table, lesson.inputs.sensitive
-    _, attributes = discover_outline(
-        lesson.budget, table, [], names, lesson.schema, lesson.rows, 0.1, 0.1
+    table, names = context.table, context.inputs.sensitive
+    _, attributes = discover_domains(
+        context.budget,
+        table,
+        [],
+        names,
+        context.schema,
+        context.rows,
+        allocation.LEARNER_GROUPS,
+        allocation.DELTA_LEARNER_GROUPS,
     )
-    known = known_slots([attribute.slots for attribute in attributes])
+    known = known_groups([attribute.n_groups for attribute in attributes])
     if len(known) < 2:
-        lesson.notes.append(
+        context.notes.append(
             "Fewer than two groups are large enough to be named, so fairness was not enforced. "
             "List the groups in a public schema."
         )
         return none
-    numbers = np.full(math.prod(attribute.slots for attribute in attributes), -1)
+    numbers = np.full(math.prod(attribute.n_groups for attribute in attributes), -1)
     numbers[known] = range(len(known))
-    groups = numbers[slots_of(attributes, [table[name] for name in names], len(table))]
+    groups = numbers[group_ids_of(attributes, [table[name] for name in names], len(table))]
     rates, count = conditions(positives, notion)
     return np.where((groups >= 0) & (rates >= 0), rates * len(known) + groups, -1), (
         count,
@@ -165,16 +185,25 @@ def _cells(lesson: Lesson, positives: Ints, notion: str | None) -> tuple[Ints, t
 
 
 def _functional(
-    lesson: Lesson, space: Space, rows: Floats, labels: Ints, cells: Ints, shape: tuple[int, int]
+    context: LearnerContext,
+    space: Space,
+    rows: Floats,
+    labels: Ints,
+    cells: Ints,
+    shape: tuple[int, int],
 ) -> Floats:
     """Minimise the noisy quadratic, subject to equal mean scores as far as noise shows them."""
-    budget, hidden = lesson.budget, lesson.scout is lesson.budget
-    room = 1.4 * slack(lesson.signal() / rows.shape[1])
-    l1 = typical_l1(lesson.encoding, space)
-    share = lesson.scout.left * (0.75 if hidden and shape[1] > 1 else 1.0)
+    budget, hidden = context.budget, context.discovery_budget is context.budget
+    room = 1.4 * slack(context.signal() / rows.shape[1])
+    l1 = typical_l1(context.encoding, space)
+    share = context.discovery_budget.left * (
+        allocation.FUNCTIONAL_LOSS if hidden and shape[1] > 1 else 1.0
+    )
     both = np.column_stack([rows, _LABEL * (2 * labels - 1)])
     lengths = room * math.hypot(1, _LABEL), room * (l1 + _LABEL)
-    noisy = release_moments(lesson.scout, "Add noise to the loss", share, both, *lengths)
+    noisy = release_moments(
+        context.discovery_budget, "Add noise to the loss", share, both, *lengths
+    )
     (moments,) = noisy.arrays
     curvature, pull = repaired(moments[:-1, :-1], noisy.sigma), moments[:-1, -1] * 2 / _LABEL
     if shape[1] < 2:
@@ -188,7 +217,7 @@ def _functional(
     apart = sums / sizes - sums.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
     apart, doubts = apart.reshape(size, -1), noisy.sigma / sizes.ravel()
     # Without a ridge, the noise in these differences could be met by weights that do nothing.
-    ridge = lesson.rows * rows.shape[1] * np.average(doubts, weights=sizes.ravel()) ** 2
+    ridge = context.rows * rows.shape[1] * np.average(doubts, weights=sizes.ravel()) ** 2
     inverse = np.linalg.inv(curvature + ridge * np.eye(len(curvature)))
     weights, gram = inverse @ pull, apart @ inverse @ apart.T
     gram += np.diag(np.diag(gram) * (doubts * np.linalg.norm(weights)) ** 4)  # mostly noise: loose

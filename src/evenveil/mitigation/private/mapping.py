@@ -13,11 +13,12 @@ from sklearn.metrics import pairwise_distances_argmin
 from evenveil._base.checks import check_number
 from evenveil._base.settings import settings
 from evenveil._base.types import Floats, Ints
-from evenveil.estimator.base import sized
+from evenveil.estimator.base import NO_PERSON
+from evenveil.estimator.inputs import sized
 from evenveil.mitigation.core.base import Transformer
 from evenveil.mitigation.core.batch import Batch
-from evenveil.mitigation.core.context import Study
-from evenveil.mitigation.core.state import Outline, are_chances
+from evenveil.mitigation.core.context import MitigationContext
+from evenveil.mitigation.core.state import MitigationState, are_chances
 from evenveil.tables.frames import as_column, check_aligned
 from evenveil.tables.groups import exact_attribute
 
@@ -25,7 +26,7 @@ _FIX = "It limits what is leaked on average. For an ε, use evenveil.privacy.ran
 
 
 @dataclass(frozen=True)
-class Channel(Outline):
+class Channel(MitigationState):
     """A row's cell is the nearest of `centres` after `projection`; `chances[cell]` gives its code.
 
     `information` is what a code says of the label, the private column and the group, in nats.
@@ -36,7 +37,7 @@ class Channel(Outline):
     chances: Floats
     information: Floats
 
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         return (
             self.centres.ndim == 2
             and self.projection.shape == (self.width, self.centres.shape[1])
@@ -77,6 +78,7 @@ class FairMapping(Transformer):
     _state: Channel = field(init=False)
     _target: ClassVar[str] = "classes"
     _reads_groups: ClassVar[bool] = False
+    __metadata_request__fit = NO_PERSON
 
     def fit(  # type: ignore[override]
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, private_features: Any = None
@@ -86,29 +88,32 @@ class FairMapping(Transformer):
         check_number("n_cells", self.n_cells, 1, 2_000)
         check_number("privacy_strength", self.privacy_strength, 0.0, 1e6)
         check_number("strength", self.strength, 0.0, 1e6)
-        study = Study(self._plan(None), X, y, sensitive_features, None)
-        secrets: Ints = np.zeros(study.size, dtype=np.intp)
+        context = MitigationContext(self._options(None), X, y, sensitive_features, None)
+        secrets: Ints = np.zeros(context.size, dtype=np.intp)
         if private_features is not None:
             check_aligned(y=sized(y), private_features=private_features)
             column = as_column(private_features, "private_features")
-            secrets = exact_attribute(column).place(column)[study.kept]
-        codes = [np.unique(c, return_inverse=True)[1] for c in (study.labels, secrets, study.slots)]
+            secrets = exact_attribute(column).place(column)[context.kept]
+        codes = [
+            np.unique(c, return_inverse=True)[1]
+            for c in (context.labels, secrets, context.group_ids)
+        ]
         marks = [np.eye(column.max() + 1)[column] for column in codes]
-        projection, centres = _cells(study.matrix, np.hstack(marks), self.n_cells, study.rng)
-        cells = pairwise_distances_argmin(study.matrix @ projection, centres)
+        projection, centres = _cells(context.matrix, np.hstack(marks), self.n_cells, context.rng)
+        cells = pairwise_distances_argmin(context.matrix @ projection, centres)
         joints = [np.full((len(centres), mark.shape[1]), 1e-9) for mark in marks]
         for joint, values in zip(joints, codes, strict=True):
             np.add.at(joint, (cells, values), 1.0)
             joint /= joint.sum()
         worth = np.array([1.0, -self.privacy_strength, -self.strength])
-        found = [_climb(joints, worth, self.n_components, study.rng) for _ in range(3)]
+        found = [_climb(joints, worth, self.n_components, context.rng) for _ in range(3)]
         chances, information = max(found, key=lambda pair: float(pair[1] @ worth))
         state = Channel(
             projection=projection,
             centres=centres,
             chances=chances,
             information=information,
-            **study.done(_FIX),
+            **context.done(_FIX),
         )
         return self._adopt(state)
 
@@ -157,25 +162,25 @@ def _climb(
     """Take exponentiated-gradient steps from a random channel, bringing the prices in slowly."""
 
     def at(logs: Floats) -> tuple[Floats, Floats]:
-        """Return each mutual information, and its slope for each cell and code."""
-        chances, amounts, slopes = softmax(logs, axis=1), [], []
+        """Return each mutual information, and its gradient for each cell and code."""
+        chances, amounts, gradients = softmax(logs, axis=1), [], []
         for joint in joints:
             both = joint.T @ chances + 1e-300
             lift = both / both.sum(axis=1, keepdims=True) / both.sum(axis=0)
             amounts.append(max(xlogy(both, lift).sum(), 0.0))
-            slopes.append(joint / joint.sum(axis=1, keepdims=True) @ np.log(lift))
-        return np.array(amounts), np.array(slopes)
+            gradients.append(joint / joint.sum(axis=1, keepdims=True) @ np.log(lift))
+        return np.array(amounts), np.array(gradients)
 
     logs = rng.normal(size=(len(joints[0]), codes))
-    amounts, slopes = at(logs)
+    amounts, gradients = at(logs)
     for part in (0.1, 0.3, 1.0):
-        prices, rate = worth * [1, part, part], 1.0
+        multipliers, rate = worth * [1, part, part], 1.0
         for _ in range(60):
-            ahead = logs + rate * np.tensordot(prices, slopes, 1)
+            ahead = logs + rate * np.tensordot(multipliers, gradients, 1)
             ahead = np.maximum(ahead - ahead.max(axis=1, keepdims=True), -12.0)
             found = at(ahead)
-            better = found[0] @ prices >= amounts @ prices
+            better = found[0] @ multipliers >= amounts @ multipliers
             if better:
-                logs, (amounts, slopes) = ahead, found
+                logs, (amounts, gradients) = ahead, found
             rate *= 1.3 if better else 0.4
     return softmax(logs, axis=1), amounts

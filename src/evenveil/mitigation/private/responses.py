@@ -1,7 +1,7 @@
 """Groups that are known only through randomised response (Warner 1965).
 
-Privacy argument. The true groups are read only by `discover_outline` and `respond`, under a budget
-for which neighbours differ in one row's group. All that follows sees the answers alone.
+Privacy argument. The true groups are read only by `discover_domains` and `randomized_codes`, under
+a budget for which neighbours differ in one row's group. All that follows sees the answers alone.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,12 @@ import polars as pl
 from evenveil._base.errors import InputError, listing
 from evenveil._base.types import Mask
 from evenveil.metrics.counts import Counts
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.config import Terms
-from evenveil.privacy.discovery.domains import discover_outline
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.discovery.domains import discover_domains
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
-from evenveil.privacy.mechanisms.special import respond, truth_rate
+from evenveil.privacy.mechanisms.randomized_response import randomized_codes, truth_rate
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import Attribute, exact_attribute
@@ -62,8 +63,8 @@ def listed_groups(name: str, categories: Sequence[Any] | None, schema: Schema) -
     return Column(name, "category", categories=spelled).categories
 
 
-def collected(answers: pl.Series, groups: Sequence[str], terms: Terms) -> Responses:
-    """Take the caller's word that the answers were randomised at the ε of `terms`."""
+def collected(answers: pl.Series, groups: Sequence[str], privacy: PrivacyConfig) -> Responses:
+    """Take the caller's word that the answers were randomised at the ε of `privacy`."""
     attribute = Attribute(answers.name, tuple(groups)) if groups else exact_attribute(answers)
     strange = (attribute.place(answers) == len(attribute.groups)) & (keys(answers).codes != BLANK)
     if strange.any():
@@ -71,37 +72,42 @@ def collected(answers: pl.Series, groups: Sequence[str], terms: Terms) -> Respon
             f"{answers.name!r} holds answers that are none of {listing(attribute.groups)}, so it "
             "did not come from randomised response over those."
         )
-    step = Step(STEP, "randomised response", 1.0, 0.0, 0.0, terms.epsilon)
+    step = Step(STEP, "randomised response", 1.0, 0.0, 0.0, privacy.epsilon)
     declared = (
-        f"As declared, each answer was randomised once, at ε = {terms.epsilon:g}, before evenveil "
-        "saw it, and the true values had no part in anything else. A blank answer is not hidden."
+        f"As declared, each answer was randomised once, at ε = {privacy.epsilon:g}, before "
+        "evenveil saw it, and the true values had no part in anything else. A blank answer is not "
+        "hidden."
     )
     promise = Guarantee(
-        terms.epsilon,
+        privacy.epsilon,
         0.0,
-        terms.unit,
-        terms.neighbours,
-        terms.only,
+        privacy.unit,
+        privacy.neighbours,
+        privacy.protected_columns,
         "whoever randomised the answers",
         (step,),
-        (terms.limits, declared),
+        (privacy.limits, declared),
     )
     options = max(len(attribute.groups), 1)
-    return Responses(answers, options, truth_rate(terms.epsilon, options), promise)
+    return Responses(answers, options, truth_rate(privacy.epsilon, options), promise)
 
 
-def randomised(truths: pl.Series, groups: Sequence[str], terms: Terms, schema: Schema) -> Responses:
+def randomised(
+    truths: pl.Series, groups: Sequence[str], privacy: PrivacyConfig, schema: Schema
+) -> Responses:
     """Charge the ledger, and randomise each group. A blank gets a uniform draw."""
-    budget, name = PureBudget(terms, "fit", schema), truths.name
+    budget, name = PureAccountant(privacy, "fit", schema), truths.name
     attribute = Attribute(name, tuple(groups))
     if not groups:  # the number of rows is not protected here
         table, blank = Table.of([truths]), Schema(public=True)
-        _, (attribute,) = discover_outline(budget, table, [], [name], blank, len(truths), 0.15)
+        _, (attribute,) = discover_domains(
+            budget, table, [], [name], blank, len(truths), allocation.RESPONSE_NAMING
+        )
     options = len(attribute.groups)
     if options < 2:
         return Responses(truths.clear(len(truths)), 1, 1.0, budget.guarantee([name]))
     truth = truth_rate(2 * budget.epsilon(budget.left), options)
-    codes = respond(budget, STEP, attribute.place(truths), options)
+    codes = randomized_codes(budget, STEP, attribute.place(truths), options)
     answers = pl.Series(name, attribute.groups).gather(codes)
     return Responses(answers, options, truth, budget.guarantee([name]))
 

@@ -11,11 +11,11 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.models.base import public_generator
-from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.accountant.pure import PureAccountant
 from evenveil.privacy.accounting.gdp import check_privacy
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.ledger import Ledger
-from evenveil.privacy.mechanisms.special import choose_subset, subset_logs
+from evenveil.privacy.mechanisms.selection import choose_subset, subset_logs
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.release import Release
 from evenveil.tables.cells import NUMBER, clean
@@ -57,8 +57,10 @@ def select(
     """
     column = as_column(scores, "scores")
     _check_places(len(column), size)
-    terms = Terms(epsilon, 0, ledger=ledger, noise=noise, only=(column.name,))
-    budget = PureBudget(terms, "select", Schema(public=True))
+    privacy = PrivacyConfig(
+        epsilon, 0, ledger=ledger, noise=noise, protected_columns=(column.name,)
+    )
+    budget = PureAccountant(privacy, "select", Schema(public=True))
     picked = choose_subset(budget, "Pick the applicants", _unit_scores(column), int(size))
     return Release(np.array(picked), budget.guarantee([column.name]))
 

@@ -9,13 +9,14 @@ from typing import ClassVar
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.tables.cells import BLANK, Keys, identities
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
 CHOICE = "exponential mechanism"
+CHANGE = 0.5  # where only some columns are protected, a changed value counts as two rows
 _LARGEST = 1e100
 
 
@@ -28,7 +29,7 @@ class Noisy:
 
 
 @dataclass(frozen=True)
-class Frequent:
+class SelectedPartitions:
     """For each column, the noisy count of every code that reached `threshold`."""
 
     found: list[dict[int, float]]
@@ -36,16 +37,17 @@ class Frequent:
     threshold: float
 
 
-class Spending(ABC):
+class Accountant(ABC):
     """The (ε, δ) of one release, spent in shares that add up to at most 1.
 
-    Making one charges the ledger. `admit` then bounds what one unit contributes: at most k rows.
-    Every sensitivity is stated for one row added or removed, and multiplied by k here. Where only
-    some columns are protected, a change to them is a removal and an addition, so k is doubled.
+    Making one charges the ledger. `bound_contributions` then bounds what one unit contributes: at
+    most k rows. Every sensitivity is stated for one row added or removed, and multiplied by k here.
+    Where only some columns are protected, a change to them is a removal and an addition, so k is
+    doubled.
 
     Callers must see to it that whatever they pass for a row depends only on that row and on
-    released or public values. Code written against this class runs on `Budget`, whose noise is
-    Gaussian, and on `PureBudget`, whose noise is Laplace.
+    released or public values. Code written against this class runs on `GaussianAccountant`, whose
+    noise is Gaussian, and on `PureAccountant`, whose noise is Laplace.
     """
 
     order: ClassVar[int]
@@ -56,30 +58,31 @@ class Spending(ABC):
     _SUMS: ClassVar[str]
     _PER_LOG_ODDS: ClassVar[float]
 
-    def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
-        self._terms = terms
+    def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
+        self._privacy = privacy
         self._schema = schema
-        self._noise = terms.pay(purpose, schema)
+        self._noise = privacy.charge(purpose, schema)
         self.receipt = self._noise.receipt
         self._spent: dict[tuple[str, str], list[float]] = {}
         self._caveats: dict[str, None] = {}
         self._delta_left = 1.0
         self.left = 1.0
         self.anonymous: int | None = None
-        """How many rows `admit` found with no id. Exact, so only a mechanism may read it."""
+        """How many rows `bound_contributions` found with no id. Exact, so only a mechanism may read
+        it."""
 
     @property
     def rows_per_unit(self) -> int:
-        return self._terms.rows_per_person
+        return self._privacy.rows_per_person
 
     @property
     def by_person(self) -> bool:
-        return self._terms.person is not None
+        return self._privacy.person is not None
 
     @property
-    def can_name(self) -> bool:
-        """Whether `frequent` can be used, which takes a δ."""
-        return self._terms.delta > 0
+    def has_delta(self) -> bool:
+        """Whether `select_partitions` can be used, which takes a δ."""
+        return self._privacy.delta > 0
 
     @abstractmethod
     def deviation(self, share: float, histograms: int = 1) -> float:
@@ -89,26 +92,28 @@ class Spending(ABC):
         """Return the share at which these histograms get this much noise. It may be over 1."""
         return float((self.deviation(1.0, histograms) / deviation) ** self.order)
 
-    def admit(self, table: Table) -> Table:
+    def bound_contributions(self, table: Table) -> Table:
         """Keep a random few rows of each person. Rows that name nobody cannot be capped, and go."""
-        if self._terms.person is None:
+        if self._privacy.person is None:
             return table
-        people = identities(table[self._terms.person]).codes
+        people = identities(table[self._privacy.person]).codes
         self.anonymous = int(np.count_nonzero(people == BLANK))
         order = self._noise.shuffled(len(table))
         order = order[np.argsort(people[order], kind="stable")]
         owners = people[order]
         rank = np.arange(len(order)) - np.searchsorted(owners, owners)
-        return table.rows(np.sort(order[(rank < self._terms.rows_per_person) & (owners != BLANK)]))
+        return table.rows(
+            np.sort(order[(rank < self._privacy.rows_per_person) & (owners != BLANK)])
+        )
 
     def people(self, table: Table) -> Ints | None:
         """Number each admitted row's person; None unless one can have several rows."""
-        person = self._terms.person
+        person = self._privacy.person
         if person is None or self.rows_per_unit == 1 or not table.header.copies(person):
             return None
         return identities(table[person]).codes
 
-    def deal(self, rows: int, parts: int) -> Ints:
+    def random_partition(self, rows: int, parts: int) -> Ints:
         """Give each row one of `parts`, secretly and whatever the other rows get. Free."""
         return (self._noise.uniform(rows) * parts).astype(np.intp)
 
@@ -120,11 +125,11 @@ class Spending(ABC):
         """
         scale = self._spend(name, self._COUNTS, share, len(columns) ** (1 / self.order))
         exact = [self._tally(codes, size) for codes, size in columns]
-        return Noisy(self._blur_counts(exact, scale), self._count_deviation(scale))
+        return Noisy(self._noisy_counts(exact, scale), self._count_deviation(scale))
 
-    def frequent(
+    def select_partitions(
         self, name: str, share: float, delta_share: float, columns: Sequence[Ints], floor: int = 1
-    ) -> Frequent:
+    ) -> SelectedPartitions:
         """Name the codes that many rows hold, where the possible codes are not public.
 
         This is the sparse histogram of Wilkins, Kifer, Zhang and Karrer (2022). Codes with
@@ -136,24 +141,25 @@ class Spending(ABC):
         The codes themselves may be ranks among the rows' values: callers must turn them back into
         values and use neither their size nor their order.
         """
-        if not (0 < delta_share <= self._delta_left + 1e-12 and self.can_name):
+        if not (0 < delta_share <= self._delta_left + 1e-12 and self.has_delta):
             raise RuntimeError("This step would overspend delta.")
         self._delta_left -= delta_share
-        delta = self._terms.delta * self._NAMING * delta_share * (1 - 1e-9)
+        delta = self._privacy.delta * self._NAMING * delta_share * (1 - 1e-9)
         scale = self._spend(name, self._COUNTS, share, len(columns) ** (1 / self.order), delta)
-        rows = self._terms.reach
+        rows = self._privacy.max_contributions
         threshold = floor - 1 + rows + self._tail(scale, delta / (rows * len(columns)))
         counts = [self._tally(codes) for codes in columns]
         present = [np.flatnonzero(count >= max(floor, 1)) for count in counts]
-        noisy = self._blur_counts([c[p] for c, p in zip(counts, present, strict=True)], scale)
+        noisy = self._noisy_counts([c[p] for c, p in zip(counts, present, strict=True)], scale)
         found = [
             {int(code): float(n) for code, n in zip(codes, values, strict=True) if n >= threshold}
             for codes, values in zip(present, noisy, strict=True)
         ]
-        return Frequent(found, self.deviation(share, len(columns)), threshold)
+        return SelectedPartitions(found, self.deviation(share, len(columns)), threshold)
 
-    def alike(self, read: Keys, floor: int) -> Keys:
-        """Number names for `frequent` as all who hold rows do. Here, one holds them all."""
+    def align_codes(self, read: Keys, floor: int) -> Keys:
+        """Number names for `select_partitions` as all who hold rows do. Here, one holds them
+        all."""
         return read
 
     def perturb(
@@ -166,7 +172,7 @@ class Spending(ABC):
         widest = math.sqrt(values.size) * l2
         sensitivity = l2 if self.order == 2 else min(widest, l1 or widest)
         scale = self._spend(name, self._SUMS, share, sensitivity)
-        noisy = self._blur_values(finite(values), scale, sensitivity)
+        noisy = self._noisy_floats(finite(values), scale, sensitivity)
         return Noisy([noisy], self.deviation(share) * sensitivity)
 
     def sums(
@@ -182,7 +188,7 @@ class Spending(ABC):
         With `groups`, which is (codes, size), there is a sum for each code, and codes out of range
         count nowhere. A row joins one sum, so the cost is the same. NaN counts as 0.
         """
-        rows = shrunk(matrix, clip, self.order)
+        rows = clip_rows(matrix, clip, self.order)
         if groups is None:
             return self.perturb(name, share, rows.sum(axis=0), clip, clip)
         from scipy.sparse import csr_array  # slow to import, and audits never get here
@@ -192,16 +198,18 @@ class Spending(ABC):
         members = csr_array((np.ones(len(kept)), (codes[kept], kept)), shape=(size, len(codes)))
         return self.perturb(name, share, members @ rows, clip, clip)
 
-    def choose(self, name: str, share: float, scores: Floats, swing: float) -> int:
+    def exponential_mechanism(
+        self, name: str, share: float, scores: Floats, score_range: float
+    ) -> int:
         """Pick one of a public list of candidates; a higher score makes it likelier.
 
-        `swing` bounds how far one row moves the difference between any two scores. That is twice
-        their sensitivity, or just once if an added row moves all scores the same way.
+        `score_range` bounds how far one row moves the difference between any two scores. That is
+        twice their sensitivity, or just once if an added row moves all scores the same way.
         """
-        return self.choose_each(name, share, [scores], swing)[0]
+        return self.exponential_mechanisms(name, share, [scores], score_range)[0]
 
-    def choose_each(
-        self, name: str, share: float, lists: Sequence[Floats], swing: float
+    def exponential_mechanisms(
+        self, name: str, share: float, lists: Sequence[Floats], score_range: float
     ) -> list[int]:
         """Pick from each of several lists of scores, of which a row affects at most one.
 
@@ -210,8 +218,8 @@ class Spending(ABC):
         probit moves by at most √(π/8) times as much, and a bound of μ on the change in every
         event's probit is the definition of μ-GDP. Spreading k rows over lists costs no more.
         """
-        temperature = self._spend(name, CHOICE, share, self._PER_LOG_ODDS * swing)
-        return [self._noise.softmax(finite(scores).tolist(), temperature) for scores in lists]
+        temperature = self._spend(name, CHOICE, share, self._PER_LOG_ODDS * score_range)
+        return [self._noise.gumbel_max(finite(scores).tolist(), temperature) for scores in lists]
 
     def guarantee(self, protected: Sequence[str]) -> Guarantee | NoGuarantee:
         """State what covers everything released so far."""
@@ -221,20 +229,20 @@ class Spending(ABC):
                 "The noise came from InsecureSeed, so anyone who knows the seed can remove it.",
                 "Leave noise unset.",
             )
-        terms = self._terms
+        privacy = self._privacy
         return Guarantee(
-            terms.epsilon,
-            terms.delta,
-            terms.unit,
-            terms.neighbours,
-            terms.only or tuple(protected),
+            privacy.epsilon,
+            privacy.delta,
+            privacy.unit,
+            privacy.neighbours,
+            privacy.protected_columns or tuple(protected),
             "whoever holds the table and runs evenveil",
             tuple(self._step(*step, *cost) for step, cost in self._spent.items()),
             self._assumptions(),
         )
 
     def _assumptions(self) -> tuple[str, ...]:
-        terms = self._terms
+        privacy = self._privacy
         said = [
             "Column names and all settings are public, and were not tuned on these rows.",
             "No row had a say in how the others were prepared, or in the type that a column is "
@@ -243,16 +251,16 @@ class Spending(ABC):
         ]
         if self._schema.reading.multiline:
             said[1] += " In a text file, a row closes every quote that it opens."
-        if terms.only:
-            said.insert(0, terms.limits)
-        if terms.person is None:
+        if privacy.protected_columns:
+            said.insert(0, privacy.limits)
+        if privacy.person is None:
             said.append("Someone with several rows is protected less than someone with one.")
         else:
             said.append(
-                f"Each person has one value of {terms.person!r}, and nobody else has it, even if "
+                f"Each person has one value of {privacy.person!r}, and nobody else has it, even if "
                 "letter case and shape, stray spaces and a final . or .0 are ignored. At most "
-                f"{terms.rows_per_person} of their rows, picked at random, are used. Rows with no "
-                "such value are left out, except that one count may take each for a person."
+                f"{privacy.rows_per_person} of their rows, picked at random, are used. Rows with "
+                "no such value are left out, except that one count may take each for a person."
             )
         if self._schema.columns:
             said.append("The schema is public knowledge, as its owner declared.")
@@ -278,8 +286,8 @@ class Spending(ABC):
         kept = codes >= 0 if size is None else (codes >= 0) & (codes < size)
         return np.bincount(codes[kept], minlength=size or 0)
 
-    def _blur_counts(self, exact: Sequence[Ints], scale: float) -> list[Floats]:
-        noisy = self._blur_whole(np.concatenate(exact), scale)
+    def _noisy_counts(self, exact: Sequence[Ints], scale: float) -> list[Floats]:
+        noisy = self._noisy_integers(np.concatenate(exact), scale)
         return np.split(noisy, np.cumsum([len(counts) for counts in exact])[:-1])
 
     @abstractmethod
@@ -296,10 +304,10 @@ class Spending(ABC):
     def _count_deviation(self, scale: float) -> float: ...
 
     @abstractmethod
-    def _blur_whole(self, exact: Ints, scale: float) -> Floats: ...
+    def _noisy_integers(self, exact: Ints, scale: float) -> Floats: ...
 
     @abstractmethod
-    def _blur_values(self, exact: Floats, scale: float, sensitivity: float) -> Floats: ...
+    def _noisy_floats(self, exact: Floats, scale: float, sensitivity: float) -> Floats: ...
 
 
 def finite(values: Floats) -> Floats:
@@ -308,7 +316,7 @@ def finite(values: Floats) -> Floats:
     return np.nan_to_num(clamped, copy=False)
 
 
-def shrunk(matrix: Floats, length: float, order: int = 2) -> Floats:
+def clip_rows(matrix: Floats, length: float, order: int = 2) -> Floats:
     """Return a finite copy of `matrix` in which no row is longer than `length`."""
     rows = finite(matrix)
     sizes = np.abs(rows).sum(axis=1) if order == 1 else np.sqrt(np.einsum("ij,ij->i", rows, rows))
@@ -316,6 +324,6 @@ def shrunk(matrix: Floats, length: float, order: int = 2) -> Floats:
     return rows
 
 
-def bounded(weights: Floats, limit: Floats | float) -> Floats:
+def clamp(weights: Floats, limit: Floats | float) -> Floats:
     """Clamp `weights` to ±`limit`. NaN becomes the limit, so it too is bounded."""
     return np.fmax(np.fmin(weights, limit), -limit)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from evenveil._base.types import Ints
-from evenveil.privacy.accountant.gaussian import Budget
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
 
 
-class CondensedBudget(Budget):
-    """In `histograms` and `frequent`, position i stands for `repeats[i]` equal rows.
+class CondensedAccountant(GaussianAccountant):
+    """In `histograms` and `select_partitions`, position i stands for `repeats[i]` equal rows.
 
     Privacy argument. The counts are those that the rows would give one by one, so the mechanisms
     are unchanged. People must be admitted before their rows are merged, and the other mechanisms

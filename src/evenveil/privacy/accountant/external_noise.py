@@ -3,8 +3,8 @@
 import numpy as np
 
 from evenveil._base.types import Ints
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.tables.schema import Schema
 
@@ -12,14 +12,19 @@ STEP = "Count by cell and decision"
 
 
 def histogram_noise(
-    terms: Terms, purpose: str, size: int
+    privacy: PrivacyConfig, purpose: str, size: int
 ) -> tuple[Ints, float, Guarantee | NoGuarantee]:
-    """Spend all of `terms` on one histogram. Return its noise, the deviation, and the guarantee.
+    """Spend all of `privacy` on one histogram. Return its noise, the deviation, and the guarantee.
 
-    Privacy argument. The noise of `Budget.histograms` is whole, is added, and does not depend on
-    the rows. So a histogram of no rows is that noise alone, and adding it to a histogram in which
-    each row counts once is the same mechanism. The caller must add it to one such histogram only.
+    Privacy argument. The noise of `GaussianAccountant.histograms` is whole, is added, and does not
+    depend on the rows. So a histogram of no rows is that noise alone, and adding it to a histogram
+    in which each row counts once is the same mechanism. The caller must add it to one such
+    histogram only.
     """
-    budget = Budget(terms, purpose, Schema(public=True))
+    budget = GaussianAccountant(privacy, purpose, Schema(public=True))
     noisy = budget.histograms(STEP, 1.0, [(np.empty(0, dtype=np.int64), size)])
-    return noisy.arrays[0].astype(np.int64), noisy.sigma, budget.guarantee(terms.only)
+    return (
+        noisy.arrays[0].astype(np.int64),
+        noisy.sigma,
+        budget.guarantee(privacy.protected_columns),
+    )

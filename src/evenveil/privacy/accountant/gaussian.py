@@ -9,9 +9,9 @@ import numpy as np
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import Spending, bounded
+from evenveil.privacy.accountant.base import Accountant, clamp
 from evenveil.privacy.accounting.gdp import gaussian_mu
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Step
 from evenveil.tables.schema import Schema
 
@@ -32,21 +32,21 @@ class RowVectors(Protocol):
 
 
 def clipped(vectors: RowVectors, weights: Floats, clip: float) -> Floats:
-    """Return the exact sum that `Budget.clipped_sum` adds noise to."""
+    """Return the exact sum that `GaussianAccountant.clipped_sum` adds noise to."""
     norms = vectors.norms
     limits = np.divide(clip, norms, out=np.zeros(len(norms)), where=norms > 1e-150)
-    return vectors.weighted_sum(bounded(weights, limits))
+    return vectors.weighted_sum(clamp(weights, limits))
 
 
-class Budget(Spending):
+class GaussianAccountant(Accountant):
     """The (ε, δ) of one release, spent in shares of Gaussian differential privacy.
 
     Privacy argument. Three quarters of δ buy a total μ. A call with share s adds Gaussian noise
     of σ = kΔ/(μ√s), where Δ bounds how far one row moves its result, so it is μ√s-GDP. Shares may
-    depend on earlier results; their sum is held to 1, so the whole is μ-GDP. `frequent` can also
-    name a value that only the added unit brought over its floor. Whatever the other noise, all
-    such events together have probability at most d = δ/4. So a set of results with probability P
-    in the μ-GDP run has between (1 - d)P and P + d here, which adds d to δ in either direction.
+    depend on earlier results; their sum is held to 1, so the whole is μ-GDP. `select_partitions`
+    can also name a value that only the added unit brought over its floor. Whatever the other noise,
+    all such events together have probability at most d = δ/4. So a set of results with probability
+    P in the μ-GDP run has between (1 - d)P and P + d here, which adds d to δ in either direction.
     """
 
     order = 2
@@ -55,23 +55,23 @@ class Budget(Spending):
     _SUMS = "clipped sums with floating-point Gaussian noise"
     _PER_LOG_ODDS = math.sqrt(math.pi / 8)  # the steepest slope of the probit against the log-odds
 
-    def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
-        if not terms.delta:
+    def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
+        if not privacy.delta:
             raise InputError(
                 "This method adds Gaussian noise, so delta must be a positive number, such as "
                 "1e-6. The learners in evenveil.models can do with delta = 0."
             )
-        super().__init__(terms, purpose, schema)
-        self._total_mu = gaussian_mu(terms.epsilon, terms.delta * (1 - self._NAMING))
+        super().__init__(privacy, purpose, schema)
+        self._total_mu = gaussian_mu(privacy.epsilon, privacy.delta * (1 - self._NAMING))
 
     @property
-    def strength(self) -> float:
+    def mu_per_row(self) -> float:
         """The μ that one row's worth of sensitivity can buy. Public."""
-        return self._total_mu / self._terms.reach
+        return self._total_mu / self._privacy.max_contributions
 
     def sigma(self, share: float, sensitivity: float = 1.0) -> float:
         """Return the noise that `share` buys for a result that one row moves by `sensitivity`."""
-        return sensitivity / (self.strength * math.sqrt(share))
+        return sensitivity / (self.mu_per_row * math.sqrt(share))
 
     def deviation(self, share: float, histograms: int = 1) -> float:
         return self.sigma(share, math.sqrt(histograms))
@@ -84,7 +84,7 @@ class Budget(Spending):
         A row whose norm is 0, infinite or NaN gets no weight.
         """
         sigma = self._spend(name, self._SUMS, share, clip)
-        return self._blur_values(clipped(vectors, weights, clip), sigma, clip)
+        return self._noisy_floats(clipped(vectors, weights, clip), sigma, clip)
 
     def worst_pairs(
         self,
@@ -100,9 +100,9 @@ class Budget(Spending):
 
         A pair scores the sizes of its cells' sums, added up, less its public handicap. A row moves
         one cell by at most `clip`, and so the difference of two scores by at most twice that. Each
-        pick is `choose` among the pairs left and "stop", which scores 0.
+        pick is `exponential_mechanism` among the pairs left and "stop", which scores 0.
         """
-        weights = bounded(weights, clip)
+        weights = clamp(weights, clip)
         scores = {}
         for (first, second), handicap in handicaps.items():
             cells = columns[first].astype(np.intp) * (int(columns[second].max(initial=0)) + 1)
@@ -110,7 +110,9 @@ class Budget(Spending):
             scores[first, second] = float(np.abs(sums).sum()) - handicap
         picked: list[tuple[int, int]] = []
         while scores and len(picked) < most:
-            winner = self.choose(name, share / most, np.array([*scores.values(), 0.0]), 2 * clip)
+            winner = self.exponential_mechanism(
+                name, share / most, np.array([*scores.values(), 0.0]), 2 * clip
+            )
             if winner == len(scores):
                 break
             picked.append(list(scores)[winner])
@@ -133,9 +135,9 @@ class Budget(Spending):
     def _count_deviation(self, scale: float) -> float:
         return math.hypot(scale, min(scale, 12**-0.5))  # rounding adds variance
 
-    def _blur_whole(self, exact: Ints, scale: float) -> Floats:
-        return (exact + self._noise.whole(scale, len(exact))).astype(np.float64)
+    def _noisy_integers(self, exact: Ints, scale: float) -> Floats:
+        return (exact + self._noise.rounded_gaussian(scale, len(exact))).astype(np.float64)
 
-    def _blur_values(self, exact: Floats, scale: float, sensitivity: float) -> Floats:
+    def _noisy_floats(self, exact: Floats, scale: float, sensitivity: float) -> Floats:
         self._caveats[_FLOATS] = None
-        return self._noise.blur(exact, scale)
+        return self._noise.add_float_gaussian(exact, scale)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Step
 from evenveil.tables.schema import Schema
 
@@ -15,7 +15,7 @@ _MARGIN = 1e-5
 _GRID = 2.0**-20
 
 
-class PureBudget(Spending):
+class PureAccountant(Accountant):
     """The ε of one release, spent in shares. It needs no δ.
 
     Privacy argument. A call with share s adds Laplace noise of scale kΔ/(sε), where Δ bounds how
@@ -25,8 +25,8 @@ class PureBudget(Spending):
     values are first rounded to a grid so fine that Δ grows by one part in a million; a margin of
     one part in 100,000 covers that, and the rounding of sums.
 
-    If the terms do grant a δ, half of it lets `frequent` name values, as in `Budget`, and half is
-    there for one step that needs a δ of its own.
+    If the settings do grant a δ, half of it lets `select_partitions` name values, as in
+    `GaussianAccountant`, and half is there for one step that needs a δ of its own.
     """
 
     order = 1
@@ -37,7 +37,7 @@ class PureBudget(Spending):
 
     def epsilon(self, share: float) -> float:
         """Return the ε that `share` allows each row. Public."""
-        return share * self._terms.epsilon * (1 - _MARGIN) / self._terms.reach
+        return share * self._privacy.epsilon * (1 - _MARGIN) / self._privacy.max_contributions
 
     def deviation(self, share: float, histograms: int = 1) -> float:
         return math.sqrt(2) * self._scale(share, histograms)
@@ -46,7 +46,7 @@ class PureBudget(Spending):
         return sensitivity / self.epsilon(share)
 
     def _step(self, name: str, mechanism: str, share: float, delta: float) -> Step:
-        return Step(name, mechanism, share, 0.0, delta, share * self._terms.epsilon)
+        return Step(name, mechanism, share, 0.0, delta, share * self._privacy.epsilon)
 
     def _tail(self, scale: float, chance: float) -> int:
         return math.ceil(-scale * math.log(chance) + 1e-3)
@@ -54,15 +54,15 @@ class PureBudget(Spending):
     def _count_deviation(self, scale: float) -> float:
         return max(math.sqrt(2 * math.exp(-1 / scale)) / -math.expm1(-1 / scale), 1e-9)
 
-    def _blur_whole(self, exact: Ints, scale: float) -> Floats:
+    def _noisy_integers(self, exact: Ints, scale: float) -> Floats:
         return self._noise.laplace(exact, scale)
 
-    def _blur_values(self, exact: Floats, scale: float, sensitivity: float) -> Floats:
+    def _noisy_floats(self, exact: Floats, scale: float, sensitivity: float) -> Floats:
         step = sensitivity * _GRID / max(exact.size, 1)
         whole = np.rint(np.clip(exact / step, -(2.0**62), 2.0**62)).astype(np.int64)
         return self._noise.laplace(whole.ravel(), scale / step).reshape(exact.shape) * step
 
 
-def open_budget(terms: Terms, purpose: str, schema: Schema) -> Spending:
+def open_accountant(privacy: PrivacyConfig, purpose: str, schema: Schema) -> Accountant:
     """Charge the ledger, and return a Gaussian budget, or a pure one if δ is 0."""
-    return (Budget if terms.delta else PureBudget)(terms, purpose, schema)
+    return (GaussianAccountant if privacy.delta else PureAccountant)(privacy, purpose, schema)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.tables.cells import identities
 from evenveil.tables.schema import Schema
@@ -22,28 +22,28 @@ class Sampled:
     is ε. A person's rows join or stay out together. At a rate of 1 this is the plain budget.
     """
 
-    def __init__(self, terms: Terms, rate: float, purpose: str, schema: Schema) -> None:
-        if terms.only:
+    def __init__(self, privacy: PrivacyConfig, rate: float, purpose: str, schema: Schema) -> None:
+        if privacy.protected_columns:
             raise RuntimeError("Sampling amplifies only where units are added or removed.")
-        self._terms, self._rate = terms, rate
-        inner = terms.epsilon + math.log1p(-math.expm1(-terms.epsilon) * (1 / rate - 1))
-        allowed = replace(terms, epsilon=min(inner, 1e9), ledger=None)
-        self._noise = terms.pay(purpose, schema)
-        self.budget = open_budget(allowed, purpose, schema)
+        self._privacy, self._rate = privacy, rate
+        inner = privacy.epsilon + math.log1p(-math.expm1(-privacy.epsilon) * (1 / rate - 1))
+        allowed = replace(privacy, epsilon=min(inner, 1e9), ledger=None)
+        self._noise = privacy.charge(purpose, schema)
+        self.budget = open_accountant(allowed, purpose, schema)
 
-    def admit(self, table: Table) -> Table:
+    def bound_contributions(self, table: Table) -> Table:
         """Draw the sample, and cap each person's rows in it."""
         if self._rate < 1:
-            person = self._terms.person
+            person = self._privacy.person
             units = np.arange(len(table)) if person is None else identities(table[person]).codes
             joins = self._noise.uniform(int(units.max(initial=0)) + 1) < self._rate - 2**-50
             table = table.rows(joins[units])
-        return self.budget.admit(table)
+        return self.budget.bound_contributions(table)
 
     def guarantee(self, protected: Sequence[str]) -> Guarantee | NoGuarantee:
-        inner, terms = self.budget.guarantee(protected), self._terms
+        inner, privacy = self.budget.guarantee(protected), self._privacy
         if self._rate == 1 or isinstance(inner, NoGuarantee):
             return inner
         how = f"epsilon {inner.epsilon:.3g} on a secret sample of {self._rate:.3g} of the table"
-        step = Step("Learn from a sample", how, 1.0, 0.0, terms.delta, terms.epsilon)
-        return replace(inner, epsilon=terms.epsilon, steps=(step,))
+        step = Step("Learn from a sample", how, 1.0, 0.0, privacy.delta, privacy.epsilon)
+        return replace(inner, epsilon=privacy.epsilon, steps=(step,))

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from evenveil.privacy.accountant.base import Spending
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import Accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 
 EDGES = (
@@ -13,14 +13,15 @@ EDGES = (
 
 
 @dataclass(frozen=True)
-class UnitTerms(Terms):
+class UnitConfig(PrivacyConfig):
     """The units' places are public, and neighbours differ in what one unit holds.
 
-    `only` says what that is. A change is a removal and an addition, so a budget counts two rows.
+    `protected_columns` says what that is. A change is a removal and an addition, so a budget counts
+    two rows.
     """
 
     name: str = "edge"
-    only: tuple[str, ...] = ("edges",)
+    protected_columns: tuple[str, ...] = ("edges",)
 
     @property
     def unit(self) -> str:
@@ -31,8 +32,8 @@ class UnitTerms(Terms):
         return f"{'add or remove' if self.name == 'edge' else 'change'} one {self.name}"
 
 
-def unit_guarantee(budget: Spending, *assumptions: str) -> Guarantee | NoGuarantee:
-    """State what covers a release on `UnitTerms`, under these `assumptions` and the usual ones."""
+def unit_guarantee(budget: Accountant, *assumptions: str) -> Guarantee | NoGuarantee:
+    """State what covers a release on `UnitConfig`, under these `assumptions` and the usual ones."""
     promise = budget.guarantee(())
     if isinstance(promise, NoGuarantee):
         return promise

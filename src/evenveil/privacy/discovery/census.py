@@ -1,8 +1,8 @@
 """Count the rows that no named group holds, so that a verdict can say whom it may have missed.
 
-Privacy argument. A look is one noisy histogram for each sensitive column, in which a row counts at
+Privacy argument. A count is one noisy histogram for each sensitive column, in which a row counts at
 most once, by a code that it computes from its own cell and the released names. Whether there is a
-second look depends on the first one's noisy counts alone. The rest is post-processing.
+second count depends on the first one's noisy counts alone. The rest is post-processing.
 Where persons are protected, a row with no id counts as a person of its own, as the guarantee says.
 """
 
@@ -14,17 +14,15 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.types import Ints, Mask
-from evenveil.privacy.accountant.base import Noisy, Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.tables.groups import UNNAMED, Attribute
 from evenveil.tables.headcount import Headcount
 
 CENSUS = "Count the rows outside the named groups"
 _UNNAMED, _BLANK, _LEFT_OUT = CODES = range(3)
 _FINE = 7.0  # with this little noise, a group of 30 rows mostly shows
-_LEAST = 0.002
-_FIRST_PART = 0.25
-_SUSPICIOUS = 0.7  # deviations: an empty pool gets a second look about one time in four
-_MODEL_SHARE, _SMALL_TABLE_SHARE = 0.16, 0.04
+_SUSPICIOUS = 0.7  # deviations: an empty pool gets a second count about one time in four
 _SMALL_TABLE = 2_000  # rows, below which chance alone leaves little hope of a pass
 
 
@@ -42,7 +40,7 @@ def census_codes(
     labelled: Mask | None = None,
     anonymous: int = 0,
 ) -> list[tuple[Ints, int]]:
-    """Code the rows for a look.
+    """Code the rows for a count.
 
     The first column also counts what is left out: the rows that are not `labelled`, and so many
     `anonymous` ones, which are not among the `columns`.
@@ -59,11 +57,11 @@ def census_codes(
 
 def share_beside_a_model(rows: float) -> float:
     """Return the most that a census may take from learning."""
-    return _MODEL_SHARE if rows >= _SMALL_TABLE else _SMALL_TABLE_SHARE
+    return allocation.CENSUS[1] if rows >= _SMALL_TABLE else allocation.SMALL_CENSUS
 
 
 def take_census(
-    budget: Spending,
+    budget: Accountant,
     attributes: Sequence[Attribute],
     columns: Sequence[pl.Series],
     rows: float,
@@ -86,27 +84,27 @@ def take_census(
 
 
 def census_from(
-    look: Callable[[float], Noisy],
-    budget: Spending,
+    count: Callable[[float], Noisy],
+    budget: Accountant,
     attributes: Sequence[Attribute],
     rows: float,
     most_share: float,
     thrifty: bool = True,
 ) -> Census:
-    """Take one `look`, and a closer one unless no pass could follow. `rows` is released.
+    """Take one `count`, and a closer one unless no pass could follow. `rows` is released.
 
     A `thrifty` census also saves the second where the first shows no sign of unnamed rows.
     """
     if not attributes:
         return Census((), None)
-    share = min(max(budget.share_for(_FINE, len(attributes)), _LEAST), most_share)
-    first = look(_FIRST_PART * share)
+    share = min(max(budget.share_for(_FINE, len(attributes)), allocation.CENSUS[0]), most_share)
+    first = count(allocation.FIRST_CENSUS * share)
     counts, sigma = np.array(first.arrays), first.sigma
     pools = [Headcount(float(count), sigma) for count in counts[:, _UNNAMED]]
-    hopeful = not Headcount(0.0, sigma * math.sqrt(_FIRST_PART)).could_matter(rows)
+    hopeful = not Headcount(0.0, sigma * math.sqrt(allocation.FIRST_CENSUS)).could_matter(rows)
     unsettled = any(p.rows > _SUSPICIOUS * sigma or p.could_matter(rows) for p in pools)
     if hopeful and (unsettled or not thrifty) and not all(pool.matters(rows) for pool in pools):
-        second = look((1 - _FIRST_PART) * share)
+        second = count((1 - allocation.FIRST_CENSUS) * share)
         weight = sigma**2 / (sigma**2 + second.sigma**2)
         counts += weight * (np.array(second.arrays) - counts)
         sigma = math.sqrt(weight) * second.sigma

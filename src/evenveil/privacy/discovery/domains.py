@@ -1,7 +1,7 @@
-"""Discover a table's outline privately: its size, its notation, its labels and its groups.
+"""Discover privately a table's domains: its size, its notation, its labels and its groups.
 
-Privacy argument. Each look is a noisy histogram of a code that a row computes for itself.
-A label or a group is named only through `Spending.frequent`, or with no δ `common_values`, and so
+Privacy argument. Each step is a noisy histogram of a code that a row computes for itself.
+A label or a group is named only through `Accountant.frequent`, or with no δ `common_values`, and so
 is the way it is spelled: one row can change neither.
 """
 
@@ -13,7 +13,8 @@ import polars as pl
 
 from evenveil._base.errors import InputError, refuse
 from evenveil._base.types import Ints, Mask
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.mechanisms.partition_selection import common_values
 from evenveil.tables.cells import keys, keys_of, spellings
 from evenveil.tables.condition import CONDITIONS, conditions
@@ -24,14 +25,17 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.votes import settle, votes
 
-MAX_SLOTS = 400
+MAX_INTERSECTIONS = 400
 """The most intersections of groups in a noisy table, counting unknowns but no pools."""
-_GUESS_SHARE, _MISSED = 0.01, 0.1
+_MISSED = 0.1  # of the rows; labels that miss more were guessed wrongly
 _SMALLEST_NAMED = 200
 """Naming aims at groups of one row in so many, and in a large table at groups of so many rows."""
 Found = dict[str, dict[str, float]]
 """The named values of some columns with their noisy counts, commonest first."""
 
+_VOTERS = 20  # the notation should show if one row in so many shows it
+_FLOOR = 20_000  # a value that fewer than one row in so many holds is never named
+_LIKELY = 4  # deviations, which noise alone reaches once in 30,000 counts
 _CLEAR = 6  # deviations, which noise alone reaches once in a billion counts
 _MOST_MISSHAPEN, _HOPELESS = 0.05, 100  # for each usable row
 _MISSHAPEN = (
@@ -39,11 +43,11 @@ _MISSHAPEN = (
     "holds the separator. If cells run over several lines, set multiline = true in a schema."
 )
 
-OUTLINE = "Find the labels and groups"
+DOMAINS = "Find the labels and groups"
 
 
 def count_rows(
-    budget: Spending,
+    budget: Accountant,
     table: Table,
     usable: Mask | None = None,
     note: Callable[[str], None] = lambda _: None,
@@ -53,9 +57,11 @@ def count_rows(
     return count_conditions(budget, conditions(table, usable), note, why)
 
 
-def count_conditions(budget: Spending, codes: Ints, note: Callable[[str], None], why: str) -> float:
+def count_conditions(
+    budget: Accountant, codes: Ints, note: Callable[[str], None], why: str
+) -> float:
     """Do as `count_rows`, and stop if clearly many rows could not be read."""
-    noisy = budget.histograms("Count the rows", 0.005, [(codes, len(CONDITIONS))])
+    noisy = budget.histograms("Count the rows", allocation.ROWS, [(codes, len(CONDITIONS))])
     (unusable, rows, undecodable, misshapen), clear = noisy.arrays[0], _CLEAR * noisy.sigma
     if undecodable > clear:
         raise InputError(
@@ -72,7 +78,7 @@ def count_conditions(budget: Spending, codes: Ints, note: Callable[[str], None],
 
 
 def discover_notation(
-    budget: Spending,
+    budget: Accountant,
     table: Table,
     names: Sequence[str],
     known: Notation,
@@ -85,28 +91,28 @@ def discover_notation(
 
 
 def elect_notation(
-    budget: Spending,
+    budget: Accountant,
     cast: Sequence[Ints],
     known: Notation,
     rows: float,
 ) -> Notation:
     """Count the two `votes` that each row has `cast`. Stop if clearly many are ambiguous."""
-    share = _share_to_see(budget, rows / 20, 2, 0.001, 0.01)
+    share = _share_to_see(budget, rows / _VOTERS, 2, *allocation.NOTATION)
     ballots = [(ballot, 4) for ballot in cast]
     noisy = budget.histograms("Learn how numbers and dates are written", share, ballots)
     tallies = [tally.astype(np.int64) for tally in noisy.arrays]
-    return settle(tallies, 6 * noisy.sigma, known, refuse)
+    return settle(tallies, _CLEAR * noisy.sigma, known, refuse)
 
 
-def discover_outline(
-    budget: Spending,
+def discover_domains(
+    budget: Accountant,
     table: Table,
     labels: Sequence[str],
     sensitive: Sequence[str],
     schema: Schema,
     rows: float,
     most_share: float,
-    naming: float = 0.3,
+    naming: float = allocation.DELTA_DOMAINS,
 ) -> tuple[list[list[str]], list[Attribute]]:
     """Return the values of each column of `labels`, and the groups of each `sensitive` one.
 
@@ -114,17 +120,17 @@ def discover_outline(
     discovered groups lose their names. `naming` is the part of the δ for names to spend.
     """
     found = discover_values(budget, table, [*labels, *sensitive], schema, rows, most_share, naming)
-    return outline_of(labels, sensitive, schema, found)
+    return domains_of(labels, sensitive, schema, found)
 
 
 def discover_values(
-    budget: Spending,
+    budget: Accountant,
     table: Table,
     names: Sequence[str],
     schema: Schema,
     rows: float,
     most_share: float,
-    naming: float = 0.3,
+    naming: float = allocation.DELTA_DOMAINS,
 ) -> Found:
     """Name the common values of each of these columns whose values the schema does not list."""
     unknown = [name for name in names if not schema.column(name).categories]
@@ -141,7 +147,7 @@ def in_full(attributes: Sequence[Attribute], found: Found) -> list[Attribute]:
     ]
 
 
-def outline_of(
+def domains_of(
     labels: Sequence[str],
     sensitive: Sequence[str],
     schema: Schema,
@@ -151,7 +157,10 @@ def outline_of(
     listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}
     found = {name: dict(values) for name, values in found.items()}
     pools = [found[name] for name in sensitive if name in found]
-    while any(pools) and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_SLOTS:
+    while (
+        any(pools)
+        and math.prod(len(listed[n] or found[n]) + 1 for n in sensitive) > MAX_INTERSECTIONS
+    ):
         widest = max(pools, key=len)
         del widest[min(widest, key=widest.__getitem__)]
     return [list(listed[name] or found[name]) for name in labels], [
@@ -160,7 +169,7 @@ def outline_of(
 
 
 def check_labels_cover(
-    budget: Spending, column: pl.Series, found: Sequence[str], labels: Sequence[str], rows: float
+    budget: Accountant, column: pl.Series, found: Sequence[str], labels: Sequence[str], rows: float
 ) -> None:
     """Stop if `labels` were guessed for want of any `found`, and clearly miss many rows.
 
@@ -169,8 +178,8 @@ def check_labels_cover(
     if len(found) > 1:
         return
     other = keys(column).positions(keys_of(labels)) == len(labels)
-    noisy = budget.histograms(OUTLINE, _GUESS_SHARE, [(np.where(other, 0, -1), 1)])
-    if noisy.arrays[0][0] > _MISSED * rows + 4 * noisy.sigma:
+    noisy = budget.histograms(DOMAINS, allocation.LABEL_COVER, [(np.where(other, 0, -1), 1)])
+    if noisy.arrays[0][0] > _MISSED * rows + _LIKELY * noisy.sigma:
         raise InputError(
             f"{column.name!r} holds many values that are too rare to be labels. Are they amounts? "
             "Those need a regressor. For labels, name the positive one with pos_label=."
@@ -179,16 +188,17 @@ def check_labels_cover(
 
 def check_declared_groups(sensitive: Sequence[str], schema: Schema) -> None:
     """Refuse, from public facts alone, more intersections than a noisy table may have."""
-    slots = math.prod((len(schema.column(name).categories) or 1) + 1 for name in sensitive)
-    if slots > MAX_SLOTS:
+    n_groups = math.prod((len(schema.column(name).categories) or 1) + 1 for name in sensitive)
+    if n_groups > MAX_INTERSECTIONS:
         raise InputError(
-            f"The sensitive columns have at least {slots:,} intersections, counting unknowns; the "
-            f"limit under privacy is {MAX_SLOTS}. Use fewer columns or merge some groups."
+            f"The sensitive columns have at least {n_groups:,} intersections, counting unknowns; "
+            f"the limit under privacy is {MAX_INTERSECTIONS}. Use fewer columns or merge some "
+            "groups."
         )
 
 
 def frequent_values(
-    budget: Spending, columns: Sequence[pl.Series], rows: float, most_share: float, naming: float
+    budget: Accountant, columns: Sequence[pl.Series], rows: float, most_share: float, naming: float
 ) -> list[dict[str, float]]:
     """Name the values that many rows hold, each with its noisy count, commonest first.
 
@@ -196,16 +206,16 @@ def frequent_values(
     """
     if not columns:
         return []
-    if not budget.can_name:
-        return common_values(budget, OUTLINE, columns, rows, most_share)
-    floor = 1 + int(rows / 20_000)
+    if not budget.has_delta:
+        return common_values(budget, DOMAINS, columns, rows, most_share)
+    floor = 1 + int(rows / _FLOOR)
     readings = [
-        budget.alike(read(column), floor) for column in columns for read in (keys, spellings)
+        budget.align_codes(read(column), floor) for column in columns for read in (keys, spellings)
     ]
     smallest = min(rows / _SMALLEST_NAMED, _SMALLEST_NAMED)
-    share = _share_to_see(budget, smallest, len(readings), 0.002, most_share)
+    share = _share_to_see(budget, smallest, len(readings), allocation.LEAST_NAMING, most_share)
     codes = [reading.codes for reading in readings]
-    named = budget.frequent(OUTLINE, share, naming, codes, floor)
+    named = budget.select_partitions(DOMAINS, share, naming, codes, floor)
     ranked = [
         sorted(((reading.names[code], n) for code, n in found.items()), key=lambda v: (-v[1], v[0]))
         for reading, found in zip(readings, named.found, strict=True)
@@ -221,7 +231,7 @@ def frequent_values(
 
 
 def _share_to_see(
-    budget: Spending, rows: float, histograms: int, least: float, most: float
+    budget: Accountant, rows: float, histograms: int, least: float, most: float
 ) -> float:
     """Return the share at which this many `rows` stand six standard deviations clear of noise."""
-    return min(max(budget.share_for(rows / 6, histograms), least), most)
+    return min(max(budget.share_for(rows / _CLEAR, histograms), least), most)

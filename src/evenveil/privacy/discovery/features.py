@@ -1,6 +1,6 @@
 """Find a table's `Encoding` from a public schema, by private discovery, or both.
 
-Privacy argument. The rows are read only by `columns`, `identifiers` and `outline`.
+Privacy argument. The rows are read only by `columns`, `identifiers` and `domains`.
 """
 
 import math
@@ -9,10 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
-from evenveil.privacy.accountant.base import Noisy, Spending
+from evenveil._base.errors import listing
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.privacy.discovery import grid
-from evenveil.privacy.discovery.columns import STEP, Sketch, discover_columns, from_schema, hashed
+from evenveil.privacy.discovery.columns import (
+    STEP,
+    ColumnHistogram,
+    discover_columns,
+    from_schema,
+    hashed,
+)
 from evenveil.privacy.discovery.domains import discover_notation
 from evenveil.privacy.discovery.encoding import Encoding, Field
 from evenveil.privacy.discovery.identifiers import PERSON_HINT, distinct_codes, without_identifiers
@@ -21,29 +28,24 @@ from evenveil.tables.cells import Cells, clean
 from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
 
-_INTERVALS = 32
+# These are empirical, and benchmarks/private_learners.py shows their effect.
+_INTERVALS, _FINE_INTERVALS, _FINE_SIGNAL = 32, 128, 1_000  # fine, if rows are so many noises
+_STRAYS, _SQUASHED = 2_000, 10  # drop one row in so many if that shortens a range so many times
+_FLAG_NOISES, _FLAG_ROWS = 4, 500  # blanks get an entry if clear of noise, and one row in so many
+_EMPTY, _CLEAR = 0.7, 2.5  # in noises: above the 0.4 that an empty interval averages; a full end
+_MARGIN = 8  # the tails are taken to reach a range's width over this beyond it
 Note = Callable[[str], None]
 
 
-def public_encoding(schema: Schema, names: Sequence[str]) -> Encoding:
-    """Encode these columns from the schema alone, at no cost. It must describe them all."""
-    columns = [replace(schema.column(name), name=name) for name in names]
-    sketches = [from_schema(column, 1.0) for column in columns]
-    if missing := [name for name, sketch in zip(names, sketches, strict=True) if sketch is None]:
-        raise InputError(f"The schema must give a range or categories for {listing(missing)}.")
-    fields = (_field(s, c, False) for s, c in zip(sketches, columns, strict=True) if s)
-    return Encoding(tuple(fields), schema.notation)
-
-
 def discover_encoding(
-    budget: Spending,
+    budget: Accountant,
     table: Table,
     names: Sequence[str],
     schema: Schema,
     rows: float,
     note: Note,
     effort: float = 1.0,
-    naming: float = 0.7,
+    naming: float = allocation.DELTA_COLUMNS,
 ) -> Encoding:
     """Encode these columns of the admitted `table`. `rows` is a released estimate of its size.
 
@@ -56,33 +58,33 @@ def discover_encoding(
     notation = schema.notation
     if written:
         notation = discover_notation(budget, table, written, notation, rows)
-    bucketed = [not (budget.can_name or c.categories or from_schema(c, 1.0)) for c in columns]
+    bucketed = [not (budget.has_delta or c.categories or from_schema(c, 1.0)) for c in columns]
     cells = [clean(table[name], notation) for name in names]
     cells = [
         hashed(plain) if wanted else plain for plain, wanted in zip(cells, bucketed, strict=True)
     ]
-    sketches = sketch_columns(budget, cells, columns, rows, note, effort, naming)
+    histograms = column_histograms(budget, cells, columns, rows, note, effort, naming)
     fields = (
-        _field(sketch, column, in_buckets)
-        for sketch, column, in_buckets in zip(sketches, columns, bucketed, strict=True)
-        if sketch is not None
+        _field(histogram, column, in_buckets)
+        for histogram, column, in_buckets in zip(histograms, columns, bucketed, strict=True)
+        if histogram is not None
     )
     return Encoding(tuple(fields), notation)
 
 
-def sketch_columns(
-    budget: Spending,
+def column_histograms(
+    budget: Accountant,
     cells: Sequence[Cells],
     columns: Sequence[Column],
     rows: float,
     note: Note,
     effort: float = 1.0,
-    naming: float = 0.7,
-) -> list[Sketch | None]:
+    naming: float = allocation.DELTA_COLUMNS,
+) -> list[ColumnHistogram | None]:
     """Run `discover_columns`, and tell `note` of those that it had to leave out."""
     found = discover_columns(budget, cells, columns, rows, effort, naming)
     note_unused(columns, found, note)
-    if budget.by_person or not budget.can_name:  # then no one person's value has been named
+    if budget.by_person or not budget.has_delta:  # then no one person's value has been named
         return found
 
     def count_values(share: float, places: list[int]) -> Noisy:
@@ -91,22 +93,26 @@ def sketch_columns(
     return without_identifiers(found, count_values, columns, note)
 
 
-def note_unused(columns: Sequence[Column], found: Sequence[Sketch | None], note: Note) -> None:
-    if unused := [c.name for c, sketch in zip(columns, found, strict=True) if sketch is None]:
+def note_unused(
+    columns: Sequence[Column], found: Sequence[ColumnHistogram | None], note: Note
+) -> None:
+    if unused := [c.name for c, histogram in zip(columns, found, strict=True) if histogram is None]:
         note(
             f"Left out, because no value or range is shared by enough rows to be named: "
             f"{listing(unused, 20)}. A public schema can describe such columns. {PERSON_HINT}"
         )
 
 
-def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
-    low, high, noise = 0.0, 1.0, sketch.noise
-    if sketch.type != "category":
+def _field(histogram: ColumnHistogram, column: Column, in_buckets: bool) -> Field:
+    low, high, noise = 0.0, 1.0, histogram.noise
+    if histogram.type != "category":
         (low, high), bulk = (
-            _range(sketch, noise, 0.0),
-            _range(sketch, noise, sketch.rows.sum() / 2000),
+            _range(histogram, noise, 0.0),
+            _range(histogram, noise, histogram.rows.sum() / _STRAYS),
         )
-        if 0 < bulk[1] - bulk[0] < (high - low) / 10:  # a few stray values would squash the rest
+        if (
+            0 < bulk[1] - bulk[0] < (high - low) / _SQUASHED
+        ):  # a few stray values would squash the rest
             low, high = bulk
         if column.low is not None and column.high is not None:
             low, high = column.low, column.high
@@ -114,37 +120,39 @@ def _field(sketch: Sketch, column: Column, in_buckets: bool) -> Field:
             low = 0.0
         if high - low <= abs(low) * 1e-12:
             high = low + max(1.0, abs(low) * 1e-9)
-        intervals = _INTERVALS * (4 if sketch.rows.sum() > 1_000 * noise else 1)
-        if len(sketch.bounds) < intervals:
-            sketch = sketch.finer(intervals)
-    missing = sketch.rows[sketch.bins.other :].sum()
-    flagged = sketch.type != "category" and missing > max(4 * noise, sketch.rows.sum() / 500)
-    shares = (sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum()
-    return Field(with_extent(sketch), float(low), float(high), shares, bool(flagged), in_buckets)
+        intervals = _FINE_INTERVALS if histogram.rows.sum() > _FINE_SIGNAL * noise else _INTERVALS
+        if len(histogram.bounds) < intervals:
+            histogram = histogram.finer(intervals)
+    missing = histogram.rows[histogram.bins.other :].sum()
+    flagged = histogram.type != "category" and missing > max(
+        _FLAG_NOISES * noise, histogram.rows.sum() / _FLAG_ROWS
+    )
+    shares = (histogram.rows + 1e-9) / (histogram.rows + 1e-9).sum()
+    return Field(with_extent(histogram), float(low), float(high), shares, bool(flagged), in_buckets)
 
 
-def with_extent(sketch: Sketch) -> Bins:
+def with_extent(histogram: ColumnHistogram) -> Bins:
     """Return the column's bins, with the values that are usual in it."""
-    if sketch.type == "category":
-        return sketch.bins
-    low, high = sketch.bounds[[0, -1]]
-    reached = np.append(0.0, np.cumsum(sketch.interval_rows + 1e-9))
-    middle = np.interp(reached[-1] / 2, reached, sketch.bounds)
-    return replace(sketch.bins, usual=(float(low), float(middle), float(high)))
+    if histogram.type == "category":
+        return histogram.bins
+    low, high = histogram.bounds[[0, -1]]
+    reached = np.append(0.0, np.cumsum(histogram.interval_rows + 1e-9))
+    middle = np.interp(reached[-1] / 2, reached, histogram.bounds)
+    return replace(histogram.bins, usual=(float(low), float(middle), float(high)))
 
 
-def _range(sketch: Sketch, noise: float, strays: float) -> tuple[float, float]:
+def _range(histogram: ColumnHistogram, noise: float, strays: float) -> tuple[float, float]:
     """Leave out the intervals at either end that, even together, may be noise and `strays`."""
-    rows, bounds, whole = sketch.interval_rows, sketch.bounds, sketch.type == "whole"
-    excess = rows - 0.7 * noise  # empty intervals average 0.4·noise
-    least = 2.5 * noise + 0.5 + strays
+    rows, bounds, whole = histogram.interval_rows, histogram.bounds, histogram.type == "whole"
+    excess = rows - _EMPTY * noise
+    least = _CLEAR * noise + 0.5 + strays
     if len(rows) > 4 and noise > 0.5:
         excess[[0, -1]] = 0.0  # they have gathered the noise of all that was shed beyond them
     from_left, from_right = np.cumsum(excess) > least, np.cumsum(excess[::-1]) > least
     from_left[np.argmax(rows)] = from_right[np.argmax(rows[::-1])] = True  # the fullest one stays
     first, last = int(np.argmax(from_left)), len(rows) - 1 - int(np.argmax(from_right))
     low, high = float(bounds[first]), float(bounds[last + 1])
-    margin = (high - low) / 8 * (noise > 0.5)  # the tails lie somewhere just beyond
+    margin = (high - low) / _MARGIN * (noise > 0.5)
     wider = max(low - margin, bounds[max(first - 1, 0)], 0.0 if low >= 0 else -math.inf)
     low, high = wider, min(high + margin, bounds[min(last + 2, len(rows))])
     if whole:

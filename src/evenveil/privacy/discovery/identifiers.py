@@ -15,15 +15,15 @@ import numpy as np
 
 from evenveil._base.errors import listing
 from evenveil._base.types import Ints
+from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy
-from evenveil.privacy.discovery.columns import Sketch
+from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.tables.cells import Cells
 from evenveil.tables.schema import Column
 
 _MOSTLY_UNNAMED = 0.85  # of the rows that are not blank
 _DISTINCT = 0.2  # values for each row; categories repeat far more often than five times
 _MANY_VALUES, _ROWS_EACH = 50, 15  # a tail of so many values, with so few rows each, is of ids
-_SHARE = 0.005
 PERSON_HINT = "If such a column says whose row each is, give it as --person (in Python, person=)."
 CountValues = Callable[[float, list[int]], Noisy]
 """Spends a share on the `distinct_codes` of the columns at these places."""
@@ -35,21 +35,24 @@ def distinct_codes(cells: Cells) -> tuple[Ints, int]:
 
 
 def without_identifiers(
-    sketches: Sequence[Sketch | None],
+    histograms: Sequence[ColumnHistogram | None],
     count: CountValues,
     columns: Sequence[Column],
     note: Callable[[str], None],
     sites: int = 1,
-) -> list[Sketch | None]:
+) -> list[ColumnHistogram | None]:
     """Drop the columns that noisy counts show to hold ids, unless a schema lists their values.
 
     Each of the `sites` counts its own values, so one that they all hold is counted so many times.
     """
     found, doubtful = set(), {}
-    for place, sketch in enumerate(sketches):
-        if sketch is None or sketch.type != "category" or columns[place].categories:
+    for place, histogram in enumerate(histograms):
+        if histogram is None or histogram.type != "category" or columns[place].categories:
             continue
-        named, unnamed = sketch.rows[: sketch.bins.other], sketch.rows[sketch.bins.other]
+        named, unnamed = (
+            histogram.rows[: histogram.bins.other],
+            histogram.rows[histogram.bins.other],
+        )
         rows = max(named.sum() + unnamed, 1.0)
         # The commonest value may stand for nobody, as "guest" does.
         long_tail = unnamed > max(named.sum() - named.max(initial=0), _MANY_VALUES)
@@ -59,13 +62,15 @@ def without_identifiers(
             tail = sites * max(unnamed / _ROWS_EACH, _MANY_VALUES) if long_tail else math.inf
             doubtful[place] = min(_DISTINCT * rows, tail)
     if doubtful:
-        noisy = count(_SHARE, list(doubtful))
+        noisy = count(allocation.IDENTIFIERS, list(doubtful))
         for (place, most), (values,) in zip(doubtful.items(), noisy.arrays, strict=True):
             if values - 3 * noisy.sigma > most:
                 found.add(place)
-    if names := [sketch.name for p, sketch in enumerate(sketches) if sketch and p in found]:
+    if names := [
+        histogram.name for p, histogram in enumerate(histograms) if histogram and p in found
+    ]:
         note(
             f"Left out, because nearly all values are rare, as ids are: {listing(names, 20)}. "
             f"Someone with many rows is protected far less than the rest. {PERSON_HINT}"
         )
-    return [None if place in found else sketch for place, sketch in enumerate(sketches)]
+    return [None if place in found else histogram for place, histogram in enumerate(histograms)]

@@ -21,8 +21,8 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.noise import Noise
 from evenveil.tables.cells import BLANK, Keys, lookup
@@ -32,7 +32,7 @@ TRUSTED = "whoever runs evenveil, the Dask cluster or the network between its ma
 
 
 @dataclass(frozen=True)
-class Request:
+class NoiseRequest:
     """What a party needs done with all parties' `values`, at a `scale` that they agree on."""
 
     kind: str
@@ -40,17 +40,17 @@ class Request:
     scale: float = 0.0
 
 
-Ask = Callable[[Request], Any]
+Ask = Callable[[NoiseRequest], Any]
 
 
 class Coordinator:
     """Making one charges the ledger. It alone draws the noise."""
 
-    def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
-        self._noise = terms.pay(purpose, schema)
-        self.terms = replace(terms, ledger=None)
+    def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
+        self._noise = privacy.charge(purpose, schema)
+        self.privacy = replace(privacy, ledger=None)
 
-    def answer(self, requests: Sequence[Request]) -> Any:
+    def answer(self, requests: Sequence[NoiseRequest]) -> Any:
         kind, scale = requests[0].kind, max(request.scale for request in requests)
         if any(r.kind != kind or not math.isclose(r.scale, scale) for r in requests):
             raise RuntimeError("The parties are out of step.")
@@ -59,9 +59,9 @@ class Coordinator:
             "total": lambda: functools.reduce(_padded_sum, values),
             "largest": lambda: np.max(values, axis=0),
             "names": lambda: sorted(set().union(*values)),
-            "whole": lambda: self._noise.whole(scale, values[0]),
-            "blur": lambda: self._noise.blur(np.sum(values, axis=0), scale),
-            "softmax": lambda: self._noise.softmax(values[0], scale),
+            "whole": lambda: self._noise.rounded_gaussian(scale, values[0]),
+            "blur": lambda: self._noise.add_float_gaussian(np.sum(values, axis=0), scale),
+            "softmax": lambda: self._noise.gumbel_max(values[0], scale),
         }
         return answers[kind]()
 
@@ -74,36 +74,37 @@ def _padded_sum(first: Any, second: Any) -> Any:
 class _Relay(Noise):
     """Has the coordinator draw. Only the choice among a person's own rows is drawn here."""
 
-    def __init__(self, terms: Terms, ask: Ask) -> None:
-        super().__init__(terms.noise)
+    def __init__(self, privacy: PrivacyConfig, ask: Ask) -> None:
+        super().__init__(privacy.noise)
         self._ask = ask
 
-    def whole(self, sigma: float, size: int) -> Ints:
-        return np.asarray(self._ask(Request("whole", size, sigma)))
+    def rounded_gaussian(self, sigma: float, size: int) -> Ints:
+        return np.asarray(self._ask(NoiseRequest("whole", size, sigma)))
 
-    def blur(self, values: Floats, sigma: float) -> Floats:
-        return np.array(self._ask(Request("blur", values, sigma)))
+    def add_float_gaussian(self, values: Floats, sigma: float) -> Floats:
+        return np.array(self._ask(NoiseRequest("blur", values, sigma)))
 
-    def softmax(self, scores: Sequence[float], temperature: float) -> int:
-        return int(self._ask(Request("softmax", scores, temperature)))
+    def gumbel_max(self, scores: Sequence[float], temperature: float) -> int:
+        return int(self._ask(NoiseRequest("softmax", scores, temperature)))
 
 
-class PartyBudget(Budget):
-    """The budget of one of several `parties`, made from `Coordinator.terms`.
+class PartyAccountant(GaussianAccountant):
+    """The budget of one of several `parties`, made from `Coordinator.privacy`.
 
-    It serves programs that read rows only through `histograms`, `frequent` on `alike` names,
-    `clipped_sum` and `worst_pairs`. What the other mechanisms are given need not add up.
+    It serves programs that read rows only through `histograms`, `select_partitions` on
+    `align_codes` names, `clipped_sum` and `worst_pairs`. What the other mechanisms are given need
+    not add up.
     """
 
-    def __init__(self, terms: Terms, schema: Schema, parties: int, ask: Ask) -> None:
-        super().__init__(terms, "", schema)
-        self._noise, self._ask, self._parties = _Relay(terms, ask), ask, parties
+    def __init__(self, privacy: PrivacyConfig, schema: Schema, parties: int, ask: Ask) -> None:
+        super().__init__(privacy, "", schema)
+        self._noise, self._ask, self._parties = _Relay(privacy, ask), ask, parties
 
-    def alike(self, read: Keys, floor: int) -> Keys:
+    def align_codes(self, read: Keys, floor: int) -> Keys:
         """Share only the names that could reach the floor: some party has its part of that."""
         held = np.bincount(read.codes[read.codes >= 0], minlength=len(read.names))
         common = read.names.filter(held * self._parties >= floor).to_list()
-        names = self._ask(Request("names", common))
+        names = self._ask(NoiseRequest("names", common))
         places = lookup(read.names, names)
         recoded = np.append(np.where(places < len(names), places, BLANK), [BLANK])
         codes = np.where(read.codes >= 0, recoded[np.maximum(read.codes, BLANK)], read.codes)
@@ -120,7 +121,9 @@ class PartyBudget(Budget):
         most: int,
     ) -> list[tuple[int, int]]:
         """A row of no weight gives every party's cross tables the same shape."""
-        largest = self._ask(Request("largest", [int(codes.max(initial=0)) for codes in columns]))
+        largest = self._ask(
+            NoiseRequest("largest", [int(codes.max(initial=0)) for codes in columns])
+        )
         padded = [np.append(codes, [last]) for codes, last in zip(columns, largest, strict=True)]
         return super().worst_pairs(
             name, share, padded, handicaps, np.append(weights, 0), clip, most
@@ -134,7 +137,7 @@ class PartyBudget(Budget):
         return replace(promise, trusted=TRUSTED) if isinstance(promise, Guarantee) else promise
 
     def _tally(self, codes: Ints, size: int | None = None) -> Ints:
-        return np.asarray(self._ask(Request("total", super()._tally(codes, size))))
+        return np.asarray(self._ask(NoiseRequest("total", super()._tally(codes, size))))
 
     def _pooled(self, sums: Floats) -> Floats:
-        return np.asarray(self._ask(Request("total", sums)))
+        return np.asarray(self._ask(NoiseRequest("total", sums)))

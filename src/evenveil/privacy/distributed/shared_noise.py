@@ -11,7 +11,7 @@ what the last part loses. So the opened sum is post-processing of one Gaussian r
 and so is its remainder modulo 2⁶⁴. The margin in `gaussian_mu` absorbs the factor.
 
 Each site holds the shares that it has answered for to a total of 1. Whoever picks them, and however
-that depends on earlier sums, they compose as in `Budget`.
+that depends on earlier sums, they compose as in `GaussianAccountant`.
 """
 
 import math
@@ -23,9 +23,9 @@ import polars as pl
 
 from evenveil._base.errors import BudgetError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import finite, shrunk
-from evenveil.privacy.accountant.gaussian import Budget, RowVectors, clipped
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.base import clip_rows, finite
+from evenveil.privacy.accountant.gaussian import GaussianAccountant, RowVectors, clipped
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -42,7 +42,7 @@ _LARGEST = 2.0**41
 
 
 @dataclass(frozen=True)
-class SiteTerms(Terms):
+class SiteConfig(PrivacyConfig):
     """Terms whose unit has this `name`. A "site" is protected as one person with all its rows."""
 
     name: str = "row"
@@ -57,7 +57,7 @@ def whole_numbers(values: Floats) -> Ints:
     return np.rint(np.clip(finite(values), -_LARGEST, _LARGEST) * ONE).astype(np.int64)
 
 
-class SiteBudget(Budget):
+class SiteAccountant(GaussianAccountant):
     """The budget of one site. What it inherits adds all of the noise, and can be published.
 
     A `part_of` a sum is not private by itself: it may leave the site only sealed, so that nothing
@@ -65,14 +65,17 @@ class SiteBudget(Budget):
     """
 
     def kept(self, table: Table) -> Ints:
-        """Return the rows that `admit` keeps, so that the choice can be held between messages."""
-        terms, places = self._terms, pl.int_range(len(table), eager=True).alias("row")
-        if terms.person is None:
+        """Return the rows that `bound_contributions` keeps, so that the choice can be held between
+        messages."""
+        privacy, places = self._privacy, pl.int_range(len(table), eager=True).alias("row")
+        if privacy.person is None:
             return np.arange(len(table))
-        if terms.unit == "site":
-            return np.sort(self._noise.shuffled(len(table))[: terms.rows_per_person])
-        owners = table[terms.person].alias(terms.person)
-        admitted = self.admit(Table.of([owners, places.alias(f"{terms.person} row")]))
+        if privacy.unit == "site":
+            return np.sort(self._noise.shuffled(len(table))[: privacy.rows_per_person])
+        owners = table[privacy.person].alias(privacy.person)
+        admitted = self.bound_contributions(
+            Table.of([owners, places.alias(f"{privacy.person} row")])
+        )
         return admitted.frame.to_series(1).to_numpy()
 
     def part_of_counts(
@@ -81,7 +84,7 @@ class SiteBudget(Budget):
         """Return this site's part of `histograms`."""
         sigma = self._part(share, math.sqrt(len(columns)), honest)
         exact = [self._tally(codes, size) * _COUNT_STEPS for codes, size in columns]
-        noisy = self._blur_counts(exact, max(sigma * _COUNT_STEPS, _LEAST_STEPS))
+        noisy = self._noisy_counts(exact, max(sigma * _COUNT_STEPS, _LEAST_STEPS))
         return whole_numbers(np.concatenate(noisy) / _COUNT_STEPS)
 
     def part_of_sum(
@@ -96,16 +99,16 @@ class SiteBudget(Budget):
         The update may be any function of the site's rows that is 0 for no rows, so this protects
         a whole site, and no smaller unit.
         """
-        if self._terms.unit != "site":
+        if self._privacy.unit != "site":
             raise BudgetError("A clipped update protects a site, and that is not the unit here.")
-        sigma = self._part(share, clip / self._terms.reach, honest)
-        return self._blurred(shrunk(update[None], clip)[0], sigma)
+        sigma = self._part(share, clip / self._privacy.max_contributions, honest)
+        return self._blurred(clip_rows(update[None], clip)[0], sigma)
 
     def _part(self, share: float, sensitivity: float, honest: int) -> float:
         return self._spend(SHARED, "", share, sensitivity) / math.sqrt(honest)
 
     def _blurred(self, exact: Floats, sigma: float) -> Ints:
-        return whole_numbers(self._noise.blur(exact, max(sigma, _LEAST_STEPS / ONE)))
+        return whole_numbers(self._noise.add_float_gaussian(exact, max(sigma, _LEAST_STEPS / ONE)))
 
     def _spend(
         self, name: str, mechanism: str, share: float, sensitivity: float, delta: float = 0.0
@@ -118,7 +121,7 @@ class SiteBudget(Budget):
         return super()._spend(name, mechanism, share, sensitivity, delta)
 
 
-class PooledBudget(Budget):
+class ServerAccountant(GaussianAccountant):
     """The server's copy of what each site spends. It plans and records, and protects nothing.
 
     A sum now holds the parts of `sites`, of which `honest` must bring all the noise by themselves.
@@ -129,8 +132,8 @@ class PooledBudget(Budget):
     LOCAL_COUNTS = "counts to which each site adds all of the exact discrete noise"
     LOCAL_SUMS = "clipped sums to which each site adds all of the Gaussian noise"
 
-    def __init__(self, terms: Terms, purpose: str, schema: Schema) -> None:
-        super().__init__(terms, purpose, schema)
+    def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
+        super().__init__(privacy, purpose, schema)
         self.sites = self.honest = 1
 
     def sigma(self, share: float, sensitivity: float = 1.0) -> float:
@@ -147,25 +150,25 @@ class PooledBudget(Budget):
 
     def record(self, name: str, mechanism: str, share: float, naming: float = 0.0) -> None:
         """Note that the sites were asked for `share`, and the part `naming` of the δ for names."""
-        self._spend(name, mechanism, share, 1.0, self._terms.delta * self._NAMING * naming)
+        self._spend(name, mechanism, share, 1.0, self._privacy.delta * self._NAMING * naming)
 
     def stated(
         self, protected: Sequence[str], trusted: str, assumptions: Sequence[str]
     ) -> Guarantee | NoGuarantee:
         """State what covers all that the sites have sent, under these further `assumptions`."""
         if any(mechanism in (self.SHARED_SUMS, self.LOCAL_SUMS) for _, mechanism in self._spent):
-            self._blur_values(np.zeros(0), 1.0, 1.0)  # lists the assumption of floating point
-        promise, terms = self.guarantee(protected), self._terms
+            self._noisy_floats(np.zeros(0), 1.0, 1.0)  # lists the assumption of floating point
+        promise, privacy = self.guarantee(protected), self._privacy
         if isinstance(promise, NoGuarantee):
             return promise
         said = list(promise.assumptions)
-        if terms.unit == "site":
+        if privacy.unit == "site":
             said[2] = (
                 "Which sites take part is public, and one with an empty table is refused. To "
                 "remove a site is to have it send its noise alone; to give it other rows is a "
                 "removal and an addition. Someone with rows at several sites is protected less."
             )
-        elif terms.person is not None:
+        elif privacy.person is not None:
             said.insert(
                 3,
                 "Sites cannot match their persons, so each caps its own. Someone with rows at m "

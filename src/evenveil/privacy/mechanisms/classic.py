@@ -14,14 +14,15 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import Spending, finite
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.accountant.pure import PureBudget, open_budget
+from evenveil.privacy.accountant.base import Accountant, finite
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.accountant.pure import PureAccountant, open_accountant
 from evenveil.privacy.accounting.gdp import check_bounds, check_range
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.ledger import Ledger
-from evenveil.privacy.mechanisms import special
+from evenveil.privacy.mechanisms.bounded_laplace import bounded_value
 from evenveil.privacy.mechanisms.moments import release_moments, repaired
+from evenveil.privacy.mechanisms.randomized_response import randomized_codes
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.privacy.release import Release
 from evenveil.tables.cells import keys, keys_of
@@ -46,8 +47,8 @@ def laplace(
 
     `sensitivity` is in the L1 norm. NaN counts as 0.
     """
-    terms = Terms(epsilon, 0, ledger=ledger, noise=noise)
-    return _additive(PureBudget, terms, "laplace", value, sensitivity)
+    privacy = PrivacyConfig(epsilon, 0, ledger=ledger, noise=noise)
+    return _additive(PureAccountant, privacy, "laplace", value, sensitivity)
 
 
 def gaussian(
@@ -63,8 +64,8 @@ def gaussian(
 
     `sensitivity` is in the L2 norm. NaN counts as 0.
     """
-    terms = Terms(epsilon, delta, ledger=ledger, noise=noise)
-    return _additive(Budget, terms, "gaussian", value, sensitivity)
+    privacy = PrivacyConfig(epsilon, delta, ledger=ledger, noise=noise)
+    return _additive(GaussianAccountant, privacy, "gaussian", value, sensitivity)
 
 
 def bounded_laplace(
@@ -85,9 +86,11 @@ def bounded_laplace(
     exact = _numbers(value, "value")
     if exact.ndim:
         raise InputError("value must be one number.")
-    budget = PureBudget(Terms(epsilon, 0, ledger=ledger, noise=noise), "bounded laplace", _NONE)
+    budget = PureAccountant(
+        PrivacyConfig(epsilon, 0, ledger=ledger, noise=noise), "bounded laplace", _NONE
+    )
     inside = min(max(float(exact), low), high)
-    noisy = special.bounded_value(budget, "Add noise", inside, float(sensitivity), low, high)
+    noisy = bounded_value(budget, "Add noise", inside, float(sensitivity), low, high)
     return _stated(noisy, budget)
 
 
@@ -112,8 +115,12 @@ def exponential(
     values = _numbers([score for _, score in pairs] if named else scores, "scores")
     if values.ndim != 1:
         raise InputError("scores must hold one number for each candidate.")
-    budget = PureBudget(Terms(epsilon, 0, ledger=ledger, noise=noise), "exponential", _NONE)
-    winner = budget.choose("Pick one", 1.0, values, float(sensitivity) * (1 if monotone else 2))
+    budget = PureAccountant(
+        PrivacyConfig(epsilon, 0, ledger=ledger, noise=noise), "exponential", _NONE
+    )
+    winner = budget.exponential_mechanism(
+        "Pick one", 1.0, values, float(sensitivity) * (1 if monotone else 2)
+    )
     return _stated(pairs[winner][0], budget, "The candidates are public.")
 
 
@@ -138,10 +145,12 @@ def randomized_response(
     if len(options) < 2:
         raise InputError("categories must list at least two values.")
     column = as_column(values, "values")
-    terms = Terms(epsilon, 0, ledger=ledger, noise=noise, only=(column.name,))
-    budget = PureBudget(terms, "randomized response", _NONE)
+    privacy = PrivacyConfig(
+        epsilon, 0, ledger=ledger, noise=noise, protected_columns=(column.name,)
+    )
+    budget = PureAccountant(privacy, "randomized response", _NONE)
     codes = keys(column).positions(keys_of(names.categories))
-    answers = special.respond(budget, "Randomise each value", codes, len(options))
+    answers = randomized_codes(budget, "Randomise each value", codes, len(options))
     return Release(np.array(options)[answers], budget.guarantee([column.name]))
 
 
@@ -167,7 +176,9 @@ def functional_mechanism(
     table, labels = as_table(X, "X"), as_column(y, "y")
     if not len(table) or len(labels) != len(table):
         raise InputError("X must have rows, and y must have one number for each of them.")
-    budget = open_budget(Terms(epsilon, delta, ledger=ledger, noise=noise), "functional", _NONE)
+    budget = open_accountant(
+        PrivacyConfig(epsilon, delta, ledger=ledger, noise=noise), "functional", _NONE
+    )
     *features, target = (finite(numbers_in(cells, Notation())) for cells in [*table.frame, labels])
     target = 2 * target - 1 if loss == "logistic" else target
     rows = np.clip(np.column_stack([*features, target]), -1, 1)
@@ -179,11 +190,11 @@ def functional_mechanism(
 
 
 def _additive(
-    kind: type[Spending], terms: Terms, purpose: str, value: Any, sensitivity: float
+    kind: type[Accountant], privacy: PrivacyConfig, purpose: str, value: Any, sensitivity: float
 ) -> Release:
     check_range("sensitivity", sensitivity, 1e-30, 1e30)
     exact = _numbers(value, "value")
-    budget = kind(terms, purpose, _NONE)
+    budget = kind(privacy, purpose, _NONE)
     bound = float(sensitivity)
     (noisy,) = budget.perturb("Add noise", 1.0, np.atleast_1d(exact), bound, bound).arrays
     return _stated(noisy if exact.ndim else float(noisy[0]), budget)
@@ -199,7 +210,7 @@ def _numbers(value: Any, what: str) -> Floats:
     return finite(np.atleast_1d(numbers)).reshape(numbers.shape)
 
 
-def _stated(value: Any, budget: Spending, *more: str) -> Release:
+def _stated(value: Any, budget: Accountant, *more: str) -> Release:
     promise = budget.guarantee(["whatever the value was computed from"])
     if promise:
         promise = replace(promise, assumptions=(_STATED, *more, *promise.assumptions))

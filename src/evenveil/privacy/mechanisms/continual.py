@@ -3,9 +3,9 @@
 import numpy as np
 
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import shrunk
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.accountant.units import UnitTerms, unit_guarantee
+from evenveil.privacy.accountant.base import clip_rows
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.accountant.units import UnitConfig, unit_guarantee
 from evenveil.tables.schema import Schema
 
 _ONCE = (
@@ -28,15 +28,15 @@ class RunningSum:
     """
 
     def __init__(
-        self, terms: UnitTerms, purpose: str, size: int, clip: float, levels: int, *assumed: str
+        self, privacy: UnitConfig, purpose: str, size: int, clip: float, levels: int, *assumed: str
     ) -> None:
-        self._budget = budget = open_budget(terms, purpose, Schema(public=True))
+        self._budget = budget = open_accountant(privacy, purpose, Schema(public=True))
         self._clip, spread = clip, clip * levels ** (1 / budget.order)
         how = budget._SUMS + f", in trees of {levels} levels" * (levels > 1)
         self._scale = budget._spend("Release running totals", how, 1.0, spread)
         self.block_sigma = budget.deviation(1.0) * spread
-        budget._blur_values(np.zeros(1), self._scale, clip)  # so that its caveats are stated
-        self.guarantee = unit_guarantee(budget, *assumed, _ONCE.format(terms.unit))
+        budget._noisy_floats(np.zeros(1), self._scale, clip)  # so that its caveats are stated
+        self.guarantee = unit_guarantee(budget, *assumed, _ONCE.format(privacy.unit))
         # A row for each level, then one for the batch in hand. The last column is the variance.
         self._exact, self._released = np.zeros((2, levels + 1, size + 1))
         self._closed, self._waiting = 0, False
@@ -49,7 +49,7 @@ class RunningSum:
 
     def add(self, vector: Floats, start: int = 0) -> None:
         """Take one unit's vector. It is 0 outside the entries from `start` on that are given."""
-        shortened = shrunk(vector[None], self._clip, self._budget.order)[0]
+        shortened = clip_rows(vector[None], self._clip, self._budget.order)[0]
         self._exact[-1, start : start + len(vector)] += shortened
         self._waiting = True
 
@@ -77,5 +77,5 @@ class RunningSum:
         self._released, self._exact, self._closed = released.copy(), released.copy(), int(kept[-1])
 
     def _blurred(self, block: Floats) -> Floats:
-        noisy = self._budget._blur_values(block[:-1], self._scale, self._clip)
+        noisy = self._budget._noisy_floats(block[:-1], self._scale, self._clip)
         return np.append(noisy, block[-1] + self.block_sigma**2)

@@ -11,18 +11,17 @@ import polars as pl
 
 from evenveil._base.errors import BudgetError, InputError
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import bounded, shrunk
-from evenveil.privacy.accountant.pure import open_budget
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import clamp, clip_rows
+from evenveil.privacy.accountant.pure import open_accountant
 from evenveil.privacy.accounting.pld import MAX_STEPS, sgd_epsilon, sgd_noise_multiplier
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.privacy.noise import Noise
 from evenveil.tables.cells import identities
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
-COUNTING = 0.03  # the part of ε that pays for counting the units
-TALLYING = 0.05  # the part of a step's 1/σ² that pays for each tally
 _ASSUMED = (
     "The module's first weights, the loss, the shape of an example and all settings are public, "
     "and were not tuned on these rows. No row had a say in how the others were prepared, or in "
@@ -42,7 +41,7 @@ _calibrated = functools.lru_cache(maxsize=64)(sgd_noise_multiplier)
 
 
 @dataclass(frozen=True)
-class Plan:
+class DPSGDPlan:
     """What is fixed before the first step. `units` is declared or noisy, and never exact."""
 
     units: float
@@ -57,13 +56,13 @@ class Plan:
         return self.units * self.sampling_rate
 
 
-def schedule(units: float, batch_size: int, epochs: float) -> Plan:
+def schedule(units: float, batch_size: int, epochs: float) -> DPSGDPlan:
     """Return a plan with no noise yet."""
     rate = min(batch_size / units, 1.0)
     steps = max(math.ceil(epochs / rate - 1e-9), 1)
     if steps > MAX_STEPS:
         raise InputError(f"That is over {MAX_STEPS:,} steps. Raise batch_size or lower epochs.")
-    return Plan(float(units), rate, steps, 0.0)
+    return DPSGDPlan(float(units), rate, steps, 0.0)
 
 
 class Part(Protocol):
@@ -93,16 +92,16 @@ def poisson(noise: Noise, units: int, rate: float) -> Ints:
     """Let each unit join by itself with probability `rate`, by drawing the gaps between them."""
     if rate >= 1:
         return np.arange(units)
-    slope, size = math.log1p(-rate * (1 - 1e-9)), int(1.1 * units * rate) + 40
+    gradient, size = math.log1p(-rate * (1 - 1e-9)), int(1.1 * units * rate) + 40
     found, last = [], -1.0
     while last < units:
-        places = (np.floor(np.log(1 - noise.uniform(size)) / slope) + 1).cumsum() + last
+        places = (np.floor(np.log(1 - noise.uniform(size)) / gradient) + 1).cumsum() + last
         found.append(places[: places.searchsorted(units)])
         last = places[-1]
     return np.concatenate(found).astype(np.int64)
 
 
-class Run:
+class DPSGDRun:
     """DP-SGD (Abadi et al. 2016) over `rows` rows, for one row or person added or removed.
 
     Privacy argument. If the units are counted, each adds 1 to one cell, and the cells get discrete
@@ -114,60 +113,70 @@ class Run:
     the steps, of which there are never more than planned, and the count's ε is added.
     """
 
-    def __init__(self, terms: Terms, purpose: str, rows: int, person: pl.Series | None) -> None:
-        if not terms.delta:
+    def __init__(
+        self, privacy: PrivacyConfig, purpose: str, rows: int, person: pl.Series | None
+    ) -> None:
+        if not privacy.delta:
             raise InputError("DP-SGD adds Gaussian noise, so delta must be positive, such as 1e-6.")
-        if terms.only or (person is None) != (terms.person is None):
-            raise RuntimeError("These terms do not fit the data.")
-        self._terms, self._noise = terms, terms.pay(purpose, _PUBLIC)
+        if privacy.protected_columns or (person is None) != (privacy.person is None):
+            raise RuntimeError("These settings do not fit the data.")
+        self._privacy, self._noise = privacy, privacy.charge(purpose, _PUBLIC)
         self._noise.quicken()
-        self._budget = open_budget(replace(terms, ledger=None), purpose, _PUBLIC)
+        self._budget = open_accountant(replace(privacy, ledger=None), purpose, _PUBLIC)
         self._rows, self._sizes = np.arange(rows), None
         if person is not None:
-            table = Table.of([person.alias(str(terms.person)), pl.Series("#", self._rows)])
-            kept = self._budget.admit(table)
-            owners = identities(kept[str(terms.person)]).codes
+            table = Table.of([person.alias(str(privacy.person)), pl.Series("#", self._rows)])
+            kept = self._budget.bound_contributions(table)
+            owners = identities(kept[str(privacy.person)]).codes
             self._rows = kept["#"].to_numpy()[np.argsort(owners, kind="stable")].astype(np.int64)
             self._sizes = np.unique(owners, return_counts=True)[1]
         self._firsts = self._rows if self._sizes is None else np.cumsum(self._sizes) - self._sizes
         self._counting = 0.0
-        self._plan: Plan | None = None
+        self._plan: DPSGDPlan | None = None
         self.done = 0
 
-    def count(self, cells: Ints, size: int, share: float = COUNTING) -> tuple[Floats, float]:
+    def count(
+        self, cells: Ints, size: int, share: float = allocation.SGD_UNITS
+    ) -> tuple[Floats, float]:
         """Return the noisy number of units whose first row is in each cell, and its deviation."""
         if self._counting or self._plan:
             raise RuntimeError("The units are counted once, before the plan is made.")
-        self._counting = share * self._terms.epsilon
+        self._counting = share * self._privacy.epsilon
         exact = np.bincount(cells[self._rows[self._firsts]].clip(0, size - 1), minlength=size)
         scale = (1 + 1e-9) / self._counting
         return self._noise.laplace(exact, scale), math.sqrt(2) * scale
 
-    def settle(self, draft: Plan) -> Plan:
+    def settle(self, draft: DPSGDPlan) -> DPSGDPlan:
         """Give `draft` the noise that the rest of the budget allows."""
         if self._plan:
             raise RuntimeError("A run has one plan.")
-        left = (self._terms.epsilon - self._counting) * (1 - 1e-9)
-        sigma = _calibrated(draft.sampling_rate, left, draft.steps, self._terms.delta)
+        left = (self._privacy.epsilon - self._counting) * (1 - 1e-9)
+        sigma = _calibrated(draft.sampling_rate, left, draft.steps, self._privacy.delta)
         self._plan = replace(draft, noise_multiplier=sigma, counting_epsilon=self._counting)
         return self._plan
 
     @classmethod
     def resumed(
-        cls, terms: Terms, purpose: str, rows: int, person: pl.Series | None, plan: Plan, done: int
-    ) -> "Run":
+        cls,
+        privacy: PrivacyConfig,
+        purpose: str,
+        rows: int,
+        person: pl.Series | None,
+        plan: DPSGDPlan,
+        done: int,
+    ) -> "DPSGDRun":
         """Go on with `plan`. A ledger cannot tell a first resumption from a second, which is a
         further release, so it is charged for the steps that are left."""
 
         def cost(steps: int) -> float:
-            return sgd_epsilon(plan.sampling_rate, plan.noise_multiplier, steps, terms.delta)
+            return sgd_epsilon(plan.sampling_rate, plan.noise_multiplier, steps, privacy.delta)
 
-        fits = 0 <= plan.counting_epsilon <= terms.epsilon * _OTHER_GRID - cost(plan.steps)
+        fits = 0 <= plan.counting_epsilon <= privacy.epsilon * _OTHER_GRID - cost(plan.steps)
         if not (fits and 0 <= done <= plan.steps):
             raise InputError("The checkpoint's plan does not fit its epsilon and delta.")
-        run = cls(replace(terms, ledger=None), purpose, rows, person)
+        run = cls(replace(privacy, ledger=None), purpose, rows, person)
         if done < plan.steps:
-            replace(terms, epsilon=max(cost(plan.steps - done), 1e-4)).pay(purpose, _PUBLIC)
+            replace(privacy, epsilon=max(cost(plan.steps - done), 1e-4)).charge(purpose, _PUBLIC)
         run._plan, run.done = plan, done
         return run
 
@@ -182,7 +191,7 @@ class Run:
         plan = self._plan
         if plan is None or self.done >= plan.steps:
             raise BudgetError("The plan has no step left.")
-        if not 0 < bound < math.inf or TALLYING * len(widths) > 0.5:
+        if not 0 < bound < math.inf or allocation.SGD_TALLY * len(widths) > 0.5:
             raise RuntimeError("The step has no usable sensitivity.")
         self.done += 1
         rows, shares = self._batch(plan.sampling_rate)
@@ -190,12 +199,15 @@ class Run:
         for part in gradients.parts(rows):
             share = shares[part.places]
             limits = bound / np.maximum(part.norms, 1e-30 * bound)
-            part.add(bounded(part.weights, np.fmax(limits, 0.0)) * share)
+            part.add(clamp(part.weights, np.fmax(limits, 0.0)) * share)
             for tally, vectors in zip(tallies, part.tallies, strict=True):
-                tally += share @ shrunk(vectors, 1.0)
+                tally += share @ clip_rows(vectors, 1.0)
         total, sigma = gradients.total(), plan.noise_multiplier
-        return self._noise.blur(total, sigma * bound / math.sqrt(1 - TALLYING * len(widths))), [
-            self._noise.blur(tally, sigma / math.sqrt(TALLYING)) for tally in tallies
+        return self._noise.add_float_gaussian(
+            total, sigma * bound / math.sqrt(1 - allocation.SGD_TALLY * len(widths))
+        ), [
+            self._noise.add_float_gaussian(tally, sigma / math.sqrt(allocation.SGD_TALLY))
+            for tally in tallies
         ]
 
     def _batch(self, rate: float) -> tuple[Ints, Floats]:
@@ -210,7 +222,7 @@ class Run:
 
     def guarantee(self) -> Guarantee | NoGuarantee:
         """State what covers the whole plan, and so every checkpoint on the way."""
-        promise, plan, terms = self._budget.guarantee(("every value",)), self._plan, self._terms
+        promise, plan, privacy = self._budget.guarantee(("every value",)), self._plan, self._privacy
         if isinstance(promise, NoGuarantee):
             return promise
         if plan is None:
@@ -219,9 +231,11 @@ class Run:
             f"{plan.steps:,} Poisson samples at rate {plan.sampling_rate:.4g}, clipped, with "
             f"noise multiplier {plan.noise_multiplier:.4g}"
         )
-        counting, part = plan.counting_epsilon, plan.counting_epsilon / terms.epsilon
+        counting, part = plan.counting_epsilon, plan.counting_epsilon / privacy.epsilon
         count = Step("Count the units", "exact discrete Laplace noise", part, 0.0, 0.0, counting)
-        train = Step("Train the network", how, 1 - part, 0.0, terms.delta, terms.epsilon - counting)
+        train = Step(
+            "Train the network", how, 1 - part, 0.0, privacy.delta, privacy.epsilon - counting
+        )
         declared = () if counting else ("The declared size of the data is public.",)
         return replace(
             promise,

@@ -14,18 +14,17 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import Spending, shrunk
-from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant, clip_rows
+from evenveil.privacy.accountant.pure import PureAccountant
 
 LONGEST = 3.0
-_FOR_SOLVER = 0.01
-_FOR_RIDGE = 0.2
 _SOFTNESS = 0.005
 _FLOATS = (
     "The loss is tilted by floating-point noise from a secure generator, which is treated as "
     "ideal. The result then gets exact noise, which covers the solver's error."
 )
-Slopes = Callable[[Floats], tuple[Floats, Callable[[], Floats]]]
+LossGradients = Callable[[Floats], tuple[Floats, Callable[[], Floats]]]
 """Returns the gradient at a point, and a function for the Hessian there."""
 
 
@@ -39,9 +38,9 @@ class Margin:
     wanted: float = 0.0
     softness: float = 1.0
 
-    def slopes(self, rows: Floats, ridge: float, tilt: Floats | float = 0.0) -> Slopes:
+    def gradients(self, rows: Floats, ridge: float, tilt: Floats | float = 0.0) -> LossGradients:
         """Weigh each row so that its gradient is at most 1 long, and its Hessian `bend`."""
-        rows = shrunk(rows, LONGEST)
+        rows = clip_rows(rows, LONGEST)
         weights = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1.0)
 
         def at(point: Floats) -> tuple[Floats, Callable[[], Floats]]:
@@ -58,18 +57,18 @@ class Margin:
 
 
 def perturbed_output(
-    budget: Spending, name: str, share: float, rows: Floats, loss: Margin, ridge: float
+    budget: Accountant, name: str, share: float, rows: Floats, loss: Margin, ridge: float
 ) -> Floats:
     """Minimise Σ loss(row·w) + `ridge`·‖w‖²/2, and then add noise (Chaudhuri et al. 2011).
 
     A row adds a 1-Lipschitz term to the loss, so it moves the minimiser by at most 1/`ridge`.
     """
-    point = newton(loss.slopes(rows, ridge), rows.shape[1], 1e-3)
+    point = newton(loss.gradients(rows, ridge), rows.shape[1], 1e-3)
     return budget.perturb(name, share, point, (1 + 2e-3) / ridge).arrays[0]
 
 
 def perturbed_objective(
-    budget: PureBudget, name: str, share: float, rows: Floats, loss: Margin, ridge: float
+    budget: PureAccountant, name: str, share: float, rows: Floats, loss: Margin, ridge: float
 ) -> Floats:
     """Minimise Σ loss(row·w) + Λ‖w‖²/2 + b·w for a random b, with Λ at least `ridge`.
 
@@ -80,17 +79,23 @@ def perturbed_objective(
     most 2γ/Λ apart, which a last small step covers.
     """
     width = rows.shape[1]
-    epsilon = 1 / budget._spend(name, "objective perturbation", share * (1 - _FOR_SOLVER), 1.0)
+    epsilon = 1 / budget._spend(
+        name, "objective perturbation", share * (1 - allocation.ERM_SOLVER), 1.0
+    )
     budget._caveats[_FLOATS] = None
-    ridge = max(ridge, loss.bend / math.expm1(min(_FOR_RIDGE * epsilon, 50.0)))
+    ridge = max(ridge, loss.bend / math.expm1(min(allocation.ERM_RIDGE * epsilon, 50.0)))
     scale = 1 / (epsilon - math.log1p(loss.bend / ridge))
     tolerance = 1e-7 * max(ridge, scale, 1.0)
     tilt = budget._noise.spherical(width, scale)
-    point = newton(loss.slopes(rows, ridge, tilt), width, tolerance)
-    return budget.perturb(name, share * _FOR_SOLVER, point, 2.1 * tolerance / ridge).arrays[0]
+    point = newton(loss.gradients(rows, ridge, tilt), width, tolerance)
+    return budget.perturb(
+        name, share * allocation.ERM_SOLVER, point, 2.1 * tolerance / ridge
+    ).arrays[0]
 
 
-def ball_centre(budget: Spending, name: str, share: float, rows: Floats, outside: float) -> Floats:
+def ball_centre(
+    budget: Accountant, name: str, share: float, rows: Floats, outside: float
+) -> Floats:
     """Release the centre of the smallest ball that leaves `outside` unit vectors out (Tax 2004).
 
     The centre is Σ bᵢ·rowᵢ, where each bᵢ is at most C = 1/`outside` and they add up to 1. It
@@ -100,7 +105,7 @@ def ball_centre(budget: Spending, name: str, share: float, rows: Floats, outside
     rather than a step, which keeps that argument and lets Newton's method certify the result. With
     too few rows each weighs C, so that no size of table makes this fail.
     """
-    rows, most = shrunk(rows, 1.0), 1 / outside
+    rows, most = clip_rows(rows, 1.0), 1 / outside
 
     def at(point: Floats) -> tuple[Floats, Callable[[], Floats]]:
         heights = rows @ point / _SOFTNESS
@@ -123,17 +128,17 @@ def ball_centre(budget: Spending, name: str, share: float, rows: Floats, outside
     return budget.perturb(name, share, centre, 2.01 * most).arrays[0]
 
 
-def newton(slopes: Slopes, width: int, tolerance: float) -> Floats:
+def newton(gradients: LossGradients, width: int, tolerance: float) -> Floats:
     """Return a point at which the gradient of a strongly convex loss is within `tolerance`."""
     point, size = np.zeros(width), 1.0
-    gradient, hessian = slopes(point)
+    gradient, hessian = gradients(point)
     for _ in range(2_000):
         if np.linalg.norm(gradient) <= tolerance:
             return point
         step, size = -np.linalg.solve(hessian(), gradient), min(4 * size, 1.0)
         for _ in range(60):
-            ahead, hessian = slopes(point + size * step)
-            # By convexity, the loss has fallen wherever it still slopes down along the step.
+            ahead, hessian = gradients(point + size * step)
+            # By convexity, the loss has fallen wherever it still gradients down along the step.
             if ahead @ step <= 0 or np.linalg.norm(ahead) < 0.5 * np.linalg.norm(gradient):
                 break
             size /= 2

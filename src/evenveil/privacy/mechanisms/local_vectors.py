@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import shrunk
-from evenveil.privacy.accountant.pure import PureBudget
-from evenveil.privacy.accountant.units import UnitTerms, unit_guarantee
+from evenveil.privacy.accountant.base import clip_rows
+from evenveil.privacy.accountant.pure import PureAccountant
+from evenveil.privacy.accountant.units import UnitConfig, unit_guarantee
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.release import Release
 from evenveil.tables.schema import Schema
@@ -20,19 +20,21 @@ _ASSUMED = (
 )
 
 
-def local_terms(epsilon: float, unit: str, ledger: Any, noise: Any) -> UnitTerms:
-    return UnitTerms(epsilon, 0.0, ledger=ledger, noise=noise, only=(unit,), name=unit)
+def local_privacy(epsilon: float, unit: str, ledger: Any, noise: Any) -> UnitConfig:
+    return UnitConfig(
+        epsilon, 0.0, ledger=ledger, noise=noise, protected_columns=(unit,), name=unit
+    )
 
 
-def local_vectors(terms: UnitTerms, read: Callable[[], Floats]) -> Release:
+def local_vectors(privacy: UnitConfig, read: Callable[[], Floats]) -> Release:
     """Charge the ledger, `read` a vector for each unit, and release them.
 
     Privacy argument. Each is cut to L1 norm 1, and a change of one unit is a removal and an
     addition, so the sensitivity is 2. The Laplace noise on each entry is independent, so each
     vector is ε-private by itself.
     """
-    budget = PureBudget(terms, "encode", Schema(public=True))
-    vectors = shrunk(read(), 1.0, order=1)
+    budget = PureAccountant(privacy, "encode", Schema(public=True))
+    vectors = clip_rows(read(), 1.0, order=1)
     noisy = budget.perturb("Encode", 1.0, vectors.ravel(), 1.0, 1.0)
     promise = unit_guarantee(budget, *_ASSUMED)
     if isinstance(promise, Guarantee):

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import Noisy, Spending, shrunk
-from evenveil.privacy.accountant.pure import PureBudget
+from evenveil.privacy.accountant.base import Accountant, Noisy, clip_rows
+from evenveil.privacy.accountant.pure import PureAccountant
 
 
-def unit_means(budget: Spending, share: float, columns: Floats) -> tuple[Floats, float]:
+def unit_means(budget: Accountant, share: float, columns: Floats) -> tuple[Floats, float]:
     """Release the mean of each column of values in [-1, 1], and the deviation of its noise.
 
     The divisor is a noisy count. With it, a row adds at most 1 to each of d + 1 sums.
@@ -20,14 +20,14 @@ def unit_means(budget: Spending, share: float, columns: Floats) -> tuple[Floats,
     return np.clip(noisy.arrays[0][1:] / count, -1, 1), noisy.sigma / count
 
 
-def unit_moments(budget: Spending, share: float, columns: Floats) -> tuple[Floats, Floats, float]:
+def unit_moments(budget: Accountant, share: float, columns: Floats) -> tuple[Floats, Floats, float]:
     """Also release the mean squares, through 2x² - 1, which halves their noise."""
     both, doubt = unit_means(budget, share, np.hstack([columns, 2 * columns**2 - 1]))
     return both[: columns.shape[1]], (both[columns.shape[1] :] + 1) / 2, doubt
 
 
 def release_moments(
-    budget: Spending, name: str, share: float, rows: Floats, l2: float, l1: float
+    budget: Accountant, name: str, share: float, rows: Floats, l2: float, l1: float
 ) -> Noisy:
     """Add noise to ZᵀZ, each row z first shrunk to length `l2`, and for Laplace noise also `l1`.
 
@@ -35,9 +35,9 @@ def release_moments(
     and Zhang 2014). A row moves these by ‖z‖₂²/√2 in the L2 norm, and by (‖z‖₁² + (√2 - 1)‖z‖₂²)/2
     in the L1 norm. `sigma` is that of an entry off the diagonal.
     """
-    rows = shrunk(rows, l2)
+    rows = clip_rows(rows, l2)
     if budget.order == 1:
-        rows = shrunk(rows, l1, 1)
+        rows = clip_rows(rows, l1, 1)
     upper = np.triu_indices(rows.shape[1])
     scales = np.where(upper[0] == upper[1], math.sqrt(0.5), 1.0)
     bounds = l2**2 * math.sqrt(0.5), (l1**2 + (math.sqrt(2) - 1) * min(l2, l1) ** 2) / 2
@@ -48,7 +48,7 @@ def release_moments(
 
 
 def project_moments(
-    budget: PureBudget, name: str, rows: Floats, l2: float, draws: int
+    budget: PureAccountant, name: str, rows: Floats, l2: float, draws: int
 ) -> tuple[Floats, float]:
     """Release ZᵀZ + w·I through `draws` random projections, and return it with w (Sheffet 2019).
 
@@ -57,8 +57,8 @@ def project_moments(
     at most 1 + l2²/w, in one direction. Whitening leaves two scaled chi-squared laws, whose δ is
     known exactly; w is the least that meets it. A person's k rows follow by group privacy.
     """
-    rows, k = shrunk(rows, l2), budget._terms.reach
-    delta = budget._terms.delta * (1 - budget._NAMING) * (1 - 1e-6)
+    rows, k = clip_rows(rows, l2), budget._privacy.max_contributions
+    delta = budget._privacy.delta * (1 - budget._NAMING) * (1 - 1e-6)
     epsilon = 1 / budget._spend(name, "random projection", budget.left, 1.0, delta)
     budget._caveats[_FLOATS] = None
     epsilon = min(epsilon, 400 / max(k - 1, 1))

@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.base import CHOICE, Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import CHOICE, Accountant
 from evenveil.privacy.noise import Noise
 from evenveil.tables.cells import keys_of, spellings
 
@@ -26,14 +27,16 @@ _EVIDENCE = 170.0  # enough to spell 28 bytes
 
 
 def common_values(
-    budget: Spending, name: str, columns: Sequence[pl.Series], rows: float, most_share: float
+    budget: Accountant, name: str, columns: Sequence[pl.Series], rows: float, most_share: float
 ) -> list[dict[str, float]]:
     """Return the values that many rows hold, each with its noisy count, commonest first."""
     spelled = [spellings(column) for column in columns]
     homes = [_buckets(column.names.to_list()) for column in spelled]
     codes = [(np.append(h, [-1])[c.codes], _BUCKETS) for c, h in zip(spelled, homes, strict=True)]
     needed = budget.share_for(rows / 50 / _CLEAR, len(columns))
-    noisy = budget.histograms(name, min(max(needed, 0.002), 0.4 * most_share), codes)
+    noisy = budget.histograms(
+        name, min(max(needed, allocation.LEAST_NAMING), allocation.PURE_BUCKETS * most_share), codes
+    )
     found = []
     for column, home, counts in zip(spelled, homes, noisy.arrays, strict=True):
         heavy = np.flatnonzero(counts > _CLEAR * noisy.sigma + 0.5 + rows / 20_000)
@@ -44,21 +47,24 @@ def common_values(
             for bucket in heavy
         ]
         needed = budget.share_for(counts[heavy].min(initial=rows) / _EVIDENCE)
-        share = min(max(needed, 0.002), 0.6 * most_share / len(columns))
+        share = min(
+            max(needed, allocation.LEAST_NAMING),
+            allocation.PURE_SPELLING * most_share / len(columns),
+        )
         texts = [raw.decode(errors="replace") for raw in spell_each(budget, name, share, tallies)]
-        sound = (_buckets(texts) == heavy) & np.array([_legible(t) for t in texts], dtype=bool)
-        found.append({texts[p]: float(counts[heavy[p]]) for p in np.flatnonzero(sound)})
+        is_valid = (_buckets(texts) == heavy) & np.array([_legible(t) for t in texts], dtype=bool)
+        found.append({texts[p]: float(counts[heavy[p]]) for p in np.flatnonzero(is_valid)})
     return found
 
 
 def spell_each(
-    budget: Spending, name: str, share: float, tallies: Sequence[Mapping[bytes, int]]
+    budget: Accountant, name: str, share: float, tallies: Sequence[Mapping[bytes, int]]
 ) -> list[bytes]:
     """Pick a string for each tally, of which a row affects at most one."""
     temperature = budget._spend(name, CHOICE, share, budget._PER_LOG_ODDS)
     picked = []
     for tally in tallies:
-        winner = budget._noise.softmax([*excess_weights(tally, temperature).tolist(), 0.0], 1.0)
+        winner = budget._noise.gumbel_max([*excess_weights(tally, temperature).tolist(), 0.0], 1.0)
         picked.append(list(tally)[winner] if winner < len(tally) else _from_prior(budget._noise))
     return picked
 

@@ -15,17 +15,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenveil._base.types import Ints, Progress
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.release.levels import Levelled, cross, cross_counts
 from evenveil.release.synthesis.graphical import Clique, Graphical, Marginal, elimination
 
 MAX_CELLS = 100_000
-_ROUNDS = (0.5, 0.5)
 _MEASURE = "Count the chosen cross tables"
 
 
 def from_marginals(
-    budget: Spending,
+    budget: Accountant,
     table: Levelled,
     target: int | None,
     sensitive: Sequence[int],
@@ -53,19 +53,23 @@ def from_marginals(
     favoured = tuple(sorted([*sensitive, *([] if target is None else [target])]))
     free = [column for column, size in enumerate(sizes) if size > 1]
     left = budget.left - share
-    measure([favoured] * (len(favoured) > 1), 0.06 * share)
+    measure([favoured] * (len(favoured) > 1), allocation.FAVOURED_MARGINAL * share)
     if target is not None:
-        measure([_clique(target, c) for c in free if c not in favoured], 0.3 * share)
+        measure(
+            [_clique(target, c) for c in free if c not in favoured],
+            allocation.TARGET_MARGINALS * share,
+        )
     share = budget.left - left
 
     weights = _candidates(free, target, sensitive, random)
     exact = {clique: cross_counts(table.codes, sizes, clique) for clique in weights}
     picks = int(np.clip(0.7 * len(free), 1, 16))
-    for done, part in enumerate(_ROUNDS):
-        progress("Fit the model", done / (len(_ROUNDS) + 1))
+    for done, part in enumerate(allocation.MARGINAL_ROUNDS):
+        choosing = allocation.MARGINAL_CHOICE * part * share
+        progress("Fit the model", done / (len(allocation.MARGINAL_ROUNDS) + 1))
         model.fit(seen, 300)
         made = model.sample(size := int(np.clip(2 * table.rows, 20_000, 100_000)), random)
-        noise = 0.8 * budget.deviation(0.85 * part * share, picks)
+        noise = 0.8 * budget.deviation(part * share - choosing, picks)
         scores = {
             clique: weights[clique]
             * (
@@ -74,11 +78,11 @@ def from_marginals(
             )
             for clique, counts in exact.items()
         }
-        chosen = _chosen(
-            budget, scores, sizes, [m.clique for m in seen], picks, 0.15 * part * share
-        )
-        measure(chosen, 0.85 * part * share)
-    progress("Fit the model", len(_ROUNDS) / (len(_ROUNDS) + 1))
+        chosen = _chosen(budget, scores, sizes, [m.clique for m in seen], picks, choosing)
+        measure(chosen, part * share - choosing)
+    progress(
+        "Fit the model", len(allocation.MARGINAL_ROUNDS) / (len(allocation.MARGINAL_ROUNDS) + 1)
+    )
     model.fit(seen, 1_000)
     return model.sample(rows, random)
 
@@ -102,7 +106,7 @@ def _candidates(
 
 
 def _chosen(
-    budget: Spending,
+    budget: Accountant,
     scores: dict[Clique, float],
     sizes: Sequence[int],
     known: list[Clique],
@@ -118,7 +122,7 @@ def _chosen(
     for _ in range(picks):
         if not scores:
             break
-        place = budget.choose(
+        place = budget.exponential_mechanism(
             "Choose cross tables", share / picks, np.array(list(scores.values())), 2.0
         )
         del scores[pick := list(scores)[place]]

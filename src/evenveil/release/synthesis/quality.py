@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenveil._base.types import Ints, Json
-from evenveil.privacy.accountant.base import Spending
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.base import Accountant
 from evenveil.release.levels import Levelled, cross, cross_counts
 from evenveil.release.synthesis.repair import Guesser
 
@@ -21,7 +22,7 @@ _BAND = math.log(1 / 0.8)
 
 
 def quality(
-    budget: Spending,
+    budget: Accountant,
     table: Levelled,
     made: Sequence[Ints],
     target: int | None,
@@ -30,15 +31,15 @@ def quality(
     """Spend what is left."""
     share, favoured = budget.left, [*sensitive, *([] if target is None else [target])]
     return {
-        **_fidelity(budget, table, made, 0.3 * share),
+        **_fidelity(budget, table, made, allocation.QUALITY_FIDELITY * share),
         "accuracy": None
         if target is None
-        else _accuracy(budget, table, made, target, sensitive, 0.1 * share),
+        else _accuracy(budget, table, made, target, sensitive, allocation.QUALITY_ACCURACY * share),
         "subgroups": _subgroups(budget, table, made, favoured, budget.left) if favoured else [],
     }
 
 
-def _fidelity(budget: Spending, table: Levelled, made: Sequence[Ints], share: float) -> Json:
+def _fidelity(budget: Accountant, table: Levelled, made: Sequence[Ints], share: float) -> Json:
     """Distances are the share of rows that would have to change: total variation."""
     count, scale = len(made), table.rows / len(made[0])
 
@@ -48,9 +49,13 @@ def _fidelity(budget: Spending, table: Levelled, made: Sequence[Ints], share: fl
 
     singles = np.array([distance(column) for column in range(count)])
     pairs = [distance(*pair) for pair in itertools.combinations(range(count), 2)] or singles
-    each = budget.perturb(_STEP, 0.8 * share, singles, count**0.5, count)
+    each = budget.perturb(_STEP, allocation.QUALITY_COLUMNS * share, singles, count**0.5, count)
     overall = budget.perturb(
-        _STEP, 0.2 * share, np.array([singles.mean(), np.mean(pairs)]), 2**0.5, 2
+        _STEP,
+        (1 - allocation.QUALITY_COLUMNS) * share,
+        np.array([singles.mean(), np.mean(pairs)]),
+        2**0.5,
+        2,
     )
     columns = [
         {"name": column.name, "levels": column.size, **_figure(value, each.sigma, 2 * table.rows)}
@@ -61,7 +66,7 @@ def _fidelity(budget: Spending, table: Levelled, made: Sequence[Ints], share: fl
 
 
 def _accuracy(
-    budget: Spending,
+    budget: Accountant,
     table: Levelled,
     made: Sequence[Ints],
     target: int,
@@ -81,7 +86,7 @@ def _accuracy(
 
 
 def _subgroups(
-    budget: Spending, table: Levelled, made: Sequence[Ints], columns: Sequence[int], share: float
+    budget: Accountant, table: Levelled, made: Sequence[Ints], columns: Sequence[int], share: float
 ) -> list[Json]:
     """Give each subgroup's log disparity: the log-odds of its share, synthetic less real, judged by
     the 80% rule (Bhanot, Qi, Erickson, Guyon and Bennett 2021)."""

@@ -13,8 +13,9 @@ from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, listing
 from evenveil._base.extras import require
 from evenveil._base.types import Ints, Progress, silent
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.privacy.sidecar import Synthetic
 from evenveil.release.levels import Levelled, cross, discover_levels
@@ -28,7 +29,6 @@ from evenveil.tables.table import Header, Receipt, Table
 MAX_COLUMNS = 100
 MAX_FAVOURED = 5_000
 MAX_CELLS = 10**8
-_QUALITY = 0.03
 _FOREIGN = NoGuarantee(
     "generator",
     "The generator is not one of evenveil's, and was given the exact rows.",
@@ -85,10 +85,10 @@ def synthesize(
     """
     table = as_table(data, "data")
     groups = [sensitive] if isinstance(sensitive, str) else list(sensitive)
-    terms = Terms(epsilon, delta, person, rows_per_person, ledger, noise)
+    privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger, noise)
     wanted = Wanted(target, groups, (), rows, repair, generator)
     return synthesized(
-        table.header, lambda _: table, wanted, as_schema(schema), terms, random_state
+        table.header, lambda _: table, wanted, as_schema(schema), privacy, random_state
     )
 
 
@@ -97,16 +97,16 @@ def synthesized(
     read: Callable[[Receipt | None], Table],
     wanted: Wanted,
     schema: Schema,
-    terms: Terms,
+    privacy: PrivacyConfig,
     seed: int | None = None,
     progress: Progress = silent,
 ) -> Synthetic:
     """Check all that needs no row, charge the ledger, and only then `read`."""
-    names, target, sensitive = _columns(header, wanted, schema, terms)
+    names, target, sensitive = _columns(header, wanted, schema, privacy)
     favoured, notes = [*sensitive, *([] if target is None else [target])], list[str]()
-    budget, random = Budget(terms, "synthesize", schema), np.random.default_rng(seed)
+    budget, random = GaussianAccountant(privacy, "synthesize", schema), np.random.default_rng(seed)
     progress("Discover the columns", 0.0)
-    source = budget.admit(read(budget.receipt))
+    source = budget.bound_contributions(read(budget.receipt))
     table = discover_levels(budget, source, names, schema, 0.08, notes.append, favoured)
     label = None if target is None else table.place(target)
     groups = [place for name in sensitive if (place := table.place(name)) is not None]
@@ -116,7 +116,9 @@ def synthesized(
 
     rows = wanted.rows or int(np.clip(round(table.rows), 1, MAX_CELLS // len(names)))
     make = wanted.generator or from_marginals
-    made = make(budget, table, label, groups, budget.left - _QUALITY, rows, random, progress)
+    made = make(
+        budget, table, label, groups, budget.left - allocation.QUALITY, rows, random, progress
+    )
     if wanted.repair:
         made = _repair(table, made, label, groups, notes)
     progress("Compare with the real rows", 0.9)
@@ -146,11 +148,11 @@ def synthesized(
 
 
 def _columns(
-    header: Header, wanted: Wanted, schema: Schema, terms: Terms
+    header: Header, wanted: Wanted, schema: Schema, privacy: PrivacyConfig
 ) -> tuple[list[str], str | None, list[str]]:
     if wanted.generator is None:
         require("mbi", "synth")
-    gone = [*wanted.drop, *([] if terms.person is None else [terms.person])]
+    gone = [*wanted.drop, *([] if privacy.person is None else [privacy.person])]
     gone += [name for name in schema.names if schema.column(name).type == "ignore"]
     names, sensitive = header.without(gone), list(map(header.find, wanted.sensitive))
     target = None if wanted.target is None else header.find(wanted.target)

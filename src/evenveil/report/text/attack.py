@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evenveil._base.types import Json
 from evenveil.privacy.accounting.gdp import attacker_accuracy
 from evenveil.report.text import words as w
-from evenveil.report.text.findings import Finding
+from evenveil.report.text.findings import Section
 
 _ATTACKS = {
     "loss_threshold": (
@@ -54,7 +54,7 @@ def promise_line(result: Json) -> str:
     )
 
 
-def membership(result: Json) -> Iterator[Finding]:
+def membership(result: Json) -> Iterator[Section]:
     for attack in result["membership"]:
         title, how = _ATTACKS[attack["attack"]]
         rows, lines = [_row("Everyone", attack["overall"])], [how]
@@ -68,7 +68,7 @@ def membership(result: Json) -> Iterator[Finding]:
             equal = _EQUAL[gap["verdict"]].lower()
             lines.append(f"By {name}: {equal}; the gap in advantage is {w.gap_text(gap)}.")
         head = ["Group", "Right (50% is chance)", "AUC", "Found at 1% false", "At 0.1% false"]
-        yield Finding(title, " ".join(lines), head, rows)
+        yield Section(title, " ".join(lines), head, rows)
 
 
 def _row(name: str, found: Json) -> list[str]:
@@ -76,13 +76,13 @@ def _row(name: str, found: Json) -> list[str]:
     return [name, w.rate_text(found["accuracy"]), w.figure_text(found["auc"], ".2f"), *low_rates]
 
 
-def others(result: Json) -> Iterator[Finding]:
+def others(result: Json) -> Iterator[Section]:
     rows = [
         [w.title(a["columns"]), a["from"], w.rate_text(a["accuracy"]), w.percent(a["chance"])]
         for a in result["attribute_inference"]
     ]
     text = "How often an output gives away its person's group. No ε prevents this."
-    yield Finding("Attribute inference", text, ["Group by", "From", "Right", "Chance"], rows)
+    yield Section("Attribute inference", text, ["Group by", "From", "Right", "Chance"], rows)
     if found := result["canaries"]:
         bound = int(found["epsilon_lower_bound"] * 100) / 100
         text = (
@@ -94,4 +94,4 @@ def others(result: Json) -> Iterator[Finding]:
             text += f"at δ = {found['delta']:g}."
         else:
             text += f"At {found['confidence']:.0%} confidence that shows no ε above 0."
-        yield Finding("Canaries", text)
+        yield Section("Canaries", text)

@@ -11,7 +11,7 @@ _SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Finding:
+class Section:
     """What is not `on_terminal` is folded away on the page."""
 
     title: str
@@ -21,10 +21,10 @@ class Finding:
     on_terminal: bool = True
 
 
-def of_attribute(attribute: Json, result: Json) -> Iterator[Finding]:
+def of_attribute(attribute: Json, result: Json) -> Iterator[Section]:
     name, groups = w.title(attribute["columns"]), attribute["groups"]
     if "four_fifths" in attribute:
-        yield Finding("Four-fifths screen", _four_fifths(attribute["four_fifths"]))
+        yield Section("Four-fifths screen", _four_fifths(attribute["four_fifths"]))
     if not groups:
         return
     if "measures" in groups[0]:
@@ -34,7 +34,7 @@ def of_attribute(attribute: Json, result: Json) -> Iterator[Finding]:
             for g in groups
         ]
         rows += [["Largest gap", *(w.figure_text(attribute["differences"][k]) for k in known)]]
-        yield Finding("Measures", "", [name, *(w.MEASURES.get(k, k) for k in known)], rows)
+        yield Section("Measures", "", [name, *(w.MEASURES.get(k, k) for k in known)], rows)
     if "versus" in groups[0]:
         yield from _rates(name, groups, result)
     if "conditional" in attribute:
@@ -55,14 +55,14 @@ def _four_fifths(screen: Json) -> str:
     return f"{ratio}{end}{doubt} Not legal advice."
 
 
-def _rates(name: str, groups: Sequence[Json], result: Json) -> Iterator[Finding]:
+def _rates(name: str, groups: Sequence[Json], result: Json) -> Iterator[Section]:
     rates = w.shown_rates(result)[:3]
     rows = [
         [w.title(group["group"]), *(_versus(group, group["versus"][rate]) for rate in rates)]
         for group in groups
     ]
     text = "The difference in points, and the ratio, with their 95% intervals."
-    yield Finding(
+    yield Section(
         "Against the reference", text, [name, *map(w.RATES.__getitem__, rates)], rows, False
     )
     if not result["target"]:
@@ -77,7 +77,7 @@ def _rates(name: str, groups: Sequence[Json], result: Json) -> Iterator[Finding]
         for group in groups
     ]
     head = [name, *map(w.RATES.__getitem__, rates), *["AUC"] * scored]
-    yield Finding("More rates", "", head, rows, False)
+    yield Section("More rates", "", head, rows, False)
 
 
 def _versus(group: Json, versus: Json) -> str:
@@ -89,23 +89,23 @@ def _versus(group: Json, versus: Json) -> str:
     return f"{w.gap_text(apart)}\n× {w.figure_text(versus['ratio'], '.2f')}"
 
 
-def _conditional(found: Json) -> Finding:
+def _conditional(found: Json) -> Section:
     rows = [
         [w.title(s["stratum"]), f"{max(s['count'], 0):,.0f}", w.gap_text(s["gap"])]
         for s in found["strata"]
     ]
     adjusted = w.gap_text(found["adjusted_gap"])
     text = f"Were the groups spread alike over them, the gap would be {adjusted}."
-    return Finding("Parity within strata", text, [w.title(found["columns"]), "Rows", "Gap"], rows)
+    return Section("Parity within strata", text, [w.title(found["columns"]), "Rows", "Gap"], rows)
 
 
-def of_table(result: Json) -> Iterator[Finding]:
+def of_table(result: Json) -> Iterator[Section]:
     yield from of_decisions(result)
     yield from of_data(result)
     yield from of_law(result)
 
 
-def of_decisions(result: Json) -> Iterator[Finding]:
+def of_decisions(result: Json) -> Iterator[Section]:
     for key, title in (("thresholds", "Threshold"), ("classes", "Class")):
         if key in result:
             yield _each(result, key, title)
@@ -114,16 +114,16 @@ def of_decisions(result: Json) -> Iterator[Finding]:
             "Each group's gain from unlabelled rows, as a share of its gain from all their labels."
         )
         rows = [[w.title(g["group"]), w.figure_text(g["benefit_ratio"])] for g in result["benefit"]]
-        yield Finding("Who gains from unlabelled data", text, ["Group", "Benefit ratio"], rows)
+        yield Section("Who gains from unlabelled data", text, ["Group", "Benefit ratio"], rows)
     if "subgroups" in result:
         yield _subgroups(result["subgroups"])
     if found := result.get("individual"):
         text = f"Over {listing(found['columns'])}: {_lipschitz(found['lipschitz'])}"
         if found["consistency"] is not None:
             text += f" Decisions agree with their neighbours' to {found['consistency']:.1%}."
-        yield Finding("Individual fairness", text)
+        yield Section("Individual fairness", text)
     if "lipschitz" in (spatial := result.get("spatial", {})):
-        yield Finding("Spatial fairness", _lipschitz(spatial["lipschitz"]))
+        yield Section("Spatial fairness", _lipschitz(spatial["lipschitz"]))
     if places := spatial.get("calibration"):
         text = (
             f"Within a region, mean scores miss the outcomes by {w.points(places['ence'])} points; "
@@ -134,12 +134,12 @@ def of_decisions(result: Json) -> Iterator[Finding]:
             for r in places["regions"][:_SHOWN]
         ]
         head = [places["column"], "Rows", "Mean score", "Truly positive"]
-        yield Finding("Calibration by region", text, head, rows)
+        yield Section("Calibration by region", text, head, rows)
     for key, title in (("counterfactual", "Counterfactual fairness"), ("flip", "Attribute flip")):
         yield from (_switches(title, found) for found in result.get(key, ()))
 
 
-def _each(result: Json, key: str, title: str) -> Finding:
+def _each(result: Json, key: str, title: str) -> Section:
     notions = [name for name in result["judged"] if name in result[key][0]["judged"]]
     notions = notions or ["demographic_parity"]
     rows = [
@@ -153,10 +153,10 @@ def _each(result: Json, key: str, title: str) -> Finding:
         for attribute in part["attributes"]
     ]
     head = [title, "By", "Selected", *map(w.NOTIONS.__getitem__, notions)]
-    return Finding(f"Each {title.lower()}", "", head, rows)
+    return Section(f"Each {title.lower()}", "", head, rows)
 
 
-def _subgroups(found: Json) -> Finding:
+def _subgroups(found: Json) -> Section:
     rows = [
         [
             ", ".join(map("{}: {}".format, worst["columns"], worst["group"])),
@@ -171,7 +171,7 @@ def _subgroups(found: Json) -> Finding:
     ]
     text = f"Allowing for all {found['comparisons']:,} comparisons, "
     text += "these fare worse than everyone else." if rows else "none clearly fares worse."
-    return Finding("Worst-treated subgroups", text, ["Subgroup", "Rows", "On", "Rate", "Gap"], rows)
+    return Section("Worst-treated subgroups", text, ["Subgroup", "Rows", "On", "Rate", "Gap"], rows)
 
 
 def _lipschitz(found: Json) -> str:
@@ -183,7 +183,7 @@ def _lipschitz(found: Json) -> str:
     ) + (f"A constant of {least:.3g} would hold." if least is not None else "No constant holds.")
 
 
-def _switches(title: str, found: Json) -> Finding:
+def _switches(title: str, found: Json) -> Section:
     also = f", and with it {listing(found['effects'])}," if found["effects"] else " alone"
     text = (
         f"Changing {found['column']!r}{also} changes the decision for "
@@ -193,14 +193,14 @@ def _switches(title: str, found: Json) -> Finding:
         [s["from"], s["to"], w.rate_text(s["changed"]), f"{100 * s['mean_change']:+.1f} points"]
         for s in found["switches"]
     ]
-    return Finding(title, text, ["From", "To", "Changed", "Selection"], rows)
+    return Section(title, text, ["From", "To", "Changed", "Selection"], rows)
 
 
-def of_data(result: Json) -> Iterator[Finding]:
+def of_data(result: Json) -> Iterator[Section]:
     found = result["diagnosis"]
     if rows := [[w.title(b["columns"]), w.gap_text(b["gap"])] for b in found["base_rates"]]:
         text = "Where true outcomes differ between groups, no useful model meets every notion."
-        yield Finding("Base rates", text, ["By", "Largest gap in true outcomes"], rows, False)
+        yield Section("Base rates", text, ["By", "Largest gap in true outcomes"], rows, False)
     for column in found["representation"]:
         rows = [
             [
@@ -212,25 +212,25 @@ def of_data(result: Json) -> Iterator[Finding]:
             for group in column["groups"]
         ]
         head = [w.title(column["columns"]), "Share of rows", "Expected", ""]
-        yield Finding("Representation", "", head, rows)
+        yield Section("Representation", "", head, rows)
     if "proxies" in found:
         rows = [
             [p["column"], p["of"], f"{p['association']:.2f}"] for p in _flagged(found["proxies"])
         ]
         text = "These columns give a group away." if rows else "No one column gives a group away."
-        yield Finding("Proxies", text, ["Column", "Stands in for", "Cramér's V"], rows)
+        yield Section("Proxies", text, ["Column", "Stands in for", "Cramér's V"], rows)
         rows = [
             [m["column"], m["by"], w.gap_text(m["gap"])] for m in _flagged(found["missingness"])
         ]
         text = f"{'These are' if rows else 'No column is clearly'} blank more often in some groups."
-        yield Finding("Blanks", text, ["Column", "By", "Gap"], rows)
+        yield Section("Blanks", text, ["Column", "By", "Gap"], rows)
     if "shift" in found:
         rows = [
             [c["column"], w.percent(c["distance"]), _most_changed(c["most_changed"])]
             for c in _flagged(found["shift"])
         ]
         text = f"{'These differ' if rows else 'No column differs much'} from the training rows."
-        yield Finding("Shift", text, ["Column", "Rows that moved", "Most changed"], rows)
+        yield Section("Shift", text, ["Column", "Rows that moved", "Most changed"], rows)
 
 
 def _flagged(found: Sequence[Json]) -> list[Json]:
@@ -241,11 +241,11 @@ def _most_changed(most: Json) -> str:
     return f"{most['value']}: {most['training_share']:.1%} to {most['share']:.1%}"
 
 
-def of_law(result: Json) -> Iterator[Finding]:
+def of_law(result: Json) -> Iterator[Section]:
     law = result["law"]
     if rows := [[c["column"], c["basis"], ", ".join(c["areas"])] for c in law["protected_columns"]]:
         text = "Going by their names, US federal law protects what these columns hold."
-        yield Finding("Protected attributes", text, ["Column", "Basis", "In"], rows, False)
+        yield Section("Protected attributes", text, ["Column", "Basis", "In"], rows, False)
     for table in law.get("local_law_144", ()):
         categories = table["categories"]
         kinds = [kind for kind in ("selection", "scoring") if categories and kind in categories[0]]
@@ -262,7 +262,7 @@ def of_law(result: Json) -> Iterator[Finding]:
         text = f"Left out as unknown: {table['unknown']:,}."
         if any(category["under_2_percent"] for category in categories):
             text += " * Under 2% of the data: may be left out of the ratios, with a justification."
-        yield Finding("Local Law 144", text, head, rows)
+        yield Section("Local Law 144", text, head, rows)
 
 
 def _impact(measure: Json) -> tuple[str, str]:

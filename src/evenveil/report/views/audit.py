@@ -43,7 +43,7 @@ def notes(result: Json) -> Iterator[RenderableType]:
     return (plain(f"Note: {note}") for note in result["notes"])
 
 
-def tables(found: Iterable[findings.Finding]) -> Iterator[RenderableType]:
+def tables(found: Iterable[findings.Section]) -> Iterator[RenderableType]:
     for finding in found:
         if finding.on_terminal:
             yield ""

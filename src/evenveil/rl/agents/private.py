@@ -6,7 +6,7 @@ import numpy as np
 
 from evenveil._base.checks import check_number
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.accountant.units import UnitConfig
 from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.rl.agents.base import Agent, Move
 from evenveil.rl.policy import Rewards
@@ -23,18 +23,18 @@ class PrivateAgent(Agent):
 
     def _open(
         self,
-        terms: tuple[float, float, Any, Any],
+        privacy: tuple[float, float, Any, Any],
         batch_size: int,
         reward_range: Any,
         size: int,
         clip: float,
         levels: int,
     ) -> None:
-        self.epsilon, self.delta, ledger, noise = terms
+        self.epsilon, self.delta, ledger, noise = privacy
         self.batch_size = int(check_number("batch_size", batch_size, 1))
         self._rewards, self.reward_range = Rewards(reward_range), reward_range
         protected = ("states", "actions", "rewards")
-        agreed = UnitTerms(self.epsilon, self.delta, None, 1, ledger, noise, protected, "episode")
+        agreed = UnitConfig(self.epsilon, self.delta, None, 1, ledger, noise, protected, "episode")
         self._totals = self._protect(
             RunningSum(agreed, type(self).__name__, size, clip, levels, _JOINT)
         )

@@ -40,7 +40,7 @@ class Bandit(Policy):
         return np.full(len(self.arms), 1 / len(self.arms))
 
 
-class Counting(Bandit):
+class CountingBandit(Bandit):
     """It keeps each arm's number of rewards, and their sum."""
 
     _KEPT: ClassVar[tuple[str, ...]] = ("counts", "sums")

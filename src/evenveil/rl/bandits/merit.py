@@ -6,8 +6,8 @@ import numpy as np
 
 from evenveil._base.checks import check_number
 from evenveil._base.types import Floats
-from evenveil.rl.bandits.base import UNIT_RANGE, Counting
-from evenveil.rl.bandits.ridge import Linear
+from evenveil.rl.bandits.base import UNIT_RANGE, CountingBandit
+from evenveil.rl.bandits.ridge import LinearBandit
 from evenveil.rl.policy import hoeffding, numbers
 
 
@@ -21,7 +21,7 @@ def chained(means: Floats, widths: Floats) -> Floats:
     return chances
 
 
-class MeritocraticBandit(Counting):
+class MeritocraticBandit(CountingBandit):
     """FairBandits: an arm is likelier than another only once it is surely better. Not private.
 
     That holds in every round at once, except with probability `risk`, if each arm's rewards are
@@ -43,7 +43,7 @@ class MeritocraticBandit(Counting):
         return chained(self.sums / np.maximum(self.counts, 1), hoeffding(self.counts, self.risk))
 
 
-class MeritocraticLinearBandit(Linear):
+class MeritocraticLinearBandit(LinearBandit):
     """The same promise for each context, if each arm's mean reward is linear in it. Not private.
 
     The intervals are those of Abbasi-Yadkori, Pál and Szepesvári (2011).

@@ -9,8 +9,8 @@ from evenveil._base.checks import check_number
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.privacy.accountant.base import shrunk
-from evenveil.privacy.accountant.units import UnitTerms
+from evenveil.privacy.accountant.base import clip_rows
+from evenveil.privacy.accountant.units import UnitConfig
 from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.rl.bandits.base import UNIT_RANGE
 from evenveil.rl.bandits.ucb import UCB, LinUCB
@@ -59,10 +59,10 @@ class PrivateUCB(UCB):
         self.epsilon, self.delta = epsilon, delta
         self.batch_size = int(check_number("batch_size", batch_size, 1))
         self.waiting, self.sigma = np.zeros(len(self.arms)), 0.0
-        terms = UnitTerms(epsilon, delta, None, 1, ledger, noise, ("reward",), "round")
+        privacy = UnitConfig(epsilon, delta, None, 1, ledger, noise, ("reward",), "round")
         arms_public = "Only rewards are protected. Which arm a round played is public."
         self._totals = self._protect(
-            RunningSum(terms, "private UCB", len(self.arms), 0.5, _LEVELS, arms_public, _TIMING)
+            RunningSum(privacy, "private UCB", len(self.arms), 0.5, _LEVELS, arms_public, _TIMING)
         )
 
     def probabilities(self, context: Any = None) -> Floats:
@@ -135,13 +135,13 @@ class PrivateLinUCB(LinUCB):
         self._scales = np.where(self._upper[0] == self._upper[1], 0.5**0.5, 1.0)
         self._block = len(self._scales) + self.n_features + 2 * len(self.groups or ())
         protected = ("context", "group", "arm", "reward")
-        terms = UnitTerms(epsilon, delta, None, 1, ledger, noise, protected, "round")
+        privacy = UnitConfig(epsilon, delta, None, 1, ledger, noise, protected, "round")
         joint = (
             "A user's own arm, and its probabilities, are not covered: show them to that user only."
         )
         size, clip = self._block * len(self.arms), (0.5 + 1 + 0.5 * bool(self.groups)) ** 0.5
         self._totals = self._protect(
-            RunningSum(terms, "private LinUCB", size, clip, _LEVELS, joint, _TIMING)
+            RunningSum(privacy, "private LinUCB", size, clip, _LEVELS, joint, _TIMING)
         )
 
     def update(self, arm: Any, reward: float, context: Any = None, group: Any = None) -> None:
@@ -168,7 +168,7 @@ class PrivateLinUCB(LinUCB):
         except (TypeError, ValueError, OverflowError):
             cells = np.array([_number(cell) for cell in np.array(context, dtype=object, ndmin=1)])
         row = numbers("The context", cells, self.n_features, finite=False)
-        return np.asarray(shrunk(row[None], self.max_norm)[0] / self.max_norm)
+        return np.asarray(clip_rows(row[None], self.max_norm)[0] / self.max_norm)
 
     def _refresh(self) -> None:
         """Solve for the centred reward, with a ridge that outweighs the noise."""

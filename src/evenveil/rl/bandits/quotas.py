@@ -8,7 +8,7 @@ from scipy.special import softmax
 from evenveil._base.checks import check_choice, check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.rl.bandits.base import UNIT_RANGE, Bandit, Counting
+from evenveil.rl.bandits.base import UNIT_RANGE, Bandit, CountingBandit
 from evenveil.rl.bandits.private import PrivateLinUCB, PrivateUCB
 from evenveil.rl.bandits.smooth import DuellingBandit
 from evenveil.rl.bandits.ucb import UCB
@@ -107,7 +107,7 @@ def _joint(learner: Any) -> bool:
     )
 
 
-class SleepingQuotaBandit(Counting):
+class SleepingQuotaBandit(CountingBandit):
     """Long-run quotas where arms are not always available (Li, Liu and Ji 2019). Not private.
 
     The context lists the arms that are awake; by default all are. Each arm runs up a debt while it
@@ -124,7 +124,7 @@ class SleepingQuotaBandit(Counting):
         What a unit of each arm's reward is worth.
     """
 
-    _KEPT = (*Counting._KEPT, "debts")
+    _KEPT = (*CountingBandit._KEPT, "debts")
 
     def __init__(
         self,

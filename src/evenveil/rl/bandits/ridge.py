@@ -10,7 +10,7 @@ from evenveil.rl.bandits.base import Bandit
 from evenveil.rl.policy import zeros
 
 
-class Linear(Bandit):
+class LinearBandit(Bandit):
     """It keeps a regression of the reward on the context for each arm, or one for all."""
 
     _KEPT: ClassVar[tuple[str, ...]] = ("inverses", "weights", "volumes")

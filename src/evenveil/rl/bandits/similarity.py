@@ -9,11 +9,11 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
 from evenveil.rl.bandits.base import UNIT_RANGE
-from evenveil.rl.bandits.ridge import Linear
+from evenveil.rl.bandits.ridge import LinearBandit
 from evenveil.rl.policy import numbers, zeros
 
 
-class MetricLearningBandit(Linear):
+class MetricLearningBandit(LinearBandit):
     """Give similar candidates similar chances, where only a judge knows who is similar (after
     Gillen, Jung, Kearns and Roth 2018). Not private.
 
@@ -30,7 +30,7 @@ class MetricLearningBandit(Linear):
         A squared distance that is known this well is taken at its safe end.
     """
 
-    _KEPT = (*Linear._KEPT, "metric", "doubt")
+    _KEPT = (*LinearBandit._KEPT, "metric", "doubt")
 
     def __init__(
         self,

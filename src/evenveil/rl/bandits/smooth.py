@@ -8,7 +8,7 @@ import numpy as np
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.rl.bandits.base import UNIT_RANGE, Bandit, Counting
+from evenveil.rl.bandits.base import UNIT_RANGE, Bandit, CountingBandit
 from evenveil.rl.policy import hoeffding, zeros
 
 _quadrature = functools.cache(np.polynomial.legendre.leggauss)
@@ -25,7 +25,7 @@ def chance_of_best(means: Floats) -> Floats:
     return np.asarray(wins + (1 - means).prod() / len(means))
 
 
-class SmoothThompson(Counting):
+class SmoothThompson(CountingBandit):
     """Play each arm as often as it would realise the best reward. Not private.
 
     It plays uniformly until all means are known well enough, then by Thompson sampling of the

@@ -7,12 +7,12 @@ import numpy as np
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.rl.bandits.base import UNIT_RANGE, Counting
-from evenveil.rl.bandits.ridge import Linear
+from evenveil.rl.bandits.base import UNIT_RANGE, CountingBandit
+from evenveil.rl.bandits.ridge import LinearBandit
 from evenveil.rl.policy import Names, among_best, numbers, zeros
 
 
-class UCB(Counting):
+class UCB(CountingBandit):
     """UCB1 (Auer, Cesa-Bianchi and Fischer 2002): neither fair nor private, but a learner to wrap.
 
     `exploration` scales its bonus. Lower values suit rewards that vary little, such as clicks.
@@ -33,7 +33,7 @@ class UCB(Counting):
         return among_best(self._optimistic(self.exploration))
 
 
-class LinUCB(Linear):
+class LinUCB(LinearBandit):
     """A linear model for each arm (Li, Chu, Langford and Schapire 2010), which can also narrow the
     gap in mean reward between groups of users (Huang, Labille, Wu, Lee and Heffernan 2022).
 
@@ -49,7 +49,7 @@ class LinUCB(Linear):
         regret holds up to 1, but a gap closes only with far more, and at a cost.
     """
 
-    _KEPT = (*Linear._KEPT, "group_counts", "group_sums")
+    _KEPT = (*LinearBandit._KEPT, "group_counts", "group_sums")
 
     def __init__(
         self,

@@ -10,10 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.types import Floats, Ints, Mask
-from evenveil.privacy.discovery.columns import Sketch
+from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.scorecard.card import Axis
 
+# All of these are empirical, and benchmarks/training_accuracy.py shows their effect.
 _FILLED = 3.0  # deviations of the noise on a count
+_OWN_LEVEL, _SMALLEST_RUN = 0.01, 0.02  # the share of rows for a category's level, and for a run
+_LEVELLING = 8  # passes that cut spikes down to one run's weight
+_SPACING, _EMPTY_SPACING = 0.3, 0.01  # intervals lie apart by this power of their share, plus a bit
+_TREND_LENGTH, _TREND_HEIGHT = 0.2, 2  # of the broad kernel, on a column of length 1
+_BUMP_RICHNESS, _BUMP_HEIGHTS, _BUMP_NARROWNESS = (2.7, 3.7), (0.2, 3), (10, 70)
+_WHITENING_RICHNESS, _WHITENING = (2, 4), (0.05, 0.35)
+"""Richness is the logarithm of the signal. Between its two values, the others are interpolated."""
+_RIDGE, _UNIT_VARIANCE = 0.002, 0.255  # of a direction; the second is about that of a fair coin
 
 
 @dataclass(frozen=True)
@@ -30,34 +39,38 @@ class Block:
         return float(self.shares @ np.square(self.basis).sum(axis=1))
 
 
-def shares_of(sketch: Sketch) -> Floats:
-    return np.asarray((sketch.rows + 1e-9) / (sketch.rows + 1e-9).sum())
+def shares_of(histogram: ColumnHistogram) -> Floats:
+    return np.asarray((histogram.rows + 1e-9) / (histogram.rows + 1e-9).sum())
 
 
-def unfilled(sketch: Sketch) -> Mask:
+def unfilled(histogram: ColumnHistogram) -> Mask:
     """Mark the bins that cannot be told from empty, and have no neighbours to learn from."""
-    bins = sketch.bins
-    empty = sketch.rows <= (_FILLED * sketch.noise + 0.5 if sketch.noise < math.inf else -1.0)
-    empty[: bins.intervals if sketch.declared else bins.other] = False  # rows have named those
-    empty[np.argmax(sketch.rows)] = False
+    bins = histogram.bins
+    empty = histogram.rows <= (
+        _FILLED * histogram.noise + 0.5 if histogram.noise < math.inf else -1.0
+    )
+    empty[: bins.intervals if histogram.declared else bins.other] = False  # rows have named those
+    empty[np.argmax(histogram.rows)] = False
     return empty
 
 
-def column_block(column: int, sketch: Sketch, signal: float) -> Block:
-    shares = shares_of(sketch)
+def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Block:
+    shares = shares_of(histogram)
     axis = Axis(column, np.arange(len(shares), dtype=np.int32))
-    return Block((axis,), shares, _basis(shares, sketch.bins.intervals, signal, unfilled(sketch)))
+    return Block(
+        (axis,), shares, _basis(shares, histogram.bins.intervals, signal, unfilled(histogram))
+    )
 
 
-def coarse_block(column: int, sketch: Sketch, levels: int, signal: float) -> Block:
+def coarse_block(column: int, histogram: ColumnHistogram, levels: int, signal: float) -> Block:
     """Merge the column's bins into about this many levels, each with a fair number of rows."""
-    shares, intervals = shares_of(sketch), sketch.bins.intervals
+    shares, intervals = shares_of(histogram), histogram.bins.intervals
     by_bin = np.zeros(len(shares), dtype=np.int32)
     if intervals:
         by_bin[:intervals] = runs(shares[:intervals], levels)
     ordered = int(by_bin.max()) + 1 if intervals else 0
-    empty, largest = unfilled(sketch), np.argsort(-shares)[: 2 * levels]
-    common = [p for p in largest if p >= intervals and shares[p] > 0.01 and not empty[p]]
+    empty, largest = unfilled(histogram), np.argsort(-shares)[: 2 * levels]
+    common = [p for p in largest if p >= intervals and shares[p] > _OWN_LEVEL and not empty[p]]
     by_bin[intervals:] = ordered + len(common)
     by_bin[sorted(common)] = ordered + np.arange(len(common))
     by_bin[empty] = by_bin[~empty].max() + 1
@@ -77,9 +90,9 @@ def pair_block(first: Block, second: Block) -> Block:
 def runs(shares: Floats, levels: int) -> Ints:
     """Cut a sequence into runs of like weight. A spike counts as one run and no more."""
     weights = shares
-    for _ in range(8):
-        weights = np.minimum(weights, max(weights.sum() / levels, 0.02))
-    middles = (np.cumsum(weights) - weights / 2) / max(weights.sum(), 0.02 * levels)
+    for _ in range(_LEVELLING):
+        weights = np.minimum(weights, max(weights.sum() / levels, _SMALLEST_RUN))
+    middles = (np.cumsum(weights) - weights / 2) / max(weights.sum(), _SMALLEST_RUN * levels)
     return np.unique((middles * levels).astype(np.int32), return_inverse=True)[1]
 
 
@@ -96,16 +109,17 @@ def _directions(shares: Floats, intervals: int, signal: float) -> Floats:
     likeness = np.eye(len(shares))
     richness = math.log10(max(signal, 1.0))
     if intervals:
-        steps = (shares[:intervals] + 0.01 / intervals) ** 0.3
+        steps = (shares[:intervals] + _EMPTY_SPACING / intervals) ** _SPACING
         place = (np.cumsum(steps) - steps / 2) / steps.sum()
-        near = np.exp(-np.abs(place[:, None] - place) / 0.2)
+        near = np.exp(-np.abs(place[:, None] - place) / _TREND_LENGTH)
         # Broad trends, and local bumps that grow taller and narrower as the noise falls.
-        height, narrowness = (np.interp(richness, [2.7, 3.7], by) for by in ([0.2, 3], [10, 70]))
-        likeness[:intervals, :intervals] = 2 * near + height * near**narrowness
+        height = np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS)
+        narrowness = np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESS)
+        likeness[:intervals, :intervals] = _TREND_HEIGHT * near + height * near**narrowness
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors
     variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)
     # Whiten in part: rare directions gain, as far as the noise lets them be learned.
-    power = np.interp(richness, [2, 4], [0.05, 0.35])
-    gains = ((np.maximum(variances, 0) + 0.002) / 0.255) ** -power
+    power = np.interp(richness, _WHITENING_RICHNESS, _WHITENING)
+    gains = ((np.maximum(variances, 0) + _RIDGE) / _UNIT_VARIANCE) ** -power
     return np.asarray(vectors @ directions * gains)

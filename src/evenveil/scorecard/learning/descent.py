@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from evenveil._base.types import Floats, Ints
-from evenveil.privacy.accountant.gaussian import Budget, RowVectors
+from evenveil.privacy.accountant.gaussian import GaussianAccountant, RowVectors
 
 STEP = "Learn the scorecard"
-CLIP = 0.45
+CLIP = 0.45  # on a row's gradient, which is at most 1 long; only large errors reach it
 MOMENTUM = 0.8
-_CHANCE = 0.008
-_FEWEST_STEPS = 32
+
+# How far to go. These are empirical, and benchmarks/training_accuracy.py shows their effect.
+_DISTANCE, _AT_SIGNAL, _DISTANCE_POWER = 1_050, 4_000, 0.85  # as far as the noise allows
+_CHANCE, _FEWEST_TERMS = 0.008, 3  # for each row and term, before chance in the labels is fitted
+_USUAL_CURVATURE, _LEAST_CURVATURE = 0.18, 0.1  # the variance of a label that 1 row in 4 has; in 9
+_SAFE_RATE = 25  # at the usual curvature
+_FEWEST_STEPS, _MOST_STEPS = 32, 100
+_OVERSHOT, _SHRINK = -0.5, 0.7  # the cosine of two gradients under which the rate shrinks so
 
 
-class Rows(RowVectors, Protocol):
+class DesignMatrix(RowVectors, Protocol):
     """Rows as vectors of `width` entries and about unit length, made from `terms` columns."""
 
     @property
@@ -29,26 +36,26 @@ class Rows(RowVectors, Protocol):
 
 
 class Loss(Protocol):
-    """`steering` is the part of the descent's budget that the loss spends to adapt itself."""
+    """`dual_share` is the part of the descent's budget that the loss spends to adapt itself."""
 
-    steering: float
+    dual_share: float
 
-    def slopes(self, scores: Floats) -> Floats:
-        """Return the slope of each row's loss, from that row and released values alone."""
+    def gradients(self, scores: Floats) -> Floats:
+        """Return the gradient of each row's loss, from that row and released values alone."""
 
-    def steer(self, share: float, scores: Floats) -> None: ...
+    def dual_step(self, share: float, scores: Floats) -> None: ...
 
 
 class LogisticLoss:
-    steering = 0.0
+    dual_share = 0.0
 
     def __init__(self, labels: Ints | Floats) -> None:
         self._labels = labels.astype(np.float64)
 
-    def slopes(self, scores: Floats) -> Floats:
+    def gradients(self, scores: Floats) -> Floats:
         return logistic(scores) - self._labels
 
-    def steer(self, share: float, scores: Floats) -> None:
+    def dual_step(self, share: float, scores: Floats) -> None:
         """This loss is fixed."""
 
 
@@ -59,26 +66,69 @@ def logistic(scores: Floats) -> Floats:
     return np.reciprocal(chances, out=chances)
 
 
-def stride(signal: float, rows: float, terms: int, curvature: float) -> tuple[float, float]:
-    """Return what the steps' rates should add up to, and the largest rate that is safe."""
-    limits = (1050 * (signal / 4000) ** 0.85, _CHANCE * rows * max(terms, 3))
-    distance = (0.18 / curvature) ** 0.5 / math.hypot(*(1 / limit for limit in limits))
-    return distance, 25 * 0.18 / max(curvature, 0.1)
+def distance_to_go(signal: float, rows: float, terms: int, curvature: float) -> tuple[float, float]:
+    """Return what the steps' rates should add up to, and the largest rate that is safe.
+
+    Stopping early is the only regulariser, so the distance grows with the `signal`, which is the
+    ratio of rows to noise, up to where it would fit chance in the labels.
+    """
+    by_noise = _DISTANCE * (signal / _AT_SIGNAL) ** _DISTANCE_POWER
+    by_chance = _CHANCE * rows * max(terms, _FEWEST_TERMS)
+    distance = (_USUAL_CURVATURE / curvature) ** 0.5 / math.hypot(1 / by_noise, 1 / by_chance)
+    return distance, _SAFE_RATE * _USUAL_CURVATURE / max(curvature, _LEAST_CURVATURE)
 
 
-def schedule(
+@dataclass(frozen=True)
+class StepSchedule:
+    """So many `steps`, of which the last are `averaged`.
+
+    While the gradients agree, the `rate` is multiplied by `growth`, up to `highest`.
+    """
+
+    steps: int
+    rate: float
+    averaged: int
+    growth: float = 1.0
+    highest: float = math.inf
+
+
+def step_schedule(
     signal: float, rows: float, terms: int, curvature: float, fewest: int = _FEWEST_STEPS
-) -> tuple[int, float]:
-    """Return the number of steps and their rate."""
-    distance, largest = stride(signal, rows, terms, curvature)
-    steps = 2 * int(np.clip(distance / largest / 2, fewest // 2, 50))
-    return steps, min(distance / steps, largest)
+) -> StepSchedule:
+    distance, largest = distance_to_go(signal, rows, terms, curvature)
+    half = int(np.clip(distance / largest / 2, fewest // 2, _MOST_STEPS // 2))
+    return StepSchedule(2 * half, min(distance / (2 * half), largest), half)
+
+
+def nesterov(
+    gradient_at: Callable[[int, Floats], Floats], width: int, schedule: StepSchedule
+) -> tuple[Floats, float]:
+    """Follow the released gradient of each step, with momentum (Nesterov 1983).
+
+    Return the averaged weights, and the time that plain gradient flow would take to get as far.
+    """
+    steps, rate, averaged = schedule.steps, schedule.rate, schedule.averaged
+    weights, velocity, total, last = np.zeros((4, width))
+    speed = time = 0.0
+    for step in range(steps):
+        gradient = gradient_at(step, weights + MOMENTUM * velocity)
+        if gradient @ last < _OVERSHOT * np.linalg.norm(gradient) * np.linalg.norm(last):
+            rate *= _SHRINK  # as happens where columns repeat one another
+        elif step:
+            rate = min(schedule.growth * rate, schedule.highest)
+        last, velocity = gradient, MOMENTUM * velocity - rate * gradient
+        weights = weights + velocity
+        speed = MOMENTUM * speed + rate  # the velocity under a constant gradient
+        time += speed * min((steps - step) / averaged, 1.0)
+        if step >= steps - averaged:
+            total += weights
+    return np.asarray(total / averaged), time
 
 
 def descend(
-    budget: Budget,
+    budget: GaussianAccountant,
     share: float,
-    design: Rows,
+    design: DesignMatrix,
     loss: Loss,
     start: Floats,
     rows: float,
@@ -92,32 +142,23 @@ def descend(
 ) -> Floats:
     """Return the weights of `design` to add to the scores `start`.
 
-    Privacy argument. Each step reads the rows through `Budget.clipped_sum`, at an equal part of
-    `share`. The number of steps, their size and the divisor come from `rows` and `curvature`,
-    which are released estimates. `exposed` gives the slopes of a further loss that reads nothing
-    protected, and so gets neither clipping nor noise.
-
-    Stopping early is the only regulariser, so the distance travelled grows with the ratio of
-    signal to noise, up to where it would fit chance in the labels. The result is the average of
-    the second half of the path.
+    Privacy argument. Each step reads the rows through `GaussianAccountant.clipped_sum`, at an equal
+    part of `share`. The number of steps, their size and the divisor come from `rows` and
+    `curvature`, which are released estimates. `exposed` gives the gradients of a further loss that
+    reads nothing protected, and so gets neither clipping nor noise.
     """
-    steps, rate = schedule(rows / budget.sigma(share), rows, design.terms, curvature, fewest)
-    for_gradient = share * (1 - loss.steering) / steps
+    schedule = step_schedule(rows / budget.sigma(share), rows, design.terms, curvature, fewest)
+    each = share / schedule.steps
 
-    weights, velocity, total, last = np.zeros((4, design.width))
-    for step in range(steps):
-        scores = start + design.scores(weights + MOMENTUM * velocity)
-        if loss.steering and step % 2:
-            loss.steer(2 * share * loss.steering / steps, scores)
-        gradient = budget.clipped_sum(name, for_gradient, design, loss.slopes(scores), clip) / rows
+    def gradient_at(step: int, weights: Floats) -> Floats:
+        scores = start + design.scores(weights)
+        if loss.dual_share and step % 2:
+            loss.dual_step(2 * each * loss.dual_share, scores)
+        spent = each * (1 - loss.dual_share)
+        total = budget.clipped_sum(name, spent, design, loss.gradients(scores), clip)
         if exposed is not None:
-            gradient += design.weighted_sum(exposed(scores)) / rows
-        if gradient @ last < -0.5 * np.linalg.norm(gradient) * np.linalg.norm(last):
-            rate *= 0.7  # the steps overshoot, as they do where columns repeat one another
-        last = gradient
-        velocity = MOMENTUM * velocity - rate * gradient
-        weights = weights + velocity
-        if step >= steps // 2:
-            total += weights
-        tick((step + 1) / steps)
-    return np.asarray(total / (steps // 2))
+            total += design.weighted_sum(exposed(scores))
+        tick((step + 1) / schedule.steps)
+        return total / rows
+
+    return nesterov(gradient_at, design.width, schedule)[0]

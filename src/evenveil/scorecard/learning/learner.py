@@ -4,8 +4,8 @@ A first round of descent treats all columns alike. Later rounds give more of eac
 influence to the terms that proved useful and, if the budget is rich enough, add the pairs of
 columns whose joint effect was missed most.
 
-Privacy argument. The rows are read only by `descend` and by `Budget.worst_pairs`. Bases, the
-weights of terms and the final bands are post-processing of what those released.
+Privacy argument. The rows are read only by `descend` and by `GaussianAccountant.worst_pairs`.
+Bases, the weights of terms and the final bands are post-processing of what those released.
 """
 
 import functools
@@ -17,13 +17,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenveil._base.types import Floats, Ints, Progress
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.discovery.columns import Sketch
-from evenveil.privacy.discovery.features import sketch_columns, with_extent
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.discovery.columns import ColumnHistogram
+from evenveil.privacy.discovery.features import column_histograms, with_extent
 from evenveil.scorecard.card import Scorecard, Term, cells_of
 from evenveil.scorecard.learning.bands import in_bands
 from evenveil.scorecard.learning.basis import Block, coarse_block, column_block, pair_block
-from evenveil.scorecard.learning.descent import CLIP, STEP, Loss, descend, schedule
+from evenveil.scorecard.learning.descent import CLIP, STEP, Loss, descend, step_schedule
 from evenveil.scorecard.learning.design import Design
 from evenveil.scorecard.learning.leverage import leverage, travelled
 from evenveil.tables.cells import clean
@@ -32,10 +33,19 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
 # "Signal" is the number of rows over the noise that a share of the budget puts on a count.
+# All of these are empirical, and benchmarks/training_accuracy.py shows their effect.
+INTERCEPT = 0.2  # its entry in a row's vector, which is about 1 long
+_RAREST = 0.01  # a noisy share of positive rows is kept this far from 0 and 1
+_INTERVALS_PER_ROOT_SIGNAL, _INTERVALS = 2.5, (16, 160)
 _SIGNAL_FOR_PAIRS = 2_500
 _SIGNAL_FOR_THREE_ROUNDS = 3_000
-_CHOOSING = 0.06
-_CANDIDATE_COLUMNS = 24
+_IDLE_TERM, _NEW_TERM = 0.25, 2  # the emphasis that every term has, and a new one, in typical terms
+_LARGEST_SCALE = 2  # of the most emphasised block, so that columns which hardly vary do not blow up
+_CANDIDATE_COLUMNS, _LEAST_ENERGY = 24, 0.05  # which columns may pair
+_ROOT_SIGNAL_PER_LEVEL, _LEVELS = 6, (4, 12)  # of each column of a pair
+_ROOT_SIGNAL_PER_PAIR, _PAIRS = 8, (2, 10)  # to add after a round
+_CHANCE_ERROR, _LUCK = 0.55, 4  # a pair's handicap for sampling error, and for the noise
+_PAIR_CLIP, _PAIR_ENERGY = 0.65, 4  # on a row's error when pairs are chosen; of a new pair's basis
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Binned:
 
     bins: Sequence[Ints]
     count: int
-    sketches: Sequence[Sketch]
+    histograms: Sequence[ColumnHistogram]
     rows: float
     positive_share: float
 
@@ -57,13 +67,17 @@ class Binned:
         return self.positive_share * (1 - self.positive_share)
 
 
+def bounded_rate(rate: float) -> float:
+    return float(np.clip(rate, _RAREST, 1 - _RAREST))
+
+
 def intervals_affordable(signal: float) -> float:
     """Return how finely to cut a numeric column, given the ratio of rows to noise."""
-    return float(np.clip(2.5 * math.sqrt(signal), 16, 160))
+    return float(np.clip(_INTERVALS_PER_ROOT_SIGNAL * math.sqrt(signal), *_INTERVALS))
 
 
 def bin_rows(
-    budget: Budget,
+    budget: GaussianAccountant,
     table: Table,
     features: Sequence[str],
     schema: Schema,
@@ -75,20 +89,20 @@ def bin_rows(
     """Discover the `features`, and cut them as finely as the rest of the budget affords."""
     cells = [clean(table[name], notation) for name in features]
     declared = [replace(schema.column(name), name=name) for name in features]
-    found = sketch_columns(budget, cells, declared, rows, note)
+    found = column_histograms(budget, cells, declared, rows, note)
     intervals = intervals_affordable(rows / budget.sigma(budget.left))
     kept = [(s.finer(intervals), c) for s, c in zip(found, cells, strict=True) if s is not None]
-    bins = [sketch.bins.place(column) for sketch, column in kept]
-    return Binned(bins, len(table), [sketch for sketch, _ in kept], rows, positive_share)
+    bins = [histogram.bins.place(column) for histogram, column in kept]
+    return Binned(bins, len(table), [histogram for histogram, _ in kept], rows, positive_share)
 
 
 def learn_scorecard(
-    budget: Budget, share: float, data: Binned, loss: Loss, progress: Progress
+    budget: GaussianAccountant, share: float, data: Binned, loss: Loss, progress: Progress
 ) -> tuple[Scorecard, tuple[Term, ...]]:
     """Spend `share` of the budget on a scorecard that lowers `loss`. Also return its `leverage`."""
     signal, reserved = data.rows / budget.sigma(share), budget.left - share
-    card, blocks = blank_card(data.sketches, data.positive_share, signal)
-    rounds = [0.25, 0.45, 1.0] if signal > _SIGNAL_FOR_THREE_ROUNDS else [0.35, 1.0]
+    card, blocks = blank_card(data.histograms, data.positive_share, signal)
+    rounds = allocation.ROUNDS if signal > _SIGNAL_FOR_THREE_ROUNDS else allocation.SHORT_ROUNDS
 
     def tick(number: int, done: float) -> None:
         progress(STEP, (number + done) / len(rounds))
@@ -97,28 +111,29 @@ def learn_scorecard(
     for number, part in enumerate(rounds):  # each round takes its part of what is left
         emphasis = _emphasis(card, len(blocks))
         weighted = weigh_blocks(blocks, emphasis)
-        design = Design(weighted, 0.2, data.bins, data.count)
+        design = Design(weighted, INTERCEPT, data.bins, data.count)
         spend, ticker = (budget.left - reserved) * part, functools.partial(tick, number)
-        pace = schedule(data.rows / budget.sigma(spend), data.rows, design.terms, data.variance)
+        own = data.rows / budget.sigma(spend)
+        schedule = step_schedule(own, data.rows, design.terms, data.variance)
         times = np.pad(times, (0, len(blocks) - len(times)))
-        times += travelled(*pace) * np.array(_scales(blocks, emphasis))
+        times += travelled(schedule) * np.array(_scales(blocks, emphasis))
         weights = descend(budget, spend, design, loss, scores, data.rows, data.variance, ticker)
         card = add_points(card, weighted, design.tables(weights))
         scores = scores + design.scores(weights)
         if part < 1 and signal > _SIGNAL_FOR_PAIRS:
             # Clipped as in the descent, the errors cancel out within each single column.
-            missed = np.clip(loss.slopes(scores), -CLIP / design.norms, CLIP / design.norms)
-            blocks += _choose_pairs(budget, share * _CHOOSING, data, card, missed)
+            missed = np.clip(loss.gradients(scores), -CLIP / design.norms, CLIP / design.norms)
+            blocks += _choose_pairs(budget, share * allocation.PAIRS, data, card, missed)
     return in_bands(card), leverage(card, blocks, times.tolist(), data.rows)
 
 
 def blank_card(
-    sketches: Sequence[Sketch], positive_share: float, signal: float
+    histograms: Sequence[ColumnHistogram], positive_share: float, signal: float
 ) -> tuple[Scorecard, list[Block]]:
     """Return a scorecard that gives everyone the base rate, and a block for each column."""
-    blocks = [column_block(place, sketch, signal) for place, sketch in enumerate(sketches)]
+    blocks = [column_block(place, histogram, signal) for place, histogram in enumerate(histograms)]
     card = Scorecard(
-        tuple(map(with_extent, sketches)),
+        tuple(map(with_extent, histograms)),
         math.log(positive_share / (1 - positive_share)),
         tuple(Term(block.axes, np.zeros(len(block.shares)), block.shares) for block in blocks),
     )
@@ -129,7 +144,9 @@ def _emphasis(card: Scorecard, blocks: int) -> list[float]:
     """Weigh each term by how far it moves the scores, and each new block as a large term."""
     sizes = [term.spread for term in card.terms]
     typical = sum(sizes) / max(len(sizes), 1) + 1e-9
-    return [size + 0.25 * typical for size in sizes] + [2 * typical] * (blocks - len(sizes))
+    return [size + _IDLE_TERM * typical for size in sizes] + [_NEW_TERM * typical] * (
+        blocks - len(sizes)
+    )
 
 
 def weigh_blocks(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
@@ -140,7 +157,7 @@ def weigh_blocks(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
 
 def _scales(blocks: list[Block], weights: Sequence[float]) -> list[float]:
     total = sum(w * block.energy for block, w in zip(blocks, weights, strict=True))
-    floor = 0.5 * max(weights, default=0.0)  # do not blow up columns that hardly vary
+    floor = max(weights, default=0.0) / _LARGEST_SCALE
     return [w / max(total, floor) for w in weights]
 
 
@@ -154,31 +171,33 @@ def add_points(card: Scorecard, blocks: Sequence[Block], tables: Sequence[Floats
 
 
 def _choose_pairs(
-    budget: Budget, share: float, data: Binned, card: Scorecard, missed: Floats
+    budget: GaussianAccountant, share: float, data: Binned, card: Scorecard, missed: Floats
 ) -> list[Block]:
     """Pick the pairs of columns in whose cells the errors left over cancel out least."""
     signal = data.rows / budget.sigma(share)
-    levels = int(np.clip(math.sqrt(signal) / 6, 4, 12))
+    levels = int(np.clip(math.sqrt(signal) / _ROOT_SIGNAL_PER_LEVEL, *_LEVELS))
     useful = sorted(range(len(card.columns)), key=lambda column: -card.terms[column].spread)
     coarse = [
-        coarse_block(column, data.sketches[column], levels, signal)
+        coarse_block(column, data.histograms[column], levels, signal)
         for column in sorted(useful[:_CANDIDATE_COLUMNS])
     ]
-    coarse = [block for block in coarse if block.energy > 0.05]
+    coarse = [block for block in coarse if block.energy > _LEAST_ENERGY]
     taken = {tuple(axis.column for axis in term.axes) for term in card.terms}
     # A pair must beat the errors that fail to cancel by chance, which go with the root of each
     # cell's rows, and the luck of the noisiest of many candidates.
-    chance = 0.55 * math.sqrt(data.rows * data.variance)
+    chance = _CHANCE_ERROR * math.sqrt(data.rows * data.variance)
     roots = [float(np.sqrt(block.shares).sum()) for block in coarse]
-    luck = 4 * budget.sigma(share) * math.log(len(coarse) + 1)
+    luck = _LUCK * budget.sigma(share) * math.log(len(coarse) + 1)
     handicaps = {
         (a, b): chance * roots[a] * roots[b] + luck
         for a, b in itertools.combinations(range(len(coarse)), 2)
         if (coarse[a].axes[0].column, coarse[b].axes[0].column) not in taken
     }
     columns = [cells_of(block.axes, data.bins) for block in coarse]
-    most = int(np.clip(math.sqrt(signal) / 8, 2, 10))
+    most = int(np.clip(math.sqrt(signal) / _ROOT_SIGNAL_PER_PAIR, *_PAIRS))
     name = "Choose pairs of columns"
-    picked = budget.worst_pairs(name, share, columns, handicaps, missed, 0.65, most)
+    picked = budget.worst_pairs(name, share, columns, handicaps, missed, _PAIR_CLIP, most)
     pairs = [pair_block(coarse[a], coarse[b]) for a, b in picked]
-    return [replace(pair, basis=pair.basis * math.sqrt(4 / pair.energy)) for pair in pairs]
+    return [
+        replace(pair, basis=pair.basis * math.sqrt(_PAIR_ENERGY / pair.energy)) for pair in pairs
+    ]

@@ -16,23 +16,24 @@ import numpy as np
 from evenveil._base.types import Floats, Ints
 from evenveil.scorecard.card import Scorecard, Term, cells_of
 from evenveil.scorecard.learning.basis import Block
-from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, logistic
+from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, StepSchedule, logistic
 
 _AVERAGED = 0.75  # descent returns the mean of the second half of its path
 _SURVIVING = 0.85
 """Blocks overlap and bands are merged. This part of the pull is left, on made-up tables."""
-_NORMAL = np.linspace(-3, 3, 61)
+_NORMAL = np.linspace(-3, 3, 61)  # where a normal density is summed
+_LEAST_CURVATURE = 0.01
 
 
-def travelled(steps: int, rate: float) -> float:
+def travelled(schedule: StepSchedule) -> float:
     """Return the time for which plain gradient flow would have to run to get as far."""
-    return _AVERAGED * steps * rate / (1 - MOMENTUM)
+    return _AVERAGED * schedule.steps * schedule.rate / (1 - MOMENTUM)
 
 
 def leverage(
     card: Scorecard, blocks: Sequence[Block], times: Sequence[float], rows: float
 ) -> tuple[Term, ...]:
-    """Return, as tables of points, how far a slope of 1 moves the score of its own row.
+    """Return, as tables of points, how far a gradient of 1 moves the score of its own row.
 
     Each block has flowed for one of `times`, and is taken to be independent of the others.
     """
@@ -52,12 +53,12 @@ def left_out(
 
     `levers` holds each term's leverage by cell, and each row's cell.
     """
-    slopes, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
+    gradients, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
     for table, cells in levers:
-        own = slopes
+        own = gradients
         if people is not None:
             shared = np.unique(people.astype(np.int64) * len(table) + cells, return_inverse=True)[1]
-            own = np.bincount(shared, slopes).astype(np.float64)[shared]
+            own = np.bincount(shared, gradients).astype(np.float64)[shared]
         pull += table[cells] * own
     return points - pull
 
@@ -70,12 +71,14 @@ def left_out_points(
     return left_out(card.points(bins, len(labels)), levers, labels, people)
 
 
-def rescaled(terms: tuple[Term, ...], slope: float) -> tuple[Term, ...]:
-    return tuple(replace(term, points=term.points * slope) for term in terms)
+def rescaled(terms: tuple[Term, ...], gradient: float) -> tuple[Term, ...]:
+    return tuple(replace(term, points=term.points * gradient) for term in terms)
 
 
 def _curvature(card: Scorecard) -> float:
     """Average the curvature of the clipped loss over the scores that the card gives."""
     chances, density = logistic(card.base + card.spread * _NORMAL), np.exp(-(_NORMAL**2) / 2)
     unclipped = (1 - chances) * (chances < CLIP) + chances * (1 - chances < CLIP)
-    return max(float(np.average(unclipped * chances * (1 - chances), weights=density)), 0.01)
+    return max(
+        float(np.average(unclipped * chances * (1 - chances), weights=density)), _LEAST_CURVATURE
+    )

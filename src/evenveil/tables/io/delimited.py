@@ -100,10 +100,10 @@ class Dialect:
             return text
         edge, separator = self._edge, self.separator.encode()
         quoted = rb'"(?:[^"%s]++|"")*+"' % (b"" if self.multiline else rb"\n")
-        sound = re.compile(rb'(?:[^"]*+(?<![^%s])%s(?![^%s]))*+[^"]*+' % (edge, quoted, edge))
+        is_valid = re.compile(rb'(?:[^"]*+(?<![^%s])%s(?![^%s]))*+[^"]*+' % (edge, quoted, edge))
         padded = re.compile(rb"(%s) *+(?![^%s])" % (quoted, edge))
         parts, place, checked = [], 0, -1
-        while (stop := sound.match(text, place).end()) < len(text):  # type: ignore[union-attr]
+        while (stop := is_valid.match(text, place).end()) < len(text):  # type: ignore[union-attr]
             before = text[place:stop].rstrip(b" ")
             starts_field = before[-1:] in (separator, b"\n") or place == len(before) == 0
             if starts_field and (field := padded.match(text, stop)):

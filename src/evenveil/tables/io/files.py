@@ -19,11 +19,11 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil.tables.io import text, typed, workbooks
 from evenveil.tables.io.headers import no_rows
-from evenveil.tables.io.source import PACKERS, ZIP, Asked, Opened, Source
+from evenveil.tables.io.source import PACKERS, ZIP, Asked, FileSource, Opened
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Header, Receipt, Table
 
-_OPENERS: dict[str, Callable[[Source, Asked], Opened]] = {
+_OPENERS: dict[str, Callable[[FileSource, Asked], Opened]] = {
     **dict.fromkeys((".csv", ".tsv"), text.open_text),
     **dict.fromkeys(typed.PARQUET + typed.FEATHER, typed.open_columnar),
     **dict.fromkeys(typed.JSON_LINES, typed.open_json_lines),
@@ -96,7 +96,7 @@ def open_table(
 def open_part(path: Path, asked: Asked) -> TableFile:
     """Do as `open_table` for one file of several, which may have a header and no rows."""
     with _reading(str(path)):
-        source = Source.of(path)
+        source = FileSource.of(path)
         if source.suffix in _OTHER_FORMATS and asked.schema.header:
             raise text.unknown_format(source)
         opened = _OPENERS.get(source.suffix, text.open_text)(source, asked)

@@ -64,7 +64,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """`suffix` names the format of what is in the file, or in its `member` if it is a zip."""
 
     path: Path
@@ -72,7 +72,7 @@ class Source:
     member: str | None = None
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
+    def of(cls, path: Path) -> "FileSource":
         if path.exists() and not path.is_file():
             raise InputError(f"Cannot read {path}: it is not an ordinary file.")
         member = _only_member(path) if path.suffix.lower() == ZIP else None

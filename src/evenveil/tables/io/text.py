@@ -11,7 +11,7 @@ from evenveil._base.errors import InputError
 from evenveil.tables.io.delimited import SEPARATORS, Dialect, Line, readings
 from evenveil.tables.io.headers import TOP_LINES, best_header, schema_header
 from evenveil.tables.io.records import filled, records, without_foot
-from evenveil.tables.io.source import MARKING, Asked, Opened, Source
+from evenveil.tables.io.source import MARKING, Asked, FileSource, Opened
 from evenveil.tables.table import UNDECODED, Header
 
 BATCH_BYTES = 16 << 20
@@ -21,7 +21,7 @@ _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _GARBLED = re.compile(rf"\0|{UNDECODED}")
 
 
-def open_text(source: Source, asked: Asked) -> Opened:
+def open_text(source: FileSource, asked: Asked) -> Opened:
     top = next(source.text(asked.schema.reading.encoding, False, _TOP_LETTERS), "").split("\n")
     line = _header(source, asked, top)
     source.check(limited=not asked.streamed)
@@ -40,7 +40,7 @@ def open_text(source: Source, asked: Asked) -> Opened:
     return Opened(header, rows.load, empty, line.separator, len(fields))
 
 
-def _header(source: Source, asked: Asked, top: Sequence[str]) -> Line:
+def _header(source: FileSource, asked: Asked, top: Sequence[str]) -> Line:
     """Find the header. Names that do not decode, or a format that is no text, are refused."""
     # A title's words could pass for names, and a cell's for another line's. Under privacy only
     # the file's name may settle that, since no row may.
@@ -67,7 +67,7 @@ def _header(source: Source, asked: Asked, top: Sequence[str]) -> Line:
     return line
 
 
-def unknown_format(source: Source) -> InputError:
+def unknown_format(source: FileSource) -> InputError:
     return InputError(
         f"Cannot read {source.path} as a table. evenveil reads no {source.suffix} format: save it "
         "as CSV, Parquet, xlsx or JSON Lines."
@@ -78,7 +78,7 @@ def unknown_format(source: Source) -> InputError:
 class _Rows:
     """The rows under the first `skipped` lines. Only the `fields` that have a name are kept."""
 
-    source: Source
+    source: FileSource
     asked: Asked
     dialect: Dialect
     fields: Sequence[str]

@@ -15,7 +15,7 @@ from evenveil._base.extras import require
 from evenveil._base.types import Json
 from evenveil.tables.frames import as_column, plain_column, spell
 from evenveil.tables.io.headers import no_rows
-from evenveil.tables.io.source import MARKING, Asked, Opened, Source
+from evenveil.tables.io.source import MARKING, Asked, FileSource, Opened
 from evenveil.tables.schema import Reading
 from evenveil.tables.table import Header, fold_name
 
@@ -44,7 +44,7 @@ _CLOCKS: dict[str, Sequence[tuple[str, int, float]]] = {
 _TOP_RECORDS, _BLOCK_LETTERS = 101, 4 << 20
 
 
-def open_columnar(source: Source, asked: Asked) -> Opened:
+def open_columnar(source: FileSource, asked: Asked) -> Opened:
     source.path.open("rb").close()
     # A resolved path cannot be mistaken for the address of a server.
     file = source.in_memory().getvalue() if source.packed else source.path.resolve()
@@ -67,7 +67,7 @@ def open_columnar(source: Source, asked: Asked) -> Opened:
     return Opened(header, load, not rows)
 
 
-def open_statistical(source: Source, asked: Asked) -> Opened:
+def open_statistical(source: FileSource, asked: Asked) -> Opened:
     """A coded value is read as its label, where the file gives it one."""
     require("pyreadstat", "stats")
     import pyreadstat
@@ -122,7 +122,7 @@ def open_statistical(source: Source, asked: Asked) -> Opened:
     return Opened(header, load, facts.number_rows == 0)
 
 
-def open_json_lines(source: Source, asked: Asked) -> Opened:
+def open_json_lines(source: FileSource, asked: Asked) -> Opened:
     source.check(limited=not asked.streamed)
     every = itertools.chain.from_iterable(_records(source, asked))
     if asked.private:
@@ -145,7 +145,7 @@ def open_json_lines(source: Source, asked: Asked) -> Opened:
     return Opened(header, load, False)
 
 
-def _confirmed_keys(source: Source, asked: Asked, records: Iterable[Json]) -> list[str]:
+def _confirmed_keys(source: FileSource, asked: Asked, records: Iterable[Json]) -> list[str]:
     """Each record names its own columns, and no one of them may have a say.
 
     So beyond the names in flags and the schema, only keys that the first records all share, but
@@ -164,7 +164,7 @@ def _confirmed_keys(source: Source, asked: Asked, records: Iterable[Json]) -> li
     return sorted({fold_name(name): name for name in declared}.values())
 
 
-def _records(source: Source, asked: Asked) -> Iterator[list[dict[str, Any]]]:
+def _records(source: FileSource, asked: Asked) -> Iterator[list[dict[str, Any]]]:
     """Yield a block of records at a time. In a private run, a line that is none is a blank one."""
     done, left = 0, ""
     blocks = source.text(asked.schema.reading.encoding, not asked.private, _BLOCK_LETTERS)

@@ -15,14 +15,14 @@ from evenveil.tables.frames import spell, spell_label
 from evenveil.tables.io.delimited import Line
 from evenveil.tables.io.headers import TOP_LINES, best_header, matches
 from evenveil.tables.io.records import filled, records, without_foot
-from evenveil.tables.io.source import Asked, Opened, Source
+from evenveil.tables.io.source import Asked, FileSource, Opened
 from evenveil.tables.table import Header, fold_name
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_CELLS = 50_000_000
 
 
-def open_workbook(source: Source, asked: Asked) -> Opened:
+def open_workbook(source: FileSource, asked: Asked) -> Opened:
     content = source.in_memory()
     _check_extent(source, content)
     content.seek(0)
@@ -85,7 +85,7 @@ def _text(cells: Sequence[Any]) -> pl.Series:
     return pl.Series([None if cell == "" else spell(cell) for cell in cells], dtype=pl.String)
 
 
-def _sheets(names: Sequence[str], wanted: str | None, source: Source) -> list[str]:
+def _sheets(names: Sequence[str], wanted: str | None, source: FileSource) -> list[str]:
     if wanted is None:
         return list(names)
     found = [name for name in names if fold_name(name) == fold_name(wanted)]
@@ -95,7 +95,7 @@ def _sheets(names: Sequence[str], wanted: str | None, source: Source) -> list[st
     return [wanted] if wanted in found else found[:1]
 
 
-def _check_extent(source: Source, content: io.BytesIO) -> None:
+def _check_extent(source: FileSource, content: io.BytesIO) -> None:
     """A sheet is held as one rectangle, so a single far cell could take all the memory."""
     if not zipfile.is_zipfile(content):
         return

@@ -119,7 +119,7 @@ def in_step(
     try:
         turns = on_all(_start, program, list(workers))
         while all(state == "asks" for state, _ in turns):
-            turns = on_all(_resume, answer([question for _, question in turns]))
+            turns = on_all(_resume, answer([config for _, config in turns]))
         for state, outcome in turns:
             if state == "fails":
                 raise outcome
@@ -145,8 +145,8 @@ class _Seat:
         except BaseException as error:
             self.turns.put(("fails", error))
 
-    def _ask(self, question: Any) -> Any:
-        self.turns.put(("asks", question))
+    def _ask(self, config: Any) -> Any:
+        self.turns.put(("asks", config))
         answer = self.answers.get(timeout=_ABANDONED)
         if answer is self:
             raise RuntimeError("The coordinator has left.")

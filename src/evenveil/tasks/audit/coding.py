@@ -1,4 +1,4 @@
-"""Turn each line's raw cells into a slot, a label and a bin."""
+"""Turn each line's raw cells into a group, a label and a bin."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from evenveil._base.types import Ints
 from evenveil.metrics.classes import MAX_CLASSES, class_bins
 from evenveil.metrics.counts import POSITIVE, UNLABELLED, Observations
 from evenveil.tables.cells import BLANK, keys, keys_of
-from evenveil.tables.groups import Attribute, in_order, slots_of
+from evenveil.tables.groups import Attribute, group_ids_of, in_order
 from evenveil.tables.labels import (
     check_not_fractions,
     classes_among,
@@ -19,8 +19,8 @@ from evenveil.tables.labels import (
     positive_decision,
     positives,
 )
-from evenveil.tasks.audit.config import Question
-from evenveil.tasks.audit.counters import Look, Private
+from evenveil.tasks.audit.config import AuditConfig
+from evenveil.tasks.audit.counters import PrivateCounter, RowCounter
 
 _MOST_NOISY_CELLS = 100_000
 
@@ -35,67 +35,73 @@ class Coded:
     classes: tuple[str, ...] = ()
 
 
-def code(look: Look, question: Question) -> Coded:
-    values, attributes = look.outline()
+def code(counter: RowCounter, config: AuditConfig) -> Coded:
+    values, attributes = counter.domains()
     values = {key: distinct_labels(found) for key, found in values.items()}
-    frame, count = look.rows.frame, len(question.sensitive)
+    frame, count = counter.rows.frame, len(config.sensitive)
     columns = [frame[f"group {place}"] for place in range(count)]
-    slots = slots_of(attributes[:count], columns, frame.height)
+    group_ids = group_ids_of(attributes[:count], columns, frame.height)
     labels: Ints = np.full(frame.height, UNLABELLED)
-    seen = Observations(tuple(attributes[:count]), slots, labels, labels, scope=look.scope)
+    seen = Observations(tuple(attributes[:count]), group_ids, labels, labels, scope=counter.scope)
     coded = Coded(seen, tuple(attributes[count:]))
 
-    positive, known = question.positive_label, values.get("label")
+    positive, known = config.positive_label, values.get("label")
     unnamed = positive is None and "decision" in values
     if unnamed and (classes := classes_among(known, values["decision"])):
-        return _with_classes(look, coded, in_order(classes))
+        return _with_classes(counter, coded, in_order(classes))
     if unnamed:
-        check_not_fractions(values["decision"], str(question.column))
+        check_not_fractions(values["decision"], str(config.column))
     if known is not None:
-        positive = positive_among(known, positive, str(question.target))
+        positive = positive_among(known, positive, str(config.target))
         labels = positives(frame["label"], positive, UNLABELLED)
         if len(known) > 2:
-            look.notes.append(
-                f"{question.target!r} holds {listing(known, 5)}. Every label but {positive!r} "
+            counter.notes.append(
+                f"{config.target!r} holds {listing(known, 5)}. Every label but {positive!r} "
                 "counts as negative."
             )
     if "decision" in values:
-        positive = positive or positive_among(values["decision"], None, str(question.column))
-        bins = _decisions(look, question, values["decision"], known or [], positive)
+        positive = positive or positive_among(values["decision"], None, str(config.column))
+        bins = _decisions(counter, config, values["decision"], known or [], positive)
     else:
         bins = frame["passed"].to_numpy().astype(np.intp)
-    seen = replace(seen, labels=labels, bins=bins, bin_count=max(len(question.thresholds), 1) + 1)
+    seen = replace(seen, labels=labels, bins=bins, bin_count=max(len(config.thresholds), 1) + 1)
     return replace(coded, seen=seen, positive=positive)
 
 
-def by_column(look: Look, question: Question, coded: Coded, attribute: Attribute) -> Coded:
+def by_column(
+    counter: RowCounter, config: AuditConfig, coded: Coded, attribute: Attribute
+) -> Coded:
     """Group the same lines by one sensitive column alone."""
-    column = look.rows.frame[f"group {question.sensitive.index(attribute.column)}"]
-    seen = replace(coded.seen, attributes=(attribute,), slots=attribute.place(column).astype(int))
+    column = counter.rows.frame[f"group {config.sensitive.index(attribute.column)}"]
+    seen = replace(
+        coded.seen, attributes=(attribute,), group_ids=attribute.place(column).astype(int)
+    )
     return replace(coded, seen=seen, controls=())
 
 
 def _decisions(
-    look: Look, question: Question, values: list[str], labels: list[str], positive: str
+    counter: RowCounter, config: AuditConfig, values: list[str], labels: list[str], positive: str
 ) -> Ints:
-    column, name = look.rows.frame["decision"], str(question.column)
+    column, name = counter.rows.frame["decision"], str(config.column)
     marker = positive_decision(values, labels, positive, name)
     if not values:
-        look.notes.append(
+        counter.notes.append(
             f"No value of {name!r} is common enough to be named. Only {marker!r} was counted as a "
             "positive decision."
         )
     decisions = positives(column, marker, -1)
-    if isinstance(look, Private):
-        decisions[~could_be_decisions(column, question.positive)] = -1
+    if isinstance(counter, PrivateCounter):
+        decisions[~could_be_decisions(column, config.positive)] = -1
     return decisions
 
 
-def _with_classes(look: Look, coded: Coded, classes: tuple[str, ...]) -> Coded:
-    seen, frame, wanted = coded.seen, look.rows.frame, keys_of(classes)
-    size = class_bins(len(classes), "label" in look.rows)
-    cells = size * np.prod([attribute.slots for attribute in seen.attributes])
-    if len(classes) > MAX_CLASSES or (isinstance(look, Private) and cells > _MOST_NOISY_CELLS):
+def _with_classes(counter: RowCounter, coded: Coded, classes: tuple[str, ...]) -> Coded:
+    seen, frame, wanted = coded.seen, counter.rows.frame, keys_of(classes)
+    size = class_bins(len(classes), "label" in counter.rows)
+    cells = size * np.prod([attribute.n_groups for attribute in seen.attributes])
+    if len(classes) > MAX_CLASSES or (
+        isinstance(counter, PrivateCounter) and cells > _MOST_NOISY_CELLS
+    ):
         raise InputError(
             f"There are {len(classes):,} classes; the limit is {MAX_CLASSES}, or under privacy "
             f"{_MOST_NOISY_CELLS:,} cells of group × label × decision. Name one class with "
@@ -103,21 +109,21 @@ def _with_classes(look: Look, coded: Coded, classes: tuple[str, ...]) -> Coded:
         )
     decided = keys(frame["decision"])
     labels, bins = seen.labels, decided.positions(wanted)
-    if "label" in look.rows:
+    if "label" in counter.rows:
         truth = keys(frame["label"])
         labels = np.where(truth.codes == BLANK, UNLABELLED, POSITIVE)
         bins = bins + (len(classes) + 1) * truth.positions(wanted) * (labels == POSITIVE)
     bins = np.where(decided.codes == BLANK, -1, bins)
-    possible = (POSITIVE, UNLABELLED) if "label" in look.rows else ()
+    possible = (POSITIVE, UNLABELLED) if "label" in counter.rows else ()
     seen = replace(seen, labels=labels, bins=bins, bin_count=size, possible_labels=possible)
     return replace(coded, seen=seen, classes=classes)
 
 
-def references(look: Look, question: Question, seen: Observations) -> dict[str, str]:
+def references(counter: RowCounter, config: AuditConfig, seen: Observations) -> dict[str, str]:
     """Spell each reference group as its column does."""
     found = {}
     for attribute in seen.attributes:
-        if (wanted := question.references.get(attribute.column)) is None:
+        if (wanted := config.references.get(attribute.column)) is None:
             continue
         spelled = dict(zip(keys_of(attribute.groups), attribute.groups, strict=True))
         if (group := spelled.get(keys_of([wanted])[0])) is not None:
@@ -125,7 +131,7 @@ def references(look: Look, question: Question, seen: Observations) -> dict[str, 
             continue
         hint = near_match(wanted, attribute.groups) or f" It has {listing(attribute.groups)}."
         missing = f"The reference {wanted!r} is not among the groups of {attribute.column!r}.{hint}"
-        if not isinstance(look, Private):
+        if not isinstance(counter, PrivateCounter):
             raise InputError(missing)
-        look.notes.append(f"{missing} The highest rate stands in for it.")  # the budget is spent
+        counter.notes.append(f"{missing} The highest rate stands in for it.")  # the budget is spent
     return found

@@ -16,7 +16,7 @@ from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
 from evenveil.metrics.individual import check_constant
 from evenveil.metrics.scores import SCORE_NOTIONS
 from evenveil.metrics.summary import UNLABELLED_NOTIONS
-from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.model import FairScorecard
 from evenveil.tables.bands import Bands
 from evenveil.tables.cells import keys_of
 from evenveil.tables.labels import check_positive, positive_among
@@ -81,13 +81,13 @@ class Extras:
 
 
 @dataclass(frozen=True)
-class Question:
+class AuditConfig:
     """A `column` of decisions, of scores with a `threshold` or of amounts; or else a `model`.
 
     `fairness` names the notion that the overall verdict is about. Without it, that is the notion
     that the model enforces, or else the three main ones. `references` names a group of some
     columns, and `shares` gives their groups' expected shares. In an exact audit, `person` says
-    whose row each is; a private one has that in its terms.
+    whose row each is; a private one has that in its privacy settings.
     """
 
     sensitive: tuple[str, ...]
@@ -95,7 +95,7 @@ class Question:
     positive: str | None = None
     column: str | None = None
     threshold: float | Sequence[float] | None = None
-    model: FairModel | Decider | None = None
+    model: FairScorecard | Decider | None = None
     ids: str | None = None
     max_gap: float | None = None
     fairness: str | None = None
@@ -170,7 +170,7 @@ class Question:
                     "Leave it out, or audit without an epsilon."
                 )
 
-    def within(self, header: Header) -> "Question":
+    def within(self, header: Header) -> "AuditConfig":
         """Name the grouped columns as `header` does."""
 
         def keyed(settings: Mapping[str, T], among: Sequence[str], what: str) -> dict[str, T]:
@@ -190,7 +190,7 @@ class Question:
 
     @property
     def decider(self) -> Decider | None:
-        return ScorecardDecider(self.model) if isinstance(self.model, FairModel) else self.model
+        return ScorecardDecider(self.model) if isinstance(self.model, FairScorecard) else self.model
 
     @property
     def grouped(self) -> tuple[str, ...]:
@@ -262,8 +262,8 @@ def _distinct(names: Iterable[str | None]) -> list[str]:
 
 
 def _check_shares(shares: Mapping[str, float]) -> None:
-    sound = all(isinstance(share, numbers.Real) and 0 <= share <= 1 for share in shares.values())
-    if not (shares and sound and sum(shares.values()) <= 1.02):  # published shares are rounded
+    is_valid = all(isinstance(share, numbers.Real) and 0 <= share <= 1 for share in shares.values())
+    if not (shares and is_valid and sum(shares.values()) <= 1.02):  # published shares are rounded
         raise InputError("Expected shares must be numbers from 0 to 1 that add up to at most 1.")
     if len(set(keys_of(list(shares))) - {""}) < len(shares):
         raise InputError("A group with an expected share is blank or named twice.")

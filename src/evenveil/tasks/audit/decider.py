@@ -9,7 +9,7 @@ import polars as pl
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Mask
-from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.model import FairScorecard
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
@@ -77,7 +77,7 @@ def possible_outcomes(
 
 @dataclass(frozen=True)
 class ScorecardDecider:
-    model: FairModel
+    model: FairScorecard
 
     @property
     def labels(self) -> Sequence[str]:

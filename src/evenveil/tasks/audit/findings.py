@@ -28,10 +28,11 @@ from evenveil.metrics.strata import MAX_STRATA, conditional_parity
 from evenveil.metrics.summary import at_thresholds, conclude, overall, with_column
 from evenveil.metrics.undecided import decided, with_undecided
 from evenveil.metrics.views import View, views_of
-from evenveil.tables.groups import MAX_GROUPS, slots_of
+from evenveil.privacy import allocation
+from evenveil.tables.groups import MAX_GROUPS, group_ids_of
 from evenveil.tasks.audit.coding import Coded, by_column, references
-from evenveil.tasks.audit.config import CONDITIONAL, Question
-from evenveil.tasks.audit.counters import Look, unlabelled
+from evenveil.tasks.audit.config import CONDITIONAL, AuditConfig
+from evenveil.tasks.audit.counters import RowCounter, unlabelled
 
 _LOW = (
     "A score at or below the threshold is positive. For AUC and calibration, scores were turned "
@@ -52,32 +53,34 @@ class Findings:
     counts: Counts
 
 
-def findings(look: Look, question: Question, coded: Coded) -> Findings:
+def findings(counter: RowCounter, config: AuditConfig, coded: Coded) -> Findings:
     """Spend all that is left of a private look."""
-    rows, alone = look.review(coded.seen), []
-    for done, attribute in enumerate(look.alone):
-        with look.keeping(1 - 1 / (len(look.alone) + 1 - done)):
-            own = by_column(look, question, coded, attribute)
-            alone.append(_findings(look, question, own, rows).result)
-    found = _findings(look, question, coded, rows)
+    rows, alone = counter.review(coded.seen), []
+    for done, attribute in enumerate(counter.alone):
+        with counter.keeping(1 - 1 / (len(counter.alone) + 1 - done)):
+            own = by_column(counter, config, coded, attribute)
+            alone.append(_findings(counter, config, own, rows).result)
+    found = _findings(counter, config, coded, rows)
     return replace(found, result=functools.reduce(with_column, alone, found.result))
 
 
-def _count(look: Look, seen: Observations) -> tuple[Counts, Counts | None]:
+def _count(counter: RowCounter, seen: Observations) -> tuple[Counts, Counts | None]:
     """Make the main count, which shows the rows with no decision too."""
-    counts, squares = look.count(_MAIN, 1.0, with_undecided(seen))
+    counts, squares = counter.count(_MAIN, 1.0, with_undecided(seen))
     return decided(counts), squares and squares.merged(lambda part: part[..., :-1])
 
 
-def _findings(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
-    if question.regression:
-        return _amounts(look, question, coded, rows)
-    return (_classes if coded.classes else _decisions)(look, question, coded, rows)
+def _findings(
+    counter: RowCounter, config: AuditConfig, coded: Coded, rows: float | None
+) -> Findings:
+    if config.regression:
+        return _amounts(counter, config, coded, rows)
+    return (_classes if coded.classes else _decisions)(counter, config, coded, rows)
 
 
 def groups_in(view: View, coded: Coded) -> Ints:
     """Return each line's group; the number of groups if that is unknown or it has no decision."""
-    groups = view.grouping.of_slots()[coded.seen.slots]
+    groups = view.grouping.of_group_ids()[coded.seen.group_ids]
     return np.where(coded.seen.bins >= 0, groups, len(view.grouping))
 
 
@@ -86,21 +89,25 @@ def cut_at(counts: Counts, passed: int) -> Counts:
     return counts.merged(lambda part: np.add.reduceat(part, [0, passed], axis=2))
 
 
-def first_cut(question: Question) -> int:
-    return int(question.passed(np.array(question.thresholds))[0]) if question.thresholds else 1
+def first_cut(config: AuditConfig) -> int:
+    return int(config.passed(np.array(config.thresholds))[0]) if config.thresholds else 1
 
 
-def _decisions(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
-    seen, max_gap, cuts = coded.seen, question.tolerance, question.thresholds
-    strata = _count_strata(look, coded) if coded.controls else None
+def _decisions(
+    counter: RowCounter, config: AuditConfig, coded: Coded, rows: float | None
+) -> Findings:
+    seen, max_gap, cuts = coded.seen, config.tolerance, config.thresholds
+    strata = _count_strata(counter, coded) if coded.controls else None
     banded = None
-    if look.edges is not None:
-        bands = look.rows.frame["band"].to_numpy()
+    if counter.edges is not None:
+        bands = counter.rows.frame["band"].to_numpy()
         by_band = replace(seen, bins=bands, bin_count=NOISY_BINS)
         by_band = replace(by_band, possible_labels=(NEGATIVE, POSITIVE))
-        banded = look.count("Count by group, label and score", 0.2, by_band)[0]
-    counts, squares = _count(look, seen)
-    named = references(look, question, seen)
+        banded = counter.count("Count by group, label and score", allocation.AUDIT_SCORES, by_band)[
+            0
+        ]
+    counts, squares = _count(counter, seen)
+    named = references(counter, config, seen)
 
     def at(passed: int, scores: bool) -> Findings:
         cut, weights = cut_at(counts, passed), squares and cut_at(squares, passed)
@@ -111,25 +118,25 @@ def _decisions(look: Look, question: Question, coded: Coded, rows: float | None)
             found = conditional_parity(*tables, len(coded.controls), whole.rows, max_gap)
             for entry, within in zip(entries, found, strict=True):
                 entry["gaps"][CONDITIONAL], entry["conditional"] = within.pop("gap"), within
-        if scores and question.target and (banded is not None or "score" in look.rows):
+        if scores and config.target and (banded is not None or "score" in counter.rows):
             for entry, view in zip(entries, views, strict=True):
-                _add_scores(entry, view, look, coded, banded, max_gap)
-        judged = [name for name in question.judged if name in entries[0]["gaps"]]
+                _add_scores(entry, view, counter, coded, banded, max_gap)
+        judged = [name for name in config.judged if name in entries[0]["gaps"]]
         return Findings(conclude(whole, overall(whole), entries, max_gap, judged), views, cut)
 
-    first = at(first_cut(question), scores=True)
+    first = at(first_cut(config), scores=True)
     result = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
-    if question.low_is_positive:
-        look.notes.append(_LOW)
+    if config.low_is_positive:
+        counter.notes.append(_LOW)
     if len(cuts) > 1:
-        each = [at(int(passed), scores=False).result for passed in question.passed(np.array(cuts))]
+        each = [at(int(passed), scores=False).result for passed in config.passed(np.array(cuts))]
         pairs = zip(cuts, each, strict=True)
         result = at_thresholds(result, [{"threshold": cut, **part} for cut, part in pairs])
     return replace(first, result=result)
 
 
-def _count_strata(look: Look, coded: Coded) -> tuple[Counts, Counts | None]:
-    seen, frame = coded.seen, look.rows.frame
+def _count_strata(counter: RowCounter, coded: Coded) -> tuple[Counts, Counts | None]:
+    seen, frame = coded.seen, counter.rows.frame
     strata = math.prod(len(control.named) for control in coded.controls)
     groups = math.prod(len(attribute.named) for attribute in seen.attributes)
     if strata > MAX_STRATA or strata * groups > 10 * MAX_GROUPS:
@@ -140,23 +147,30 @@ def _count_strata(look: Look, coded: Coded) -> tuple[Counts, Counts | None]:
         )
     first = len(seen.attributes)
     columns = [frame[f"group {first + place}"] for place in range(len(coded.controls))]
-    size = math.prod(control.slots for control in coded.controls)
-    slots = seen.slots * size + slots_of(coded.controls, columns, frame.height)
-    crossed = replace(unlabelled(seen), attributes=seen.attributes + coded.controls, slots=slots)
-    return look.count("Count by group, stratum and decision", 0.4, crossed)
+    size = math.prod(control.n_groups for control in coded.controls)
+    group_ids = seen.group_ids * size + group_ids_of(coded.controls, columns, frame.height)
+    crossed = replace(
+        unlabelled(seen), attributes=seen.attributes + coded.controls, group_ids=group_ids
+    )
+    return counter.count("Count by group, stratum and decision", allocation.AUDIT_STRATA, crossed)
 
 
 def _add_scores(
-    entry: Json, view: View, look: Look, coded: Coded, banded: Counts | None, max_gap: float | None
+    entry: Json,
+    view: View,
+    counter: RowCounter,
+    coded: Coded,
+    banded: Counts | None,
+    max_gap: float | None,
 ) -> None:
-    if banded is not None and look.edges is not None:
-        edges = look.edges[:: NOISY_BINS // BANDS]
-        ranked = ranked_counts(view, banded, look.edges)
+    if banded is not None and counter.edges is not None:
+        edges = counter.edges[:: NOISY_BINS // BANDS]
+        ranked = ranked_counts(view, banded, counter.edges)
     else:
-        scores, groups = look.rows["score"], groups_in(view, coded)
+        scores, groups = counter.rows["score"], groups_in(view, coded)
         edges = _score_bands(scores)
         ranked = ranked_rows(
-            groups, len(view.grouping) + 1, coded.seen.labels, scores, *look.rows.weights
+            groups, len(view.grouping) + 1, coded.seen.labels, scores, *counter.rows.weights
         )
     add_scores(entry, view, list(ranked), edges, max_gap)
 
@@ -166,34 +180,38 @@ def _score_bands(scores: Floats) -> Floats:
     return even_edges(*((0.0, 1.0) if low >= 0 and high <= 1 else (low, high)), BANDS)
 
 
-def _classes(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
-    extras = question.extras
+def _classes(
+    counter: RowCounter, config: AuditConfig, coded: Coded, rows: float | None
+) -> Findings:
+    extras = config.extras
     two_way = coded.controls or extras.local_law_144 or extras.similar or extras.locations
-    if two_way or question.judged[0] not in EQUAL_RATES:
+    if two_way or config.judged[0] not in EQUAL_RATES:
         raise InputError(
             f"There are {len(coded.classes)} classes, and this audit needs two. Name one with "
             "--positive (in Python, pos_label=)."
         )
-    counts, squares = _count(look, coded.seen)
-    named = references(look, question, coded.seen)
+    counts, squares = _count(counter, coded.seen)
+    named = references(counter, config, coded.seen)
     result = summarise_classes(
-        coded.classes, counts, squares, rows, tolerance(question.tolerance), question.judged, named
+        coded.classes, counts, squares, rows, tolerance(config.tolerance), config.judged, named
     )
     weights = squares and cut_at(squares, 1)
     views = views_of(cut_at(counts, 1), None, [SELECTION], weights, rows)[1:]
     return Findings({"task": "classes", **result}, views, counts)
 
 
-def _amounts(look: Look, question: Question, coded: Coded, rows: float | None) -> Findings:
-    counts, squares = _count(look, coded.seen)
+def _amounts(
+    counter: RowCounter, config: AuditConfig, coded: Coded, rows: float | None
+) -> Findings:
+    counts, squares = _count(counter, coded.seen)
     whole, *views = views_of(counts, None, [SELECTION], squares, rows)
-    scores, weights, terms = look.rows["score"], look.rows.weights[0], look.rows.moments
+    scores, weights, terms = counter.rows["score"], counter.rows.weights[0], counter.rows.moments
     entries = [
-        regression_entry(view, groups_in(view, coded), scores, weights, terms, question.tolerance)
+        regression_entry(view, groups_in(view, coded), scores, weights, terms, config.tolerance)
         for view in views
     ]
     totals = measure_entries(measured(groups_in(whole, coded), 1, terms))[0]
     totals["accuracy"] = undefined("Amounts are not right or wrong.")
     commonest = commonest_share(scores, weights)
-    result = conclude(whole, totals, entries, question.tolerance, question.judged, commonest)
+    result = conclude(whole, totals, entries, config.tolerance, config.judged, commonest)
     return Findings({"task": "regression", **result}, views, counts)

@@ -11,27 +11,27 @@ from evenveil.metrics.counterfactual import switched
 from evenveil.metrics.law import local_law_144
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.coding import Coded
-from evenveil.tasks.audit.config import Question
-from evenveil.tasks.audit.counters import Exact
+from evenveil.tasks.audit.config import AuditConfig
+from evenveil.tasks.audit.counters import ExactCounter
 from evenveil.tasks.audit.decider import Decider
 from evenveil.tasks.audit.findings import Findings, first_cut, groups_in
 
 _NEIGHBOURS = 5
 
 
-def compare_people(look: Exact, question: Question, coded: Coded) -> Json:
+def compare_people(counter: ExactCounter, config: AuditConfig, coded: Coded) -> Json:
     """Return the keys `individual`, `spatial`, `counterfactual` and `flip` that were asked for."""
-    extras, result = question.extras, dict[str, object]()
+    extras, result = config.extras, dict[str, object]()
     kept = np.flatnonzero(coded.seen.bins >= 0)
-    table = look.table.rows(kept)
-    decisions = (coded.seen.bins[kept] >= first_cut(question)).astype(np.float64)
-    outputs = look.rows["score"][kept] if "score" in look.rows else decisions
+    table = counter.table.rows(kept)
+    decisions = (coded.seen.bins[kept] >= first_cut(config)).astype(np.float64)
+    outputs = counter.rows["score"][kept] if "score" in counter.rows else decisions
     if extras.similar:
         alike = Table.of([table[name] for name in extras.similar])
-        points = individual.points_of(alike, look.notation, standardise=True)
+        points = individual.points_of(alike, counter.notation, standardise=True)
         broken = individual.violations(points, outputs, extras.distance, extras.lipschitz)
         agreement = None
-        if not question.regression:
+        if not config.regression:
             agreement = individual.agreement(points, decisions, min(_NEIGHBOURS, len(points)))
         result["individual"] = {
             "columns": list(extras.similar),
@@ -39,11 +39,11 @@ def compare_people(look: Exact, question: Question, coded: Coded) -> Json:
             "consistency": agreement,
         }
     if extras.locations or extras.region:
-        result["spatial"] = _spatial(look, question, coded, kept, outputs)
-    if question.decider is not None:
+        result["spatial"] = _spatial(counter, config, coded, kept, outputs)
+    if config.decider is not None:
         for key, causes in (("counterfactual", extras.causes), ("flip", {})):
             if causes or (key == "flip" and extras.flip):
-                result[key] = _switches(look, question, question.decider, causes)
+                result[key] = _switches(counter, config, config.decider, causes)
     return result
 
 
@@ -54,11 +54,13 @@ def _renumbered(broken: Json, kept: Ints) -> Json:
     return broken
 
 
-def _spatial(look: Exact, question: Question, coded: Coded, kept: Ints, outputs: Floats) -> Json:
-    extras, table, result = question.extras, look.table.rows(kept), {}
+def _spatial(
+    counter: ExactCounter, config: AuditConfig, coded: Coded, kept: Ints, outputs: Floats
+) -> Json:
+    extras, table, result = config.extras, counter.table.rows(kept), {}
     if extras.locations:
         places = Table.of([table[name] for name in extras.locations])
-        points = spatial.coordinates(places, look.notation)
+        points = spatial.coordinates(places, counter.notation)
         broken = spatial.over_the_map(points, outputs, extras.lipschitz)
         result["lipschitz"] = _renumbered(broken, kept)
     if extras.region:
@@ -68,34 +70,34 @@ def _spatial(look: Exact, question: Question, coded: Coded, kept: Ints, outputs:
 
 
 def _switches(
-    look: Exact, question: Question, model: Decider, graph: Mapping[str, Sequence[str]]
+    counter: ExactCounter, config: AuditConfig, model: Decider, graph: Mapping[str, Sequence[str]]
 ) -> list[Json]:
     """Each row keeps its draw in the model's lottery, so that no change is mere chance."""
-    table = look.table
-    own = table.frame.with_row_index("\0")["\0"] if question.ids is None else table[question.ids]
-    wanted = question.positive_label in (None, model.labels[1])
+    table = counter.table
+    own = table.frame.with_row_index("\0")["\0"] if config.ids is None else table[config.ids]
+    wanted = config.positive_label in (None, model.labels[1])
 
     def outputs(changes: Mapping[str, Change]) -> Floats:
         changed = (change.applied_to(table[name]) for name, change in changes.items())
         world = Table(table.header, table.frame.with_columns(changed), table.separator)
-        approved = model.outcomes(world, look.notation, own, lambda _: None)[0]
+        approved = model.outcomes(world, counter.notation, own, lambda _: None)[0]
         return np.asarray(approved == wanted, dtype=np.float64)
 
     causing = {table.header.find(name) for names in graph.values() for name in names}
-    columns = [name for name in question.sensitive if name in causing or not graph]
+    columns = [name for name in config.sensitive if name in causing or not graph]
     return [
-        switched(outputs, table, name, graph, look.notation)
-        for name in columns or question.sensitive
+        switched(outputs, table, name, graph, counter.notation)
+        for name in columns or config.sensitive
     ]
 
 
-def new_york_tables(look: Exact, coded: Coded, found: Findings) -> list[Json]:
+def new_york_tables(counter: ExactCounter, coded: Coded, found: Findings) -> list[Json]:
     """Make the tables of Local Law 144, with scoring rates if there are scores."""
     tables = []
     for view in found.views:
         above = None
-        if "score" in look.rows:
-            scores, groups, size = look.rows["score"], groups_in(view, coded), len(view.grouping)
+        if "score" in counter.rows:
+            scores, groups, size = counter.rows["score"], groups_in(view, coded), len(view.grouping)
             higher, every = (
                 np.bincount(part, minlength=size + 1)[:size].astype(np.float64)
                 for part in (groups[scores > np.nanmedian(scores)], groups)

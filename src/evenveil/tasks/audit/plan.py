@@ -15,9 +15,10 @@ from evenveil.metrics.gaps import FAIL, NOTIONS, PASS, growth, rounded_up, toler
 from evenveil.metrics.summary import all_alike
 from evenveil.metrics.verdicts import gap_over
 from evenveil.metrics.views import View, views_of
-from evenveil.privacy.accountant.condensed import CondensedBudget
-from evenveil.privacy.config import Terms
-from evenveil.privacy.discovery.domains import count_conditions, discover_outline
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.condensed import CondensedAccountant
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.discovery.domains import count_conditions, discover_domains
 from evenveil.privacy.noise import InsecureSeed
 from evenveil.tables.condition import USABLE
 from evenveil.tables.groups import Attribute
@@ -25,7 +26,7 @@ from evenveil.tables.headcount import Headcount
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import FORMAT
-from evenveil.tasks.audit.counters import NAMING_SHARE, audit_census
+from evenveil.tasks.audit.counters import audit_census
 
 ENOUGH = 0.8
 _TRIALS, _MOST_GROUPS = 400, 50
@@ -167,12 +168,16 @@ def _rehearse(sizes: Sequence[int], epsilon: float, delta: float) -> tuple[float
     Return the noise that is left for its counts, and the sizes of the groups it could not name.
     """
     schema, groups = as_schema(None), [f"group {place}" for place in range(len(sizes))]
-    budget = CondensedBudget(Terms(epsilon, delta, noise=InsecureSeed(0)), "plan", schema)
+    budget = CondensedAccountant(
+        PrivacyConfig(epsilon, delta, noise=InsecureSeed(0)), "plan", schema
+    )
     budget.repeats = np.array(sizes)
     table = Table.of([pl.Series(name, groups) for name in ("label", "decision", "group")])
     rows = count_conditions(budget, np.full(len(sizes), USABLE), lambda _: None, "")
     labelled = ["label", "decision"]
-    (found,) = discover_outline(budget, table, labelled, ["group"], schema, rows, NAMING_SHARE)[1]
+    (found,) = discover_domains(
+        budget, table, labelled, ["group"], schema, rows, allocation.AUDIT_NAMING
+    )[1]
     listed = Attribute("group", tuple(groups))
     audit_census(budget, [listed], [table["group"]], rows)
     unnamed = [size for size, name in zip(sizes, groups, strict=True) if name not in found.groups]

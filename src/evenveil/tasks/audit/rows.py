@@ -22,7 +22,7 @@ from evenveil.tables.numbers import numbers_in, only_numbers
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import complaints
 from evenveil.tables.votes import votes
-from evenveil.tasks.audit.config import DECISIONS, Question
+from evenveil.tasks.audit.config import DECISIONS, AuditConfig
 from evenveil.tasks.audit.decider import possible_outcomes
 
 EXACT_SCORES = 1 << 20
@@ -34,7 +34,7 @@ _AMOUNTS = ["rows", "weight", "square", *_MOMENTS]
 
 
 @dataclass(frozen=True)
-class Rows:
+class AuditRows:
     """Lines that each stand for a number of equal `rows`.
 
     The keys are the raw cells of each grouped column ("group 0", ...), of the `label` and of the
@@ -67,16 +67,16 @@ class Rows:
         sums = self.frame[_MOMENTS].to_numpy().T.reshape(len(MEASURES), MOMENTS, -1)
         return dict(zip(MEASURES, sums, strict=True))
 
-    def __add__(self, other: "Rows") -> "Rows":
+    def __add__(self, other: "AuditRows") -> "AuditRows":
         frame = pl.DataFrame([joined([part, other.frame[part.name]]) for part in self.frame])
         notes = tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
         rounded = self.rounded or other.rounded
         if "score" not in self:
-            return Rows(_merged(frame), notes)
+            return AuditRows(_merged(frame), notes)
         if frame.height > EXACT_SCORES:
             exact = frame["score"].n_unique() <= _SCORE_CELLS
             frame, rounded = _merged(frame) if exact else _rounded(frame), rounded or not exact
-        return Rows(frame, notes, rounded)
+        return AuditRows(frame, notes, rounded)
 
 
 def _merged(frame: pl.DataFrame) -> pl.DataFrame:
@@ -101,53 +101,52 @@ def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Reader:
+class RowReader:
     """Reads each row from that row and these settings alone.
 
     If `exact`, an odd cell is an error. Otherwise no cell can be, and scores are kept only as
     their bands between `edges`.
     """
 
-    question: Question
+    config: AuditConfig
     notation: Notation
     exact: bool
     edges: Floats | None = None
 
-    def rows(self, table: Table) -> Rows:
+    def rows(self, table: Table) -> AuditRows:
         """Return a line for each row, in order."""
-        question, notes = self.question, list[str]()
+        config, notes = self.config, list[str]()
         if self.exact:
-            table.check_copies_agree(question.columns)
+            table.check_copies_agree(config.columns)
         columns = {
-            f"group {place}": self._group(table, name)
-            for place, name in enumerate(question.grouped)
+            f"group {place}": self._group(table, name) for place, name in enumerate(config.grouped)
         }
-        if question.target is not None and not question.regression:
-            columns["label"] = with_unticked(table[question.target], question.positive_label)
-        if question.decision_column is not None:
-            columns["decision"] = with_unticked(table[question.decision_column], question.positive)
+        if config.target is not None and not config.regression:
+            columns["label"] = with_unticked(table[config.target], config.positive_label)
+        if config.decision_column is not None:
+            columns["decision"] = with_unticked(table[config.decision_column], config.positive)
         numbers = self._outputs(table, notes) | self._amounts(table)
-        if question.regression:
+        if config.regression:
             numbers |= self._moments(table, numbers)
         frame = pl.DataFrame({**columns, **numbers}).with_columns(rows=pl.lit(1, pl.Int64))
-        return Rows(frame, tuple(notes))
+        return AuditRows(frame, tuple(notes))
 
-    def condensed(self, table: Table) -> Rows:
+    def condensed(self, table: Table) -> AuditRows:
         """Merge equal lines, unless exact scores tell them apart."""
         rows = self.rows(table)
-        return self.checked(rows if "score" in rows else Rows(_merged(rows.frame), rows.notes))
+        return self.checked(rows if "score" in rows else AuditRows(_merged(rows.frame), rows.notes))
 
-    def added(self, first: Rows, second: Rows) -> Rows:
+    def added(self, first: AuditRows, second: AuditRows) -> AuditRows:
         return self.checked(first + second)
 
-    def checked(self, rows: Rows) -> Rows:
+    def checked(self, rows: AuditRows) -> AuditRows:
         """Refuse, in an exact run, a column with so many values that merging would not help."""
-        question = self.question
+        config = self.config
         if not self.exact or rows.frame.height <= MAX_GROUPS:
             return rows
-        for place, name in enumerate(question.grouped):
+        for place, name in enumerate(config.grouped):
             check_groups(rows.frame[f"group {place}"].alias(name))
-        for key, named in (("decision", question.column), ("label", question.target)):
+        for key, named in (("decision", config.column), ("label", config.target)):
             if key in rows and rows.frame[key].n_unique() > MAX_GROUPS:
                 raise InputError(
                     f"{named!r} has more than the limit of {MAX_GROUPS:,} different values. Scores "
@@ -157,7 +156,7 @@ class Reader:
         return rows
 
     def _group(self, table: Table, name: str) -> pl.Series:
-        bands = self.question.bands.get(name)
+        bands = self.config.bands.get(name)
         if bands is not None and self.exact:
             self._numbers(table, name, "number to put in a band")
         return table[name] if bands is None else bands.cut(table[name], self.notation)
@@ -168,31 +167,31 @@ class Reader:
         return only_numbers(table[name], self.notation, what, table.start, span=(-most, most))
 
     def _outputs(self, table: Table, notes: list[str]) -> dict[str, Floats]:
-        question, model = self.question, self.question.decider
-        if question.decision_column is not None:
+        config, model = self.config, self.config.decider
+        if config.decision_column is not None:
             return {}
         if model is not None:
-            ids = None if question.ids is None else table[question.ids]
+            ids = None if config.ids is None else table[config.ids]
             if self.exact:
                 notes += complaints(table, model.expected, self.notation)
                 approved, scores = model.outcomes(table, self.notation, ids, notes.append)
             else:
                 approved, scores = possible_outcomes(model, table, self.notation, ids)
-            if positive_among(model.labels, question.positive_label, DECISIONS) != model.labels[1]:
+            if positive_among(model.labels, config.positive_label, DECISIONS) != model.labels[1]:
                 approved, scores = ~approved, 1 - scores
             passed = approved.astype(np.int8)
             if not self.exact:
                 passed[np.isnan(scores)] = -1
         else:
-            kind = ("amount", 1e60) if question.regression else ("score", math.inf)
-            cut = against(table[str(question.column)], question.thresholds)
+            kind = ("amount", 1e60) if config.regression else ("score", math.inf)
+            cut = against(table[str(config.column)], config.thresholds)
             scores = self._numbers(
                 replace(table, frame=table.frame.with_columns(cut)), cut.name, *kind
             )
-            passed, scores = question.passed(scores).astype(np.int8), question.upright(scores)
+            passed, scores = config.passed(scores).astype(np.int8), config.upright(scores)
             passed[np.isnan(scores)] = -1
         outputs: dict[str, Any] = {"passed": passed}
-        if self.exact and (question.target or question.regression or question.extras):
+        if self.exact and (config.target or config.regression or config.extras):
             outputs["score"] = np.clip(scores, -1e60, 1e60)
         elif self.edges is not None:
             outputs["band"] = np.where(passed < 0, -1, bin_of(scores, self.edges)).astype(np.int8)
@@ -200,7 +199,7 @@ class Reader:
 
     def _amounts(self, table: Table) -> dict[str, Floats]:
         """A person's rows may all be alike, so they add up to one weight before it is squared."""
-        name, person = self.question.weight, self.question.person
+        name, person = self.config.weight, self.config.person
         if name is None and person is None:
             return {}
         what, weights = "weight: a number that is 0 or more", np.ones(len(table))
@@ -213,8 +212,8 @@ class Reader:
 
     def _moments(self, table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
         truths = np.full(len(table), np.nan)
-        if self.question.target is not None:
-            truths = self._numbers(table, self.question.target, "amount", 1e60)
+        if self.config.target is not None:
+            truths = self._numbers(table, self.config.target, "amount", 1e60)
         weights, squares = (numbers.get(key, np.ones(len(table))) for key in ("weight", "square"))
         terms = moments(numbers["score"], truths, weights, squares)
         return dict(zip(_MOMENTS, (part for each in terms.values() for part in each), strict=True))
@@ -226,25 +225,25 @@ def owners(people: pl.Series) -> Ints:
     return np.where(codes == BLANK, len(codes) + np.arange(len(codes)), codes)
 
 
-def decided(question: Question, table: Table) -> Mask:
+def decided(config: AuditConfig, table: Table) -> Mask:
     """Mark the rows that may hold a decision, whatever the notation."""
-    if question.column is None:
+    if config.column is None:
         return np.ones(len(table), dtype=bool)
-    if question.decision_column is not None:
-        positive = question.positive
-        return could_be_decisions(with_unticked(table[question.column], positive), positive)
-    return np.asarray(clean(table[question.column], Notation()).codes != BLANK)
+    if config.decision_column is not None:
+        positive = config.positive
+        return could_be_decisions(with_unticked(table[config.column], positive), positive)
+    return np.asarray(clean(table[config.column], Notation()).codes != BLANK)
 
 
-def first_codes(question: Question, table: Table) -> list[Ints]:
+def first_codes(config: AuditConfig, table: Table) -> list[Ints]:
     """Return for each row its condition, usable if `decided`, and its two votes on the notation."""
-    return [conditions(table, decided(question, table)), *votes(table, question.measured)]
+    return [conditions(table, decided(config, table)), *votes(table, config.measured)]
 
 
 FIRST_SHAPE = (len(CONDITIONS), 4, 4)
 
 
-def first_counts(question: Question, table: Table) -> Ints:
+def first_counts(config: AuditConfig, table: Table) -> Ints:
     """Count the rows with each combination of `first_codes`."""
-    cells = np.ravel_multi_index(first_codes(question, table), FIRST_SHAPE)
+    cells = np.ravel_multi_index(first_codes(config, table), FIRST_SHAPE)
     return np.bincount(cells, minlength=math.prod(FIRST_SHAPE))

@@ -17,18 +17,18 @@ _EVIDENCE = ("judged_at", "least_gap", "ratio", "most_ratio")
 _KIND = "compare checkpoint"
 
 
-def fingerprint(data: PathLike, question: object) -> str:
+def fingerprint(data: PathLike, config: object) -> str:
     with Path(data).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps(question, default=str).encode())
+    digest.update(json.dumps(config, default=str).encode())
     return digest.hexdigest()
 
 
 class Checkpoint:
     """With no `path`, nothing is kept."""
 
-    def __init__(self, path: PathLike | None, question: str) -> None:
-        self._path, self._question = path, question
+    def __init__(self, path: PathLike | None, config: str) -> None:
+        self._path, self._config = path, config
         self.trials: dict[str, Json] = {}
         if path is not None and Path(path).exists():
             self.trials = self._read(Path(path))
@@ -36,18 +36,18 @@ class Checkpoint:
     def add(self, key: str, trial: Json) -> None:
         self.trials[key] = trial
         if self._path is not None:
-            held = {"format": FORMAT, "kind": _KIND, "question": self._question}
+            held = {"format": FORMAT, "kind": _KIND, "question": self._config}
             write_atomically(self._path, json.dumps({**held, "trials": self.trials}).encode())
 
     def _read(self, path: Path) -> dict[str, Json]:
         try:
             held = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_BYTES else {}
-            sound = (held["format"], held["kind"]) == (FORMAT, _KIND)
-            sound = sound and all(map(_is_trial, held["trials"].values()))
-            same = held["question"] == self._question
+            is_valid = (held["format"], held["kind"]) == (FORMAT, _KIND)
+            is_valid = is_valid and all(map(_is_trial, held["trials"].values()))
+            same = held["question"] == self._config
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            sound = same = False
-        if not sound:
+            is_valid = same = False
+        if not is_valid:
             raise InputError(f"{path} is not a checkpoint of compare. Choose another name.")
         if not same:
             raise InputError(

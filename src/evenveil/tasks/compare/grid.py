@@ -9,8 +9,8 @@ from evenveil.catalogue import check_trainable
 from evenveil.catalogue.fair import DEFAULT_METHOD
 from evenveil.catalogue.method import Method
 from evenveil.metrics.gaps import FOUR_FIFTHS, check_max_gap, notion_named, tolerance
-from evenveil.privacy.config import Terms
-from evenveil.tasks.train.method import Recipe
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.tasks.train.method import MethodConfig
 
 METHODS = (DEFAULT_METHOD, "fair-thresholds", "reweighing")
 EPSILONS = (0.3, 1.0, 3.0)
@@ -65,23 +65,23 @@ class Grid:
     def notion(self) -> str:
         return str(notion_named(self.fairness))
 
-    def recipes(self) -> list[Recipe]:
+    def configs(self) -> list[MethodConfig]:
         """List the settings, the unmitigated baseline first."""
         private = [
-            Terms(epsilon, self.delta, self.person, self.rows_per_person)
+            PrivacyConfig(epsilon, self.delta, self.person, self.rows_per_person)
             for epsilon in sorted(set(self.epsilons))
         ]
-        found = [Recipe(UNMITIGATED, None)]
+        found = [MethodConfig(UNMITIGATED, None)]
         usual = [name for name in METHODS if not (self.group_blind and name == "fair-thresholds")]
         for method in dict.fromkeys(map(check_trainable, self.methods or usual)):
             takes = method.defaults()
-            budgets: list[Terms | None] = [] if method.privacy == "never" else [*private]
+            budgets: list[PrivacyConfig | None] = [] if method.privacy == "never" else [*private]
             budgets += [] if method.privacy == "always" else [None]
             notion = self.notion if "fairness" in takes else None
             gaps = sorted(set(self.tolerances)) if "max_gap" in takes else [0.0]
             found += [
-                Recipe(method, terms, notion, gap or None, self.group_blind)
-                for terms in budgets
+                MethodConfig(method, privacy, notion, gap or None, self.group_blind)
+                for privacy in budgets
                 for gap in gaps
             ]
         if (fits := len(found) * self.repeats) > MAX_FITS:

@@ -12,13 +12,12 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Mask, Progress
-from evenveil.metrics.counts import known_slots
+from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.privacy.sidecar import any_synthetic
-from evenveil.scorecard.roles import Columns
-from evenveil.scorecard.training import Roles
+from evenveil.scorecard.roles import ColumnRoles, ColumnSpec
 from evenveil.tables.cells import identities
-from evenveil.tables.groups import exact_attribute, exact_values, slots_of
+from evenveil.tables.groups import exact_attribute, exact_values, group_ids_of
 from evenveil.tables.labels import positive_among
 from evenveil.tables.schema import Reading, Schema
 from evenveil.tables.table import Table
@@ -26,8 +25,8 @@ from evenveil.tasks.compare.checkpoint import Checkpoint, fingerprint
 from evenveil.tasks.compare.grid import Grid
 from evenveil.tasks.compare.summary import TEST_SHARE, conclude
 from evenveil.tasks.model_files.overview import overview
-from evenveil.tasks.train.method import Recipe
-from evenveil.tasks.train.run import audit_held_out, open_training
+from evenveil.tasks.train.data import audit_held_out, open_training
+from evenveil.tasks.train.method import MethodConfig
 
 _FEWEST_ROWS = 20
 _SHORTFALL = re.compile("was not met|did not converge|infeasible")
@@ -35,7 +34,7 @@ _SHORTFALL = re.compile("was not met|did not converge|infeasible")
 
 def compare_file(
     path: PathLike,
-    columns: Columns,
+    columns: ColumnSpec,
     grid: Grid,
     schema: Schema,
     checkpoint: PathLike | None,
@@ -44,11 +43,11 @@ def compare_file(
 ) -> Json:
     """Run the trials that `checkpoint` lacks, in `jobs` processes, and sum them all up."""
     check_number("--jobs", 1 if jobs is None else jobs, 1)
-    recipes = grid.recipes()
-    for recipe in recipes:
-        recipe.make(columns.positive, schema)
-        if recipe.terms is not None:
-            recipe.terms.pay("compare", schema)  # there is no ledger, but it checks the schema
+    configs = grid.configs()
+    for config in configs:
+        config.make(columns.positive, schema)
+        if config.privacy is not None:
+            config.privacy.charge("compare", schema)  # there is no ledger, but it checks the schema
     source, roles = open_training(path, columns, grid.person, schema)
     progress("Read the table", 0.0)
     table = source.read()
@@ -58,7 +57,7 @@ def compare_file(
     shared = [grid.notion, grid.delta, grid.person, grid.rows_per_person, grid.group_blind]
     done = Checkpoint(checkpoint, fingerprint(path, [asdict(roles), _declared(schema), shared]))
 
-    wanted = {_key(r, repeat): (r, repeat) for repeat in range(grid.repeats) for r in recipes}
+    wanted = {_key(r, repeat): (r, repeat) for repeat in range(grid.repeats) for r in configs}
     todo = [key for key in wanted if key not in done.trials]
     tested = [held_out(table, grid.person, repeat) for repeat in range(grid.repeats)]
     work = (
@@ -69,10 +68,10 @@ def compare_file(
     for count, (key, trial) in enumerate(Parallel(workers, return_as="generator_unordered")(work)):
         done.add(key, trial)
         progress(f"Fit {count + 1:,} of {len(todo):,}", (count + 1) / len(todo))
-    trials = [[done.trials[_key(r, repeat)] for repeat in range(grid.repeats)] for r in recipes]
+    trials = [[done.trials[_key(r, repeat)] for repeat in range(grid.repeats)] for r in configs]
     return {
         **conclude(
-            recipes, trials, grid, _unseen_groups(table, roles, tested), any_synthetic([path])
+            configs, trials, grid, _unseen_groups(table, roles, tested), any_synthetic([path])
         ),
         "target": roles.target,
         "positive": roles.positive,
@@ -98,12 +97,14 @@ def held_out(table: Table, person: str | None, repeat: int) -> Mask:
     return np.random.default_rng(repeat).permutation(count)[units] < TEST_SHARE * count
 
 
-def _unseen_groups(table: Table, roles: Roles, tested: Sequence[Mask]) -> list[str]:
+def _unseen_groups(table: Table, roles: ColumnRoles, tested: Sequence[Mask]) -> list[str]:
     columns = [table[name] for name in roles.sensitive]
     attributes = list(map(exact_attribute, columns))
-    slots = slots_of(attributes, columns, len(table))
-    known = np.intersect1d(slots, known_slots([attribute.slots for attribute in attributes]))
-    if all(np.isin(known, slots[rows]).all() for rows in tested):
+    group_ids = group_ids_of(attributes, columns, len(table))
+    known = np.intersect1d(
+        group_ids, known_groups([attribute.n_groups for attribute in attributes])
+    )
+    if all(np.isin(known, group_ids[rows]).all() for rows in tested):
         return []
     return ["Some groups are so small that a split has none of their rows to test on."]
 
@@ -123,20 +124,26 @@ def _evidence(audit: Json, grid: Grid) -> Json:
     }
 
 
-def _key(recipe: Recipe, repeat: int) -> str:
-    epsilon = recipe.terms.epsilon if recipe.terms else None
-    return f"{recipe.method.name} epsilon={epsilon} max_gap={recipe.max_gap} split={repeat}"
+def _key(config: MethodConfig, repeat: int) -> str:
+    epsilon = config.privacy.epsilon if config.privacy else None
+    return f"{config.method.name} epsilon={epsilon} max_gap={config.max_gap} split={repeat}"
 
 
 def _trial(
-    key: str, recipe: Recipe, table: Table, tested: Mask, roles: Roles, schema: Schema, grid: Grid
+    key: str,
+    config: MethodConfig,
+    table: Table,
+    tested: Mask,
+    roles: ColumnRoles,
+    schema: Schema,
+    grid: Grid,
 ) -> tuple[str, Json]:
     start = time.process_time()
     try:
-        model = recipe.make(str(roles.positive), schema)
-        hosted = recipe.fit(model, table.rows(~tested), roles, schema)
+        model = config.make(str(roles.positive), schema)
+        adapter = config.fit(model, table.rows(~tested), roles, schema)
         seconds = time.process_time() - start
-        audit = audit_held_out(hosted, table.rows(tested), grid.person, grid.accepted)
+        audit = audit_held_out(adapter, table.rows(tested), grid.person, grid.accepted)
     except InputError as error:
         return key, {"error": str(error)}
     overall = audit["overall"]
@@ -148,5 +155,5 @@ def _trial(
         "seconds": seconds,
         **{n: max((g for g in found if g is not None), default=None) for n, found in gaps.items()},
         "evidence": _evidence(audit, grid),
-        "notes": [n for n in overview(hosted.estimator)["notes"] if _SHORTFALL.search(n)],
+        "notes": [n for n in overview(adapter.estimator)["notes"] if _SHORTFALL.search(n)],
     }

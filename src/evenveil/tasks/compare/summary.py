@@ -15,7 +15,7 @@ from evenveil.metrics.verdicts import object_to
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.compare.grid import UNMITIGATED, Grid
-from evenveil.tasks.train.method import Recipe
+from evenveil.tasks.train.method import MethodConfig
 
 TEST_SHARE = 0.3
 WORTH = 0.005
@@ -35,7 +35,7 @@ _UNCHECKED = "The checkpoint holds too little for a pass at this gap. Delete it 
 
 
 def conclude(
-    recipes: Sequence[Recipe],
+    configs: Sequence[MethodConfig],
     trials: Sequence[Sequence[Json]],
     grid: Grid,
     objections: Sequence[str] = (),
@@ -43,9 +43,9 @@ def conclude(
 ) -> Json:
     """Sum up the trials of each recipe. The `objections` to a pass hold for all of them."""
     points, failures = [], []
-    for recipe, own in zip(recipes, trials, strict=True):
-        epsilon = recipe.terms.epsilon if recipe.terms else None
-        setting = {"method": recipe.method.name, "epsilon": epsilon, "max_gap": recipe.max_gap}
+    for config, own in zip(configs, trials, strict=True):
+        epsilon = config.privacy.epsilon if config.privacy else None
+        setting = {"method": config.method.name, "epsilon": epsilon, "max_gap": config.max_gap}
         errors = [trial["error"] for trial in own if "error" in trial]
         if not errors and any(None in (trial["accuracy"], trial[grid.notion]) for trial in own):
             errors = ["The test rows do not hold two groups whose rates can be compared."]
@@ -55,7 +55,7 @@ def conclude(
             points.append({**setting, **_figures(own, grid, objections)})
             if synthetic:
                 points[-1]["gap"] |= {"verdict": INCONCLUSIVE, "objections": [SYNTHETIC]}
-            if recipe.method.protects is Protects.SENSITIVE:
+            if config.method.protects is Protects.SENSITIVE:
                 points[-1] |= {"sensitive_only": True, "notes": [_PARTLY, *points[-1]["notes"]]}
     if not points:
         raise InputError(f"No setting could be measured. {failures[0]['reason']}")

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from evenveil._base.errors import EvenveilWarning, InputError
 from evenveil._base.types import Floats, Mask
 from evenveil.catalogue import KINDS, method_of
 from evenveil.composition.search import Chosen
-from evenveil.estimator.base import Estimator, reading_as
+from evenveil.estimator.base import DecidingClassifier, Estimator
+from evenveil.estimator.pinning import pinned
 from evenveil.estimator.wrapped import ask, chances_of, reads_groups, steps_of
 from evenveil.metrics.gaps import notion_named
 from evenveil.mitigation.core.batch import expected_by
@@ -29,7 +29,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
 from evenveil.tasks.audit.decider import RefusedRowError
-from evenveil.tasks.model_files.opening import Usage
+from evenveil.tasks.model_files.usage import Usage
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def notion_of(estimator: Any) -> str | None:
     return None
 
 
-class Hosted:
+class EstimatorAdapter:
     """It serves `predict`, and is the `Decider` of an audit."""
 
     def __init__(self, estimator: Any, usage: Usage) -> None:
@@ -137,20 +137,18 @@ class Hosted:
         if not len(table):  # scikit-learn would refuse it, and a private audit must not fail
             numbers = dict.fromkeys(("score", "probability"), pl.Float64)
             return pl.DataFrame(schema={**numbers, "decision": pl.String})
-        *before, last = self._steps
+        *before, last = pinned(self._steps, notation)
         inputs, blank = self._steps[0]._state.inputs, pl.Series(dtype=pl.String).clear(len(table))
         given = {name: table[name] for name in self.needs}
         X: Any = pl.DataFrame({name: given.get(name, blank) for name in inputs.names})
         groups = None
         if self.sensitive and set(self.sensitive) <= set(given):
             groups = pl.DataFrame({name: given[name] for name in self.sensitive})
-        with warnings_to(warn), reading_as(notation), _refusals():
+        with warnings_to(warn), _refusals():
             for step in before:
                 X = ask(step, "transform", X, groups)
-            if hasattr(last, "decide"):
-                taken = signature(last.decide).parameters
-                wanted = {"sensitive_features": groups, "ids": ids}
-                result = last.decide(X, **{key: wanted[key] for key in wanted if key in taken})
+            if isinstance(last, DecidingClassifier):
+                result = last.decide(X, sensitive_features=groups, ids=ids)
             else:
                 result = _decided(last, X, groups)
         spelled = {label: spell_label(label) for label in result["decision"].unique()}

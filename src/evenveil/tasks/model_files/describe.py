@@ -1,20 +1,20 @@
 """Everything there is to say about a trained model. It reads only the model, so it is free."""
 
 import functools
-import itertools
 
 from evenveil._base.types import Json
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.summary import on_synthetic_rows, summarise, with_column
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.scorecard.card import Scorecard, Term
-from evenveil.scorecard.model import FairModel
-from evenveil.scorecard.reasons import rule_steps, rule_text
+from evenveil.scorecard.model import FairScorecard
+from evenveil.scorecard.reasons import rule_text
+from evenveil.scorecard.tables import group_rules, rule_steps
 from evenveil.tasks.audit import FORMAT
 from evenveil.thresholds.frontier import differs_by_group, frontier, position, randomised_share
 
 
-def describe(model: FairModel) -> Json:
+def describe(model: FairScorecard) -> Json:
     """Return the guarantee, the fairness estimated from the noisy counts, and the model itself."""
     goal, counts, card = model.goal, model.counts, model.scorecard
     notion = goal.fairness or "demographic_parity"
@@ -50,20 +50,14 @@ def describe(model: FairModel) -> Json:
     return on_synthetic_rows(result) if model.synthetic else result
 
 
-def _rules(model: FairModel) -> list[Json]:
-    """List each group's rule, and last, with a null group, the rule for everyone else."""
-    groups = itertools.product(*(attribute.groups for attribute in model.counts.attributes))
-    own = zip(map(list, groups), model.counts.known, strict=True) if model.goal.reads_groups else ()
+def _rules(model: FairScorecard) -> list[Json]:
     return [
         {
             "group": group,
-            "text": rule_text(model, model.approval[slot]),
-            "steps": [
-                {"score": score, "probability": chance}
-                for score, chance in rule_steps(model, model.approval[slot])
-            ],
+            "text": rule_text(model, approval),
+            "steps": [{"score": at, "probability": to} for at, to in rule_steps(model, approval)],
         }
-        for group, slot in [*own, (None, -1)]
+        for group, approval in group_rules(model)
     ]
 
 

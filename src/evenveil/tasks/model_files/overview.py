@@ -1,6 +1,5 @@
 """What can be said of any fitted estimator. It reads only the estimator, so it is free."""
 
-from inspect import signature
 from typing import Any
 
 from evenveil._base.errors import InputError
@@ -12,8 +11,8 @@ from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS
 from evenveil.metrics.summary import summarise
 from evenveil.mitigation.postprocessing.thresholds import Ruled
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
-from evenveil.scorecard.state import Saved
-from evenveil.store.stateful import NEVER_STORED
+from evenveil.scorecard.state import ScorecardState
+from evenveil.store.stateful import NEVER_STORED, settings_of
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.model_files.adapter import all_steps, labels_of, notion_of
 from evenveil.tasks.model_files.describe import describe
@@ -22,7 +21,7 @@ from evenveil.thresholds.frontier import differs_by_group
 
 def overview(estimator: Any, method: str | None = None) -> Json:
     """Return the guarantee, the settings and the notes, and any fairness figures that it keeps."""
-    if isinstance(state := getattr(estimator, "_state", None), Saved):
+    if isinstance(state := getattr(estimator, "_state", None), ScorecardState):
         return describe(state.model)
     promise, steps = guarantee_of(estimator), all_steps(estimator) or [estimator]
     if isinstance(promise, NoGuarantee) and promise.reason == UNFITTED:
@@ -64,7 +63,7 @@ def _notes(state: Any) -> list[str]:
 
 
 def _settings(step: Any) -> Json:
-    names = [name for name in signature(type(step)).parameters if name not in NEVER_STORED]
+    names = [name for name in settings_of(type(step)) if name not in NEVER_STORED]
     values = {name: getattr(step, name, None) for name in names}
     return {name: _shown(value) for name, value in values.items() if value is not None}
 

@@ -8,20 +8,19 @@ import polars as pl
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.reasons import decision_table
 from evenveil.tables.io.files import open_table
 from evenveil.tables.io.records import filled
 from evenveil.tables.schema import Schema
-from evenveil.tables.unusual import check_feed
-from evenveil.tables.votes import count_spellings, notation_to_decide
+from evenveil.tables.unusual import checked_notation
 
 if TYPE_CHECKING:
-    from evenveil.tasks.model_files.adapter import Hosted
+    from evenveil.tasks.model_files.adapter import EstimatorAdapter
 
 
 def predict_file(
-    model: "FairModel | Hosted",
+    model: "FairScorecard | EstimatorAdapter",
     path: PathLike,
     schema: Schema,
     ids: str | None,
@@ -32,18 +31,17 @@ def predict_file(
 
     With no ids, only its place says whose a decision is. So a blank row gets a blank line.
     """
-    if explain and not isinstance(model, FairModel):
+    if explain and not isinstance(model, FairScorecard):
         raise InputError("--explain needs a scorecard, which train makes if given no --method.")
     needed = model.needs + ([] if ids is None else [ids])
     whole = open_table(path, needed, schema.or_layout(model.layout), blanks=ids is None).read()
     held = filled(whole.frame).to_numpy()
     table = whole if held.all() else whole.rows(held)
     table.check_copies_agree(needed)
-    spelled = count_spellings(model.features, table)
-    notation = notation_to_decide(spelled, schema.notation, model.layout.notation)
-    check_feed(table, model.expected, notation)
+    fitted = model.layout.notation
+    notation = checked_notation(table, model.features, schema.notation, fitted, model.expected)
     keyed_by = None if ids is None else table[ids]
-    if isinstance(model, FairModel):
+    if isinstance(model, FairScorecard):
         groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
         decisions = model.decide(table, groups, notation, keyed_by, warn)
         result = decision_table(model, decisions, pl.Series(model.labels), explain)

@@ -10,8 +10,8 @@ import polars as pl
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats, Ints, Json
-from evenveil.privacy.accountant.pure import open_budget
-from evenveil.privacy.config import Terms
+from evenveil.privacy.accountant.pure import open_accountant
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.domains import count_rows, discover_notation
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.release.levels import cross_counts
@@ -52,7 +52,7 @@ class Counting:
 
 
 @dataclass(frozen=True)
-class Axis:
+class PublicBins:
     """Public bins of a column: its `values`, or else the intervals between its `edges`."""
 
     column: str
@@ -60,7 +60,7 @@ class Axis:
     edges: Floats
 
     @classmethod
-    def parse(cls, text: str) -> "Axis":
+    def parse(cls, text: str) -> "PublicBins":
         column, _, rest = text.rpartition("=")
         if len(parts := rest.split(":")) == 3 and parts[2].isdecimal() and column:
             ends = clean(pl.Series(parts[:2]), Notation())
@@ -76,8 +76,8 @@ class Axis:
     def place(self, table: Table, notation: Notation) -> Ints:
         """Return each row's bin, or -1. The last interval holds its upper end."""
         if not len(self.edges):
-            slots = Attribute(self.column, self.values).place(table[self.column])
-            return np.where(slots < len(self.values), slots, -1)
+            group_ids = Attribute(self.column, self.values).place(table[self.column])
+            return np.where(group_ids < len(self.values), group_ids, -1)
         values = clean(table[self.column], notation).values
         inside = (values >= self.edges[0]) & (values <= self.edges[-1])
         return np.where(inside, np.searchsorted(self.edges[1:-1], values, "right"), -1)
@@ -117,7 +117,7 @@ def _counts_in(column: pl.Series, notation: Notation) -> Floats:
 
 
 def count_file(
-    path: PathLike, out: PathLike, asked: Counting, schema: Schema, terms: Terms
+    path: PathLike, out: PathLike, asked: Counting, schema: Schema, privacy: PrivacyConfig
 ) -> Json:
     """Write the noisy counts to `out`, and describe them."""
     check_format(out)
@@ -125,9 +125,9 @@ def count_file(
         raise InputError("Give either --by to count the rows, or --count for a column of counts.")
     notes: list[str] = []
     if asked.by:
-        released, cells = _of_rows(path, asked, schema, terms, notes)
+        released, cells = _of_rows(path, asked, schema, privacy, notes)
     else:
-        released, cells = _of_places(path, asked, schema, terms)
+        released, cells = _of_places(path, asked, schema, privacy)
     values = released.counts.ravel()
     shown = values.astype(np.int64) if np.all(values == np.floor(values)) else values.round(3)
     write_table(cells.with_columns(pl.Series(_free_name(cells), shown)), out)
@@ -148,9 +148,9 @@ def count_file(
 
 
 def _of_places(
-    path: PathLike, asked: Counting, schema: Schema, terms: Terms
+    path: PathLike, asked: Counting, schema: Schema, privacy: PrivacyConfig
 ) -> tuple[NoisyCounts, pl.DataFrame]:
-    if terms.person is not None:
+    if privacy.person is not None:
         raise InputError("With --count there are no persons' rows, so --person cannot apply.")
     exact, table = read_places(path, str(asked.count), asked.keep, schema)
     kept = list(dict.fromkeys(map(table.header.find, asked.keep)))
@@ -158,13 +158,13 @@ def _of_places(
         raise InputError("--keep would publish the exact counts.")
     released = release_counts(
         exact,
-        epsilon=terms.epsilon,
-        delta=terms.delta,
+        epsilon=privacy.epsilon,
+        delta=privacy.delta,
         method=asked.method,
         whole=asked.whole,
         coefficients=asked.coefficients,
         appearances=asked.appearances,
-        ledger=terms.ledger,
+        ledger=privacy.ledger,
     )
     if kept and released.guarantee:
         said = (*released.guarantee.assumptions, f"These columns are public: {', '.join(kept)}.")
@@ -173,28 +173,28 @@ def _of_places(
 
 
 def _of_rows(
-    path: PathLike, asked: Counting, schema: Schema, terms: Terms, notes: list[str]
+    path: PathLike, asked: Counting, schema: Schema, privacy: PrivacyConfig, notes: list[str]
 ) -> tuple[NoisyCounts, pl.DataFrame]:
     if asked.keep or asked.appearances is not None:
         raise InputError("--keep and --appearances go with --count. For rows, use --person.")
-    axes = [Axis.parse(text) for text in asked.by]
+    axes = [PublicBins.parse(text) for text in asked.by]
     names, shape = [axis.column for axis in axes], tuple(len(axis.values) for axis in axes)
     mechanism = mechanism_for(
         asked.method, shape, asked.coefficients, 1 if asked.method == "fourier" else None
     )
     source = open_table(
-        path, [*names, *([] if terms.person is None else [terms.person])], schema, private=True
+        path, [*names, *([] if privacy.person is None else [privacy.person])], schema, private=True
     )
     if len(set(names := list(map(source.header.find, names)))) < len(names):
         raise InputError("Each --by must name another column.")
-    budget = open_budget(terms, "release counts", schema)
-    table, notation = budget.admit(source.read(budget.receipt)), schema.notation
+    budget = open_accountant(privacy, "release counts", schema)
+    table, notation = budget.bound_contributions(source.read(budget.receipt)), schema.notation
     if not all(value.isascii() for axis in axes for value in axis.values):
         count_rows(budget, table)  # which stops if such values could not be decoded
     if measured := [axis.column for axis in axes if len(axis.edges)]:
         notation = discover_notation(budget, table, measured, notation, 1.0)
     exact = cross_counts([axis.place(table, notation) for axis in axes], shape, range(len(axes)))
-    released = noisy_counts(budget, terms, exact.reshape(shape), mechanism, asked.whole)
+    released = noisy_counts(budget, privacy, exact.reshape(shape), mechanism, asked.whole)
     cells = pl.DataFrame(
         list(itertools.product(*(axis.values for axis in axes))), names, orient="row"
     )

@@ -7,7 +7,7 @@ from typing import Any
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.types import Json, Progress
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.sidecar import Synthetic
 from evenveil.release.patterns import mined
@@ -27,12 +27,17 @@ def generator_named(method: str) -> Any:
 
 
 def synthesize_file(
-    path: PathLike, out: PathLike, wanted: Wanted, schema: Schema, terms: Terms, progress: Progress
+    path: PathLike,
+    out: PathLike,
+    wanted: Wanted,
+    schema: Schema,
+    privacy: PrivacyConfig,
+    progress: Progress,
 ) -> Synthetic:
     check_format(out)
-    named = [wanted.target, *wanted.sensitive, *wanted.drop, terms.person]
+    named = [wanted.target, *wanted.sensitive, *wanted.drop, privacy.person]
     source = open_table(path, [name for name in named if name is not None], schema, private=True)
-    made = synthesized(source.header, source.read, wanted, schema, terms, None, progress)
+    made = synthesized(source.header, source.read, wanted, schema, privacy, None, progress)
     made.write(out)
     return made
 
@@ -44,11 +49,11 @@ def mine_file(
     length: int,
     absent: Sequence[str],
     schema: Schema,
-    terms: Terms,
+    privacy: PrivacyConfig,
 ) -> Json:
-    named = [*drop, *([] if terms.person is None else [terms.person])]
+    named = [*drop, *([] if privacy.person is None else [privacy.person])]
     source = open_table(path, named, schema, private=True)
-    found = mined(source.header, source.read, drop, top, length, absent, schema, terms)
+    found = mined(source.header, source.read, drop, top, length, absent, schema, privacy)
     return {
         "format": 1,
         "kind": "patterns",

@@ -8,16 +8,16 @@ import numpy as np
 
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.checks import check_number
+from evenveil._base.envelope import read_file
 from evenveil._base.errors import InputError
 from evenveil._base.types import Ints
-from evenveil.crypto.envelope import read_file
 from evenveil.encrypted.audit import mpc
 from evenveil.encrypted.audit.identity import COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh
 from evenveil.encrypted.audit.messages import MAX_CELLS, Answer, Order
 from evenveil.privacy.accountant.external_noise import histogram_noise
-from evenveil.privacy.config import Terms
-from evenveil.scorecard.model import FairModel
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.scorecard.model import FairScorecard
 from evenveil.tables.groups import exact_values
 from evenveil.tables.io.batches import Files
 from evenveil.tables.labels import approvals, positive_among, positive_decision
@@ -34,21 +34,21 @@ _TRUSTED = "the company, which drew the noise, and the auditor, to mark each row
 
 
 @dataclass(frozen=True)
-class Policy:
-    """What the company allows. With `terms`, its reply has noise that hides each decision."""
+class CompanyLimits:
+    """What the company allows. With `privacy`, its reply has noise that hides each decision."""
 
     max_cells: int = MAX_CELLS
-    terms: Terms | None = None
+    privacy: PrivacyConfig | None = None
 
     def __post_init__(self) -> None:
         check_number("--max-cells", self.max_cells, 1)
 
     def answer(self, order: Order) -> tuple[Answer, Ints]:
         refusal = order.refusal(self.max_cells)
-        if refusal or self.terms is None:
+        if refusal or self.privacy is None:
             return Answer(refusal), np.zeros((order.cells, 2), dtype=np.int64)
-        terms = replace(self.terms, only=("decision",))
-        noise, sigma, promise = histogram_noise(terms, "secure-audit", 2 * order.cells)
+        privacy = replace(self.privacy, protected_columns=("decision",))
+        noise, sigma, promise = histogram_noise(privacy, "secure-audit", 2 * order.cells)
         stated = replace(promise, trusted=_TRUSTED) if promise else None
         return Answer(None, sigma, stated), noise.reshape(-1, 2)
 
@@ -70,7 +70,7 @@ def serve(
 
 
 @dataclass(frozen=True)
-class Decided:
+class DecisionSource:
     """Where the company's decisions are: in a `column` of its `data`, or made by a `model`."""
 
     data: Sequence[PathLike]
@@ -83,8 +83,8 @@ class Decided:
 
 def respond(
     request_file: PathLike,
-    decided: Decided,
-    policy: Policy,
+    decided: DecisionSource,
+    policy: CompanyLimits,
     out: PathLike,
     warn: Callable[[str], None],
 ) -> Order:
@@ -95,7 +95,7 @@ def respond(
         read_file(request_file, counting.REQUEST), str(request_file)
     )
     opened = None if decided.model is None else open_model(decided.model)
-    model = ScorecardDecider(opened) if isinstance(opened, FairModel) else opened
+    model = ScorecardDecider(opened) if isinstance(opened, FairScorecard) else opened
     needed = [*filter(None, [decided.column, decided.ids, decided.match])]
     layout = decided.schema.or_layout(model.layout) if model else decided.schema
     files = Files.open(
@@ -104,7 +104,7 @@ def respond(
     table, people = matched(files.whole(), decided.match)
     table.check_copies_agree(files.columns)
     request.check_people(len(table), people)
-    decisions = _decisions(table, decided, model, request.positive, warn, bool(policy.terms))
+    decisions = _decisions(table, decided, model, request.positive, warn, bool(policy.privacy))
     answer, noise = policy.answer(request.order)
     if answer.refusal:
         raise InputError(answer.refusal)
@@ -118,7 +118,7 @@ def respond(
 
 def _decisions(
     table: Table,
-    decided: Decided,
+    decided: DecisionSource,
     model: Decider | None,
     positive: str,
     warn: Callable[[str], None],

@@ -15,12 +15,12 @@ import polars as pl
 
 from evenveil._base.types import Floats, Ints, Json, Mask
 from evenveil.crypto.guarantee import EncryptionGuarantee
-from evenveil.encrypted.audit.messages import Tally
+from evenveil.encrypted.audit.messages import DecisionCounts
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
 from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import notion_named
-from evenveil.privacy.config import Terms
-from evenveil.tables.groups import slots_of
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.tables.groups import group_ids_of
 from evenveil.tables.headcount import Headcount
 from evenveil.tables.io.batches import Batches, InMemory
 from evenveil.tables.labels import positives
@@ -29,12 +29,12 @@ from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import Expected
 from evenveil.tasks.audit.coding import code
-from evenveil.tasks.audit.config import Question
-from evenveil.tasks.audit.counters import Exact, Outline, Private
-from evenveil.tasks.audit.rows import Rows
+from evenveil.tasks.audit.config import AuditConfig
+from evenveil.tasks.audit.counters import Domains, ExactCounter, PrivateCounter
+from evenveil.tasks.audit.rows import AuditRows
 from evenveil.tasks.audit.run import audit_through
 
-Counter = Callable[[Table, Notation, Ints, int], Tally]
+SecureCount = Callable[[Table, Notation, Ints, int], DecisionCounts]
 """Counts the decisions on the rows of a table, given each row's cell and the number of cells."""
 _NOISES = np.array([1, 1, 2])
 """How many of the company's noises are on a cell's rejected, approved and undecided rows."""
@@ -42,7 +42,7 @@ _NOISES = np.array([1, 1, 2])
 
 @dataclass(frozen=True)
 class Unseen:
-    """Stands in for the model in a `Question`. Its outcomes are never counted."""
+    """Stands in for the model in a `AuditConfig`. Its outcomes are never counted."""
 
     labels: Sequence[str]
     features: Sequence[str] = ()
@@ -63,46 +63,50 @@ def check_notion(fairness: str | None) -> None:
     notion_named(fairness, list(COUNTED_NOTIONS))
 
 
-def _cells(table: Table, question: Question, seen: Observations) -> Ints:
-    """Return each row's place in the flattened `[slot, label]`."""
-    slots = slots_of(seen.attributes, [table[name] for name in question.sensitive], len(table))
-    if question.target is None:
-        return slots * len(LABELS) + UNLABELLED
-    positive = str(question.positive_label)
-    labels = positives(table[question.target], positive, UNLABELLED)
-    return slots * len(LABELS) + labels
+def _cells(table: Table, config: AuditConfig, seen: Observations) -> Ints:
+    """Return each row's place in the flattened `[group, label]`."""
+    group_ids = group_ids_of(
+        seen.attributes, [table[name] for name in config.sensitive], len(table)
+    )
+    if config.target is None:
+        return group_ids * len(LABELS) + UNLABELLED
+    positive = str(config.positive_label)
+    labels = positives(table[config.target], positive, UNLABELLED)
+    return group_ids * len(LABELS) + labels
 
 
 def _size(seen: Observations) -> int:
-    return math.prod(attribute.slots for attribute in seen.attributes) * len(LABELS)
+    return math.prod(attribute.n_groups for attribute in seen.attributes) * len(LABELS)
 
 
-def _with_undecided(tally: Tally, cells: Ints) -> Floats:
+def _with_undecided(tally: DecisionCounts, cells: Ints) -> Floats:
     """Return each cell's rejected and approved rows, and those that the company did not decide."""
     rows = np.bincount(cells, minlength=len(tally.counts))
     return np.column_stack([tally.counts, rows - tally.counts.sum(axis=1)])
 
 
-def occupied_cells(table: Table, question: Question, schema: Schema) -> Ints:
+def occupied_cells(table: Table, config: AuditConfig, schema: Schema) -> Ints:
     """Check the rows as an exact audit would, and number the cells that hold any."""
-    question = question.within(table.header)
-    seen = code(Exact(InMemory(table), question, schema), question).seen
-    return np.asarray(np.unique(_cells(table, question, seen), return_inverse=True)[1])
+    config = config.within(table.header)
+    seen = code(ExactCounter(InMemory(table), config, schema), config).seen
+    return np.asarray(np.unique(_cells(table, config, seen), return_inverse=True)[1])
 
 
-class _Exact(Exact):
-    def __init__(self, table: Table, question: Question, schema: Schema, counter: Counter) -> None:
-        super().__init__(InMemory(table), question, schema)
-        self.table, self._counter = table, counter
-        self.rows = Rows(self.rows.frame.drop("score", strict=False))
+class _Exact(ExactCounter):
+    def __init__(
+        self, table: Table, config: AuditConfig, schema: Schema, protocol: SecureCount
+    ) -> None:
+        super().__init__(InMemory(table), config, schema)
+        self.table, self._protocol = table, protocol
+        self.rows = AuditRows(self.rows.frame.drop("score", strict=False))
 
     def review(self, seen: Observations) -> float | None:
         super().review(seen)
         return None  # the company may have no decision for some rows
 
     def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
-        used, cells = np.unique(_cells(self.table, self._question, seen), return_inverse=True)
-        self.tally = self._counter(self.table, self.notation, cells, len(used))
+        used, cells = np.unique(_cells(self.table, self._config, seen), return_inverse=True)
+        self.tally = self._protocol(self.table, self.notation, cells, len(used))
         parts = np.zeros((2, _size(seen), len(_NOISES)))
         parts[0, used] = _with_undecided(self.tally, cells)
         parts[1, used] = self.tally.answer.sigma**2 * _NOISES
@@ -111,49 +115,56 @@ class _Exact(Exact):
         return Counts(known, values, variance), None
 
 
-class _Private(Private):
+class _Private(PrivateCounter):
     _holds_rows = True
 
     def __init__(
-        self, source: Batches, question: Question, schema: Schema, terms: Terms, counter: Counter
+        self,
+        source: Batches,
+        config: AuditConfig,
+        schema: Schema,
+        privacy: PrivacyConfig,
+        protocol: SecureCount,
     ) -> None:
-        super().__init__(source, question, schema, terms)
-        self._counter = counter
+        super().__init__(source, config, schema, privacy)
+        self._protocol = protocol
 
     def _score_edges(self) -> None:
         return None
 
-    def outline(self) -> Outline:
-        found = super().outline()
+    def domains(self) -> Domains:
+        found = super().domains()
         self.alone = ()  # the protocol counts once, so groups that are too many stay pooled
         return found
 
     def count(self, name: str, part: float, seen: Observations) -> tuple[Counts, Counts | None]:
-        cells = _cells(self.table, self._question, seen)
-        self.tally = self._counter(self.table, self.notation, cells, _size(seen))
-        slots, labels, bins = np.indices((_size(seen) // len(LABELS), len(LABELS), len(_NOISES)))
+        cells = _cells(self.table, self._config, seen)
+        self.tally = self._protocol(self.table, self.notation, cells, _size(seen))
+        group_ids, labels, bins = np.indices(
+            (_size(seen) // len(LABELS), len(LABELS), len(_NOISES))
+        )
         self._budget.repeats = _with_undecided(self.tally, cells).ravel().astype(np.int64)
-        each = replace(seen, slots=slots.ravel(), labels=labels.ravel(), bins=bins.ravel())
+        each = replace(seen, group_ids=group_ids.ravel(), labels=labels.ravel(), bins=bins.ravel())
         return super().count(name, part, each)
 
 
 def audit_unseen(
     source: Batches,
-    question: Question,
+    config: AuditConfig,
     schema: Schema,
-    terms: Terms | None,
-    counter: Counter,
+    privacy: PrivacyConfig | None,
+    protocol: SecureCount,
     promise: EncryptionGuarantee,
 ) -> Json:
     """Return what `evenveil audit` would, less all that needs scores, and who learned what."""
-    question = question.within(source.header)
-    look: _Exact | _Private
-    if terms is None:
-        look = _Exact(source.whole(), question, schema, counter)
+    config = config.within(source.header)
+    counter: _Exact | _Private
+    if privacy is None:
+        counter = _Exact(source.whole(), config, schema, protocol)
     else:
-        look = _Private(source, question, schema, terms, counter)
-    result = audit_through(look, question, source.header)
-    answer = look.tally.answer
+        counter = _Private(source, config, schema, privacy, protocol)
+    result = audit_through(counter, config, source.header)
+    answer = counter.tally.answer
     if result["guarantee"]:
         result["guarantee"]["trusted"] = (
             "the auditor, and the other parties, which learned the exact number of rows and of "

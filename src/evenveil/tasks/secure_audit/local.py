@@ -14,7 +14,7 @@ from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress, silent
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import Address, address
-from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.model import FairScorecard
 from evenveil.tasks.audit.decider import ScorecardDecider
 from evenveil.tasks.model_files.opening import open_model
 from evenveil.tasks.secure_audit import auditor
@@ -51,17 +51,17 @@ def audit_locally(
 
 
 def _counting(brief: Brief, model: PathLike, company_flags: Sequence[str], folder: Path) -> Json:
-    if brief.terms and brief.terms.person:
+    if brief.privacy and brief.privacy.person:
         raise InputError("--person needs the mpc protocol.")
     opened = open_model(model)
-    known = ScorecardDecider(opened) if isinstance(opened, FairModel) else opened
-    positive = replace(brief.question, model=known).positive_label
+    known = ScorecardDecider(opened) if isinstance(opened, FairScorecard) else opened
+    positive = replace(brief.config, model=known).positive_label
     written = Unseen(known.labels, layout=known.layout)  # so that the file is read as it was
-    asked = replace(brief, question=replace(brief.question, positive=positive, model=written))
+    asked = replace(brief, config=replace(brief.config, positive=positive, model=written))
     key, request, reply = (folder / name for name in ("key", "request", "reply"))
     auditor.request(asked, None, key, request)
     flags = [f"--model={model}", f"--out={reply}", *company_flags]
-    flags += [f"--id={brief.question.ids}"] * (brief.question.ids is not None)
+    flags += [f"--id={brief.config.ids}"] * (brief.config.ids is not None)
     with _started("respond", *flags, "--", str(request), *map(str, brief.data)) as responding:
         if responding.wait():
             raise _failure(responding)

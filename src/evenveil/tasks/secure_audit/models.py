@@ -11,21 +11,21 @@ from evenveil._base.types import Floats
 from evenveil.encrypted.audit.circuit import Circuit, of_network, of_scorecard
 from evenveil.encrypted.audit.form import Form
 from evenveil.mitigation.core.features import Features
-from evenveil.scorecard.model import FairModel
+from evenveil.scorecard.model import FairScorecard
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import spell_label
 from evenveil.tables.groups import Attribute
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
 
 if TYPE_CHECKING:
-    from evenveil.tasks.model_files.adapter import Hosted
+    from evenveil.tasks.model_files.adapter import EstimatorAdapter
 
 _Split = tuple[Any, tuple[Attribute, ...], Circuit]
 
 
-def split(model: "FairModel | Hosted") -> tuple[Form, Circuit]:
+def split(model: "FairScorecard | EstimatorAdapter") -> tuple[Form, Circuit]:
     decider: Decider
-    if isinstance(model, FairModel):
+    if isinstance(model, FairScorecard):
         decider, reads = ScorecardDecider(model), model.goal.reads_groups
         approval = model.approval if reads else model.approval[-1:]
         coding, circuit = of_scorecard(model.scorecard, model.edges, approval)
@@ -34,13 +34,13 @@ def split(model: "FairModel | Hosted") -> tuple[Form, Circuit]:
         lottery = model.lottery if circuit.shape.steps else 0
     else:
         decider, lottery = model, 0
-        coding, attributes, circuit = _hosted(model)
+        coding, attributes, circuit = _of_estimator(model)
     roles = tuple(decider.labels), tuple(decider.features), decider.layout
     goal = decider.fairness, decider.max_gap
     return Form(*roles, *goal, coding, attributes, lottery, circuit.shape), circuit
 
 
-def _hosted(model: "Hosted") -> _Split:
+def _of_estimator(model: "EstimatorAdapter") -> _Split:
     from evenveil.deep.classifier import FairNetwork
     from evenveil.mitigation.core.state import indicators
     from evenveil.mitigation.inprocessing.logistic import FairLogisticRegression
@@ -53,8 +53,8 @@ def _hosted(model: "Hosted") -> _Split:
     upright = keys_of([str(spell_label(labels[-1]))]) == keys_of(model.labels[1:])
     sign = 1.0 if upright else -1.0
 
-    def network(layers: list[Floats], slots: int = 1) -> Circuit:
-        return of_network([*layers[:-1], sign * layers[-1]], slots, upright)
+    def network(layers: list[Floats], n_groups: int = 1) -> Circuit:
+        return of_network([*layers[:-1], sign * layers[-1]], n_groups, upright)
 
     if isinstance(estimator, PrivateScorecardClassifier):
         card = estimator._state.cards[0].rescaled(sign, 0.0)
@@ -67,8 +67,8 @@ def _hosted(model: "Hosted") -> _Split:
         attributes, biases = (), np.array([state.intercept])
         if len(state.offsets):
             attributes = state.attributes
-            slots = np.arange(math.prod(attribute.slots for attribute in attributes))
-            biases = biases + indicators(attributes, slots) @ state.offsets
+            group_ids = np.arange(math.prod(attribute.n_groups for attribute in attributes))
+            biases = biases + indicators(attributes, group_ids) @ state.offsets
         features, first = _uncentred(state.features, state.weights[:, None], biases[:, None])
         return features, attributes, network([first], len(biases))
     if state is not None and isinstance(estimator, FairNetwork):

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenveil._base.types import Progress
-from evenveil.privacy.config import Terms
-from evenveil.privacy.distributed.central_noise import Ask, Coordinator, PartyBudget
-from evenveil.scorecard.model import FairModel, Goal
-from evenveil.scorecard.training import Roles, train_model
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.privacy.distributed.central_noise import Ask, Coordinator, PartyAccountant
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import FairnessConstraint, FairScorecard
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.cells import identities
 from evenveil.tables.io.batches import Files, stacked
 from evenveil.tables.io.workers import connected, in_step
@@ -20,25 +22,26 @@ from evenveil.tables.table import Receipt, Table
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that a worker is sent. The `terms` hold no ledger."""
+class WorkerJob:
+    """All that a worker is sent. By then, its `privacy` holds no ledger."""
 
     files: Files
-    roles: Roles
-    goal: Goal
+    roles: ColumnRoles
+    goal: FairnessConstraint
     schema: Schema
-    terms: Terms
-    parties: int
+    privacy: PrivacyConfig
+    lottery: int = 0
+    parties: int = 1
 
-    def run(self, party: int, ask: Ask) -> FairModel:
-        budget = PartyBudget(self.terms, self.schema, self.parties, ask)
-        return train_model(
-            self._rows(party, budget.receipt), self.roles, self.goal, self.schema, budget
-        )
+    def run(self, party: int, ask: Ask) -> FairScorecard:
+        budget = PartyAccountant(self.privacy, self.schema, self.parties, ask)
+        table = self._rows(party, budget.receipt)
+        source = LocalSource(table, self.roles, self.goal, self.schema, budget)
+        return train_scorecard(source, self.lottery)
 
     def _rows(self, party: int, receipt: Receipt | None) -> Table:
         """Take a share of the files. With persons, read all and take a share of the persons."""
-        files, person = self.files.paid(receipt), self.terms.person
+        files, person = self.files.paid(receipt), self.privacy.person
         if person is None:
             return replace(files, paths=files.paths[party :: self.parties]).whole()
         own = functools.partial(_persons_of, party, self.parties, person)
@@ -53,20 +56,13 @@ def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
     return table.rows(np.array([*homes, 0])[ids.codes] == party)
 
 
-def train_on_cluster(
-    address: str,
-    files: Files,
-    roles: Roles,
-    goal: Goal,
-    schema: Schema,
-    terms: Terms,
-    progress: Progress,
-) -> FairModel:
+def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> FairScorecard:
     """Charge the ledger only once the cluster is known to be fit for the work."""
-    with connected(address, files.paths) as client:
-        workers = sorted(client.nthreads())[: None if terms.person else len(files.paths)]
-        coordinator = Coordinator(terms, "train", schema)
-        job = Job(files.on(map), roles, goal, schema, coordinator.terms, len(workers))
+    with connected(address, job.files.paths) as client:
+        workers = sorted(client.nthreads())[: None if job.privacy.person else len(job.files.paths)]
+        coordinator = Coordinator(job.privacy, "train", job.schema)
+        files = job.files.on(map)
+        job = replace(job, files=files, privacy=coordinator.privacy, parties=len(workers))
         progress(f"Train on {len(workers)} workers", 0.0)
-        model: FairModel = in_step(client, workers, job.run, coordinator.answer)
+        model: FairScorecard = in_step(client, workers, job.run, coordinator.answer)
     return model

@@ -1,108 +1,96 @@
-"""Train on a file."""
+"""Train a model on files, and write it.
 
-from dataclasses import dataclass
+All that can be checked without the training rows is checked before the ledger is charged.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.types import Json, Progress
-from evenveil.privacy.accountant.gaussian import Budget
-from evenveil.privacy.config import Terms
-from evenveil.scorecard.model import FairModel, Goal
-from evenveil.scorecard.roles import Columns, roles_in
-from evenveil.scorecard.state import Saved
-from evenveil.scorecard.training import Roles, check_roles, train_model
-from evenveil.store.interface import Inputs, label_type_of
-from evenveil.tables.io.batches import Files, Paths, table_paths
-from evenveil.tables.io.files import TableFile, open_table
-from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
-from evenveil.tasks.audit import Question, audit_table
-from evenveil.tasks.audit.run import unless_synthetic
-from evenveil.tasks.train.dask import train_on_cluster
+from evenveil._base.checks import check_number
+from evenveil._base.errors import InputError
+from evenveil._base.types import Json, Progress, silent
+from evenveil.catalogue import check_trainable
+from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.metrics.gaps import notion_named
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.config import PrivacyConfig, optional_privacy
+from evenveil.privacy.sidecar import any_synthetic
+from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.model import FairnessConstraint, FairScorecard
+from evenveil.scorecard.roles import check_roles
+from evenveil.scorecard.state import ScorecardState
+from evenveil.scorecard.training import train_scorecard
+from evenveil.tables.io.batches import Files, table_paths
+from evenveil.tasks.model_files.describe import describe
+from evenveil.tasks.train.config import TrainConfig, check_privacy_asked, check_settings
+from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
+from evenveil.tasks.train.data import HeldOut, open_training, read_held_out
+from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
+from evenveil.thresholds.lottery import public_seed
 
 if TYPE_CHECKING:
-    from evenveil.tasks.model_files.adapter import Hosted
+    from evenveil.tasks.model_files.adapter import EstimatorAdapter
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The rows of a test file, and the column of its persons' ids if it has one."""
+class Trained:
+    """The `model`, what there is to say of it, and any rows that are `held_out` to audit it on."""
 
-    path: PathLike
-    table: Table
-    person: str | None
-
-    def audit(self, model: "FairModel | Hosted") -> Json:
-        return unless_synthetic(audit_held_out(model, self.table, self.person), [self.path])
+    model: "FairScorecard | EstimatorAdapter"
+    result: Json
+    held_out: HeldOut | None
 
 
-def train_file(
-    path: Paths,
-    columns: Columns,
-    goal: Goal,
-    schema: Schema,
-    terms: Terms,
-    test: PathLike | None,
-    progress: Progress,
-    scheduler: str | None = None,
-) -> tuple[Saved, HeldOut | None]:
-    """Return the model, and the rows of the `test` file.
+def train(config: TrainConfig, tell: Callable[[str], None], progress: Progress = silent) -> Trained:
+    method, paths = check_trainable(config.method), table_paths(config.data)
+    flags = (config.delta, config.person, config.rows_per_person, config.ledger)
+    privacy = None if config.epsilon is None else PrivacyConfig(config.epsilon, *flags)
+    if released := inherited(paths, privacy, config.person, config.schema, tell):
+        privacy = NEARLY_EXACT if method.privacy == "always" else None
+    elif (config.epsilon is None) != config.no_privacy:
+        raise InputError("Give either --epsilon, or --no-privacy for a --method with no guarantee.")
+    else:
+        privacy = optional_privacy(config.epsilon, *flags)
 
-    All that can be checked without the training rows is checked before the ledger is charged.
-    """
-    source, roles = open_training(path, columns, terms.person, schema, True, scheduler is not None)
+    if method.name == DEFAULT_METHOD:
+        state, held_out = _scorecard(config, privacy, progress)
+        state = (restated(state, released) if released else state).of_files(paths)
+        state.write(config.out)
+        return Trained(state.model, describe(state.model), held_out)
+    if config.scheduler is not None:
+        raise InputError("Only the default method can train on a cluster.")
+    from evenveil.tasks.train.method import MethodConfig, train_method  # loads scikit-learn
+
+    asked = (config.fairness, config.max_gap, config.group_blind, config.settings)
+    model, result, held_out = train_method(config, MethodConfig(method, privacy, *asked), progress)
+    model.usage = replace(model.usage, released=released, synthetic=any_synthetic(paths))
+    model.write(config.out)
+    return Trained(model, model.usage.covering(result), held_out)
+
+
+def _scorecard(
+    config: TrainConfig, privacy: PrivacyConfig | None, progress: Progress
+) -> tuple[ScorecardState, HeldOut | None]:
+    check_privacy_asked(DEFAULT_METHOD, "always", privacy)
+    assert privacy is not None
+    check_settings(DEFAULT_METHOD, config.settings, ("group_blind", "random_state"))
+    if (seed := config.settings.get("random_state")) is not None:
+        check_number("random_state", seed, 0, 2**32 - 1)
+    lottery, blind = public_seed(seed), bool(config.settings.get("group_blind", config.group_blind))
+    notion, schema = notion_named(config.fairness or "demographic_parity"), config.schema
+    goal, spread = FairnessConstraint(notion, config.max_gap, blind), config.scheduler is not None
+    files, roles = open_training(config.data, config.columns, privacy.person, schema, True, spread)
     check_roles(roles, goal, schema)
-    held_out = read_held_out(test, roles, schema, terms.person)
-    if scheduler is not None:
-        assert isinstance(source, Files)
-        model = train_on_cluster(scheduler, source, roles, goal, schema, terms, progress)
+    held_out = read_held_out(config.test, roles, schema, privacy.person)
+    if config.scheduler is not None:
+        assert isinstance(files, Files)
+        job = WorkerJob(files, roles, goal, schema, privacy, lottery)
+        model = train_on_cluster(config.scheduler, job, progress)
     else:
-        budget = Budget(terms, "train", schema)
+        budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
-        model = train_model(source.read(budget.receipt), roles, goal, schema, budget, 0, progress)
-    settings = (terms.epsilon, terms.delta, terms.rows_per_person)
-    inputs = Inputs(model.features, True, model.features, tuple(model.sensitive), model.target)
-    saved = Saved(model, *settings, inputs, label_type_of(model.labels))
-    return saved.of_files(table_paths(path)), held_out
-
-
-def open_training(
-    path: Paths,
-    columns: Columns,
-    person: str | None,
-    schema: Schema,
-    private: bool = False,
-    in_parts: bool = False,
-) -> tuple[TableFile | Files, Roles]:
-    """Read the header, and no row."""
-    paths, needed = table_paths(path), [*columns.special(person), *columns.drop]
-    source: TableFile | Files
-    if in_parts or len(paths) > 1:
-        source = Files.open(
-            paths, needed, schema, private=private, more=lambda header: header.names
-        )
-    else:
-        source = open_table(paths[0], needed, schema, private=private)
-    return source, roles_in(source.header, columns, person, schema)
-
-
-def read_held_out(
-    path: PathLike | None, roles: Roles, schema: Schema, person: str | None
-) -> HeldOut | None:
-    if path is None:
-        return None
-    needed = [roles.target, *roles.sensitive, *roles.features]
-    table = open_table(path, needed, schema).read()
-    return HeldOut(path, table, person if person and table.header.copies(person) else None)
-
-
-def audit_held_out(
-    model: "FairModel | Hosted",
-    table: Table,
-    person: str | None = None,
-    max_gap: float | None = None,
-) -> Json:
-    """Audit the model on rows that it did not see. The figures are exact, so not private."""
-    sensitive = tuple(model.sensitive)
-    question = Question(sensitive, model.target, model=model, max_gap=max_gap, person=person)
-    return audit_table(table, question, Schema(), None)
+        source = LocalSource(files.read(budget.receipt), roles, goal, schema, budget)
+        model = train_scorecard(source, lottery, progress)
+    paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
+    return ScorecardState.trained(model, *paid), held_out

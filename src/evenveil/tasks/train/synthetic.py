@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
-from evenveil.privacy.config import Terms
+from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.sidecar import learned_from, read_sidecar, sidecar_of
-from evenveil.scorecard.state import Saved
+from evenveil.scorecard.state import ScorecardState
 from evenveil.tables.schema import Schema
 
-NEARLY_EXACT = Terms(100.0)
+NEARLY_EXACT = PrivacyConfig(100.0)
 """What a private learner is given for made-up rows, so that its own noise hardly matters."""
 
 
 def inherited(
     paths: Sequence[PathLike],
-    asked: Terms | None,
+    asked: PrivacyConfig | None,
     person: str | None,
     schema: Schema,
     tell: Callable[[str], None],
@@ -40,10 +40,12 @@ def inherited(
             f"{paths[0]} is synthetic, and protects each real row, not each person. Give --person "
             "to evenveil synthesize instead."
         )
-    NEARLY_EXACT.pay("train", schema)  # free, but it refuses a schema that was read from real rows
+    NEARLY_EXACT.charge(
+        "train", schema
+    )  # free, but it refuses a schema that was read from real rows
     tell(f"{paths[0]} is synthetic, so this costs no budget and keeps epsilon {promise.epsilon:g}.")
     return learned_from(promise)
 
 
-def restated(saved: Saved, promise: Guarantee) -> Saved:
+def restated(saved: ScorecardState, promise: Guarantee) -> ScorecardState:
     return replace(saved.restated(promise), epsilon=promise.epsilon, delta=promise.delta)

@@ -1,4 +1,4 @@
-"""The one layout of keys, ciphertexts and messages as bytes.
+"""The one layout of keys, ciphertexts and all messages as bytes.
 
 In order: `MAGIC`; the length of a JSON header, in 4 big-endian bytes; the header, with `format`,
 `kind` and the `sizes` of the parts; the parts; and the SHA-256 of all that. The digest shows

@@ -1,0 +1,46 @@
+"""What a model learned, as tables that a person can read."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+
+from evenveil._base.types import Floats
+from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.learning.descent import logistic
+from evenveil.scorecard.model import FairScorecard
+
+
+def points_table(card: Scorecard) -> pl.DataFrame:
+    rows: list[tuple[str, str | None, float, float]] = [("(base)", None, card.base, 1.0)]
+    for term in card.terms:
+        name = " & ".join(card.columns[axis.column].name for axis in term.axes)
+        values = map(" & ".join, itertools.product(*map(card.level_labels, term.axes)))
+        rows += [(name, *cell) for cell in zip(values, term.points, term.shares, strict=True)]
+    types = {"column": pl.String, "value": pl.String, "points": pl.Float64, "share": pl.Float64}
+    return pl.DataFrame(rows, types, orient="row")
+
+
+def thresholds_table(model: FairScorecard) -> pl.DataFrame:
+    rows = [
+        (group and " & ".join(group), *step)
+        for group, approval in group_rules(model)
+        for step in rule_steps(model, approval) or [(0.0, 0.0)]
+    ]
+    types = {"group": pl.String, "score": pl.Float64, "probability": pl.Float64}
+    return pl.DataFrame(rows, types, orient="row")
+
+
+def group_rules(model: FairScorecard) -> list[tuple[list[str] | None, Floats]]:
+    """List each group's rule, and last, with no group, the rule for everyone else."""
+    groups = itertools.product(*(attribute.groups for attribute in model.counts.attributes))
+    own = zip(map(list, groups), model.approval[model.counts.known], strict=True)
+    return [*(own if model.goal.reads_groups else ()), (None, model.approval[-1])]
+
+
+def rule_steps(model: FairScorecard, approval: Floats) -> list[tuple[float, float]]:
+    """Return (score, chance of approval from that score up) wherever the chance rises."""
+    starts = np.append(0.0, logistic(model.edges))
+    return [
+        (float(starts[b]), float(approval[b])) for b in np.flatnonzero(np.diff(approval, prepend=0))
+    ]

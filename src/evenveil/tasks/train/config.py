@@ -1,0 +1,54 @@
+"""What `evenveil train` is asked to do."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evenveil._base.atomic import PathLike
+from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base.errors import InputError, near_match
+from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.scorecard.roles import ColumnSpec
+from evenveil.tables.io.batches import Paths
+from evenveil.tables.schema import Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    """The flags of the command. `settings` are those of `--set`."""
+
+    data: Paths
+    columns: ColumnSpec
+    schema: Schema
+    out: PathLike
+    epsilon: float | None = None
+    no_privacy: bool = False
+    delta: float = DEFAULT_DELTA
+    person: str | None = None
+    rows_per_person: int = 1
+    ledger: PathLike | None = None
+    method: str = DEFAULT_METHOD
+    fairness: str | None = None
+    max_gap: float | None = None
+    group_blind: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    test: PathLike | None = None
+    scheduler: str | None = None
+
+
+def check_privacy_asked(method: str, private: str, privacy: PrivacyConfig | None) -> None:
+    """`private` says when the method is so: "always", "never" or "optional"."""
+    if privacy is None and private == "always":
+        raise InputError(f"{method} is always private. Give --epsilon in place of --no-privacy.")
+    if privacy is not None and private == "never":
+        raise InputError(
+            f"{method} has no privacy guarantee. To train it anyway, give --no-privacy in place of "
+            "--epsilon."
+        )
+
+
+def check_settings(method: str, given: Collection[str], free: Collection[str]) -> None:
+    for name in set(given) - set(free):
+        hint = near_match(name, free) or f" It takes {', '.join(sorted(free))}."
+        raise InputError(f"{method} has no setting {name!r} for --set.{hint}")
