@@ -14,7 +14,7 @@ import polars as pl
 from real_tables import adult
 from sklearn.cluster import KMeans
 
-from evenveil.catalogue.cluster import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.cluster import FairKMeans
 from evenveil.cluster.assignment import Assigner
 from evenveil.cluster.geometry import costs_of
@@ -23,6 +23,8 @@ from evenveil.metrics.clustering import cluster_balance, representation_violatio
 from evenveil.metrics.makeup import share_bounds
 from evenveil.metrics.membership import Membership
 from tests.cluster.oracle import whole_programme
+
+METHODS = methods_in("clustering")
 
 COLUMNS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
 UNSUITED = ("exact-fairlets", "private-subspace-clustering", "private-correlation-clustering")

@@ -18,12 +18,14 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeRegressor
 
 from evenveil import deep, mitigation
-from evenveil.catalogue.mitigations import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.estimator.wrapped import ask, fit_model
 from evenveil.metrics.causal import CausalModel
 from evenveil.tables.frames import as_table
 from evenveil.tables.notation import Notation
 from evenveil.tasks.model_files.adapter import notion_of
+
+METHODS = methods_in("pre-processing", "in-processing", "post-processing")
 
 SPLITS = 5
 

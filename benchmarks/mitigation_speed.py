@@ -16,6 +16,10 @@ import numpy as np
 
 import evenveil as ev
 
+from evenveil.catalogue import methods_in
+
+METHODS = methods_in("pre-processing", "in-processing", "post-processing")
+
 
 def fastest(work, runs):
     times = []
@@ -70,8 +74,6 @@ def main(what):
     if what in (None, "thresholds"):
         thresholds()
     if what in (None, "adult"):
-        from evenveil.catalogue.mitigations import METHODS
-
         print("\n| Method | Seconds | Peak MiB |\n|---|---|---|", flush=True)
         for method in (method for method in METHODS if method.area != "pipelines"):
             subprocess.run([sys.executable, __file__, method.name], check=True)

@@ -52,7 +52,7 @@ def parts(scored, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("question", "terms"),
+    ("config", "terms"),
     [
         (AuditConfig(*LABELS, "decision", weight="weight"), None),
         (AuditConfig(*LABELS, "score", [0.5, 0.7]), None),

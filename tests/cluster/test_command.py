@@ -2,9 +2,11 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.catalogue.cluster import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.metrics.clustering import representation_violation
 from tests.people import applicants
+
+METHODS = methods_in("clustering")
 
 BASE = ["cluster", "people.csv", "--sensitive", "sex", "--clusters", 3]
 

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import evenveil as ev
 from evenveil import cluster
-from evenveil.catalogue.cluster import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.cluster.balanced import _soft_cost
 from evenveil.cluster.base import Points
 from evenveil.cluster.social import Pulls
@@ -18,6 +18,8 @@ from evenveil.cluster.spectral import fair_embedding
 from evenveil.metrics import clustering as notions
 from evenveil.metrics.membership import Membership
 from tests.contract import make
+
+METHODS = methods_in("clustering")
 
 EXACT = {method.name: method for method in METHODS if method.guarantee == "none"}
 

@@ -1,8 +1,10 @@
 import numpy as np
 
 from evenveil import InsecureSeed
-from evenveil.catalogue.cluster import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.cluster import PrivateCorrelationClustering
+
+METHODS = methods_in("clustering")
 
 _NO_LABELS = "A private fit keeps no row's label."
 _WORDS = "A word in a column of numbers is an InputError, or is ignored under privacy."

@@ -6,7 +6,9 @@ tests/deep/test_classifier.py and test_vision.py run each example, and hold it t
 import numpy as np
 
 from evenveil import InsecureSeed
-from evenveil.catalogue.deep import METHODS
+from evenveil.catalogue import methods_in
+
+METHODS = methods_in("deep")
 
 _RANDOM = np.random.default_rng(0)
 X, GROUPS = _RANDOM.normal(size=(400, 4)), _RANDOM.choice(["a", "b"], 400)

@@ -1,7 +1,9 @@
 import numpy as np
 
 from evenveil import InsecureSeed, rl
-from evenveil.catalogue.rl import METHODS
+from evenveil.catalogue import methods_in
+
+METHODS = methods_in("reinforcement learning")
 
 PRIVATE = {"noise": InsecureSeed(0), "batch_size": 7}
 ROW, ROWS = [0.6, -0.3], [[0.6, -0.3], [0.1, 0.2], [0.0, 0.9]]

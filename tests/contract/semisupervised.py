@@ -2,8 +2,10 @@ import numpy as np
 from scipy import sparse
 
 from evenveil import InsecureSeed
-from evenveil.catalogue.semisupervised import METHODS
+from evenveil.catalogue import methods_in
 from tests.people import FEATURES, applicants
+
+METHODS = methods_in("semi-supervised", "graphs")
 
 _MINUS_ONE = "-1 marks a row with no label, so it cannot be a class."
 EXCUSED = {m.name: {"check_classifiers_classes": _MINUS_ONE} for m in METHODS if m.area != "graphs"}

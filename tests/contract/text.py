@@ -3,7 +3,9 @@
 tests/text/test_tuning.py runs each example, and holds it to the contract.
 """
 
-from evenveil.catalogue.text import METHODS
+from evenveil.catalogue import methods_in
+
+METHODS = methods_in("text")
 
 GOOD = ["I love this dress.", "A great fit, and so soft.", "Perfect for summer.", "Lovely colour."]
 BAD = ["I hate this dress.", "It fell apart at once.", "Awful, I sent it back.", "Cheap and ugly."]

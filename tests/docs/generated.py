@@ -6,20 +6,28 @@ import pkgutil
 from pathlib import Path
 
 import evenveil
-from evenveil.catalogue import METHODS
+from evenveil.catalogue import METHODS, methods_in
+from evenveil.catalogue.method import REFERENCE
 
 DOCS = Path(__file__).parents[2] / "docs"
+_NAMES = [found.name for found in pkgutil.iter_modules(evenveil.__path__, "evenveil.")]
+_MODULES = map(importlib.import_module, ["evenveil", *(n for n in _NAMES if "._" not in n)])
+PACKAGES = [package for package in _MODULES if hasattr(package, "__all__")]
 API_HEAD = """\
 # API reference
 
-These names are public, and later releases keep them. Anything else may change. `help(name)` gives
-each one's full description.
+These names are public. A program that uses them as documented keeps working in later releases,
+unless the [changelog](../CHANGELOG.md) gives an upgrade step. Anything else may change.
+`help(name)` describes each one and all of its parameters.
 """
 METHODS_HEAD = """\
 # Every method
 
 `evenveil methods` prints this list. "After" marks a method that departs from its papers; its
 docstring says how. `train --method` and `compare` run the methods marked ✓.
+
+Each area lists its recommended methods first. One marked "reference" reproduces a paper, but in our
+benchmarks it does not beat its baseline, or another method here beats it outright.
 """
 
 
@@ -31,11 +39,12 @@ def methods():
             "| Name | In Python | What it does | Papers | Guarantee |",
             "|---|---|---|---|---|",
         ]
-        for method in (method for method in METHODS if method.area == area):
+        for method in sorted(methods_in(area), key=lambda method: method.status == REFERENCE):
             settings = ", ".join(f"{key}={value!r}" for key, value in method.settings.items())
             made = method.object.replace(":", ".") + (f"({settings})" if settings else "")
             papers = ("After " if method.fidelity == "after" else "") + ", ".join(method.papers)
             name = f"`{method.name}`" + " ✓" * method.trainable
+            name += " (reference)" * (method.status == REFERENCE)
             cells = [name, f"`{made}`", method.summary, papers, method.guarantee]
             lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
         lines.append("")
@@ -44,12 +53,10 @@ def methods():
 
 def api():
     lines = [API_HEAD]
-    names = [found.name for found in pkgutil.iter_modules(evenveil.__path__, "evenveil.")]
-    for package in map(importlib.import_module, ["evenveil", *(n for n in names if "._" not in n)]):
-        if public := getattr(package, "__all__", None):
-            lines.append(f"## {package.__name__}\n")
-            lines += [_entry(name, getattr(package, name)) for name in sorted(public)]
-            lines.append("")
+    for package in PACKAGES:
+        lines.append(f"## {package.__name__}\n")
+        lines += [_entry(name, getattr(package, name)) for name in sorted(package.__all__)]
+        lines.append("")
     return "\n".join(lines)
 
 

@@ -42,7 +42,7 @@ def federation(sources=None, **settings):
 def started(sources=None, **settings):
     """Return a federation that is ready for `count_groups`."""
     run = federation(sources, **settings)
-    run.server.budget = ServerAccountant(run.agreement.terms(), "", SCHEMA)
+    run.server.budget = ServerAccountant(run.agreement.privacy(), "", SCHEMA)
     run.server.start(run.check().features)
     run.server.settle(queries.Setting((SEX,)))
     return run

@@ -102,7 +102,7 @@ def test_where_the_site_is_the_unit_its_rows_cause_no_warning_or_refusal(recwarn
             warnings.warn("An odd row.", stacklevel=1)
         return loss(module, batch)
 
-    for home in ("privacy.training", "federated.networks"):
+    for home in ("privacy.mechanisms.dp_sgd", "federated.networks"):
         monkeypatch.setattr(f"evenveil.{home}.MAX_STEPS", 10)
     large = ring(50, 2)
     large[0][:] = 4242.0

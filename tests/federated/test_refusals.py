@@ -70,7 +70,7 @@ def random_requests(random, count):
             columns = tuple(bins() for _ in range(random.integers(3)))
             bases = tuple(numbers(len(b), random.integers(3)) for b in columns)
             setting = q.Setting((Attribute("sex", words()),)[: random.integers(5)], columns, bases)
-        group_ids = setting.attributes[0].group_ids if setting.attributes else 1
+        group_ids = setting.attributes[0].n_groups if setting.attributes else 1
         weights = q.Weights(0.0, numbers(1 + sum(basis.shape[1] for basis in bases)))
         points = q.PointTables(0.0, tuple(numbers(len(b)) for b in columns))
         scores = q.CountScores(points, np.zeros(1), bool(random.integers(2)))

@@ -93,11 +93,6 @@ def of_envelope(kind):
     return damage
 
 
-def of_message(rng, content):
-    head, arrays = content.split(b"\n", 1)
-    return of_json(rng, head) + b"\n" + arrays
-
-
 def of_tensors(rng, content):
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:end])

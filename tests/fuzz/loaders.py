@@ -106,7 +106,7 @@ LOADERS = {
     "ledger": lambda _: Loader(_stored("ledger-*"), damage.of_bytes, lambda p: ev.Ledger(p).spent),
     "site-message": lambda _: Loader(
         {type(message).__name__: wire.encode(message) for message in MESSAGES},
-        damage.of_message,
+        damage.of_envelope("federation message"),
         lambda path: wire.decode(path.read_bytes(), *map(type, MESSAGES)),
         ValueError,
     ),

@@ -7,9 +7,11 @@ from sklearn.neighbors import NearestNeighbors
 
 import evenveil as ev
 from evenveil import mitigation
-from evenveil.catalogue.mitigations import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.estimator.wrapped import ask, fit_model
 from evenveil.tasks.model_files.adapter import notion_of
+
+METHODS = methods_in("pre-processing", "in-processing", "post-processing")
 
 QUICKER = {
     "fair-autoencoder": {"steps": 400},

@@ -104,7 +104,7 @@ def test_every_fold_is_charged(tmp_path):
 def test_a_budget_split_over_any_number_of_steps_neither_fails_nor_overspends(steps, epsilon):
     spender = pure_budget(epsilon, noise=SEED)
     for _ in range(steps):
-        spender.choose("", 1 / steps, np.zeros(2), 1)
+        spender.exponential_mechanism("", 1 / steps, np.zeros(2), 1)
     assert 0.9999 * epsilon < steps * spender.epsilon(1 / steps) <= epsilon
 
 

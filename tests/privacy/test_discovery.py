@@ -102,7 +102,7 @@ def test_too_many_intersections_are_pooled():
     rng = np.random.default_rng(0)
     table = table_of(a=rng.integers(30, size=ROWS), b=rng.integers(30, size=ROWS))
     _, groups = discover_domains(budget(10, noise=SEED), table, [], ["a", "b"], NOTHING, ROWS, 0.1)
-    assert 0.9 * MAX_INTERSECTIONS <= groups[0].group_ids * groups[1].group_ids <= MAX_INTERSECTIONS
+    assert 0.9 * MAX_INTERSECTIONS <= groups[0].n_groups * groups[1].n_groups <= MAX_INTERSECTIONS
 
 
 def test_many_rows_settle_the_notation_and_one_does_not():

@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.base import is_regressor
 
 import evenveil as ev
-from evenveil.catalogue.private import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.models import PrivateEncoder, context
 from evenveil.privacy.accountant.base import CHOICE, Accountant
 from evenveil.privacy.noise import Noise
@@ -24,6 +24,8 @@ from tests.privacy.oracle import (
     weaken_noise,
 )
 from tests.privacy.replay import replay
+
+METHODS = methods_in("pipelines", "mechanisms", "private learning", "private and fair")
 
 EPSILON = 10.0
 NAMED = {method.name: method for method in METHODS}
@@ -169,7 +171,7 @@ def samplers(name, delta, table):
         patch.setattr(Accountant, "_spend", spy)
         for kind in Accountant.__subclasses__():
             watch(patch, kind, "_noisy_floats")
-            watch(patch, kind, "_blur_whole")
+            watch(patch, kind, "_noisy_integers")
         watch(patch, Noise, "gumbel_max")
         watch(patch, Noise, "spherical")
         fitted(name, table, delta=delta, noise=ev.InsecureSeed(0))
@@ -179,12 +181,12 @@ def samplers(name, delta, table):
 
 def is_large_enough(method, owner, arguments, wanted, order):
     scale, *rest = arguments
-    if method == "softmax":
+    if method == "gumbel_max":
         picks = [owner.softmax([0, 2.5 * wanted], scale) for _ in range(2500)]
         return has_chances(np.bincount(picks), special.expit([-2.5, 2.5]))
     if method == "spherical":  # a part of this step's ε pays for the Jacobian
         return np.linalg.norm(owner.spherical(10_000, scale)) / 10_000 > 0.97 * wanted
-    if method == "_blur_whole":  # magnified, so that rounding to whole numbers does not matter
+    if method == "_noisy_integers":  # magnified, so that rounding to whole numbers does not matter
         noise = owner._noisy_integers(np.zeros(4000, int), 1000 * scale) / 1000
     else:
         noise = owner._noisy_floats(np.zeros(4000), scale, *rest)

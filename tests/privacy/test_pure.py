@@ -128,13 +128,13 @@ def test_steps_add_up_to_the_stated_epsilon_and_no_more(tmp_path):
     spender = open_accountant(PrivacyConfig(2, 0, ledger=ledger), "test", PUBLIC)
     for _ in range(7):
         spender.histograms("Count", 0.1, [(np.zeros(1, int), 1)])
-    spender.choose("Pick", spender.left, np.zeros(2), 1)
+    spender.exponential_mechanism("Pick", spender.left, np.zeros(2), 1)
     promise = spender.guarantee(["a"])
     assert (promise.epsilon, promise.delta) == ledger.spent == (2, 0)
     assert [step.epsilon for step in promise.steps] == pytest.approx([1.4, 0.6])
     assert not any("floating" in line for line in promise.assumptions)
     with pytest.raises(RuntimeError, match="overspend"):
-        spender.choose("", 1e-9, np.zeros(2), 1)
+        spender.exponential_mechanism("", 1e-9, np.zeros(2), 1)
 
 
 def test_gaussian_noise_is_refused_at_no_delta_before_paying(tmp_path):

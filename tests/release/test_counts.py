@@ -41,7 +41,7 @@ def test_one_person_costs_at_most_epsilon(method, seed):
     counts = random.integers(3, size=SHAPES[method]) ** 8
     more = counts.copy()
     more.flat[slice(None) if method == "fourier" else random.integers(more.size)] += 1
-    results, originals = [], {"laplace": Noise.laplace, "softmax": Noise.gumbel_max}
+    results, originals = [], {"laplace": Noise.laplace, "gumbel_max": Noise.gumbel_max}
     for table in (counts, more):
         with pytest.MonkeyPatch.context() as patch:
             for name, draw in originals.items():

@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenveil.catalogue.studies import FINDINGS
 from evenveil.studies.design import Trial
-from evenveil.studies.run import find
+from evenveil.studies.run import FINDINGS, find
 from tests.people import applicants
 
 ROLES = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex"]
@@ -27,7 +26,7 @@ def test_the_list_names_every_study_and_so_does_the_catalogue(cli):
     assert all(name in cli("study").out for name in names)
 
 
-@pytest.mark.parametrize("name", [finding.name for finding in FINDINGS])
+@pytest.mark.parametrize("name", FINDINGS)
 def test_one_seed_measures_all_that_the_claims_compare(name, people, cli, monkeypatch):
     study, measured = find(name)[1], []
 

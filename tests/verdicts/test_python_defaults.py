@@ -136,7 +136,7 @@ def test_a_search_over_several_steps_counts_each_fit_once(model):
 
 
 @pytest.mark.parametrize("kind", [ev.PrivateFairClassifier, PrivateScorecardClassifier], ids=name)
-@pytest.mark.parametrize("select_partitions", [1, 15])
+@pytest.mark.parametrize("frequent", [1, 15])
 def test_a_column_of_ids_names_nobody(kind, frequent, tmp_path):
     ids = [f"someone {i // 300}" if i < 300 * frequent else f"c{i}" for i in range(len(X))]
     with pytest.warns(ev.EvenveilWarning, match="'customer'.*--person"):

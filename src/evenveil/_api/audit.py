@@ -98,6 +98,13 @@ def audit(
         `PrivateFairClassifier`. Every figure is then read from a few histograms, in each of which
         a row counts once, with discrete Gaussian noise. Weights, regression, `metrics`, `X_train`
         and `local_law_144` have no private form, and are refused.
+
+    Examples
+    --------
+    >>> import evenveil as ev
+    >>> hired = [1] * 600 + [0] * 400 + [1] * 300 + [0] * 700
+    >>> ev.audit(None, hired, sensitive_features=["m"] * 1000 + ["f"] * 1000).verdict
+    'fail'
     """
     given = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight, "person": person}
     several = {"sensitive_features": sensitive_features, "control_features": control_features}

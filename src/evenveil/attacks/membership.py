@@ -48,7 +48,8 @@ def membership_inference(
 
     Returns, `overall` and for each group, the `advantage` (true less false positive rate), the
     balanced `accuracy`, the `auc` and the true positive rate at low false positive rates; and for
-    each of the `attributes`, the `gap` between its groups' advantages (Ekstrand and others 2018).
+    each of the `attributes`, the `gap` between its groups' advantages (Ekstrand and others 2018). A
+    group passes if the attack's advantage is within `max_advantage`.
     """
     check_max_gap(max_advantage)
     check_aligned(

@@ -10,13 +10,14 @@ from typing import Any
 from evenveil._base.types import Json
 
 _LISTED = ("name", "area", "object", "papers", "guarantee", "fidelity", "summary", "trainable")
+RECOMMENDED, REFERENCE = "recommended", "reference"
 
 
 class Protects(enum.Enum):
     """A whole row or person, or only their sensitive values. A ledger never adds up the two."""
 
-    UNIT = enum.auto()
-    SENSITIVE = enum.auto()
+    UNIT = "unit"
+    SENSITIVE = "sensitive"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Method:
 
     Parameters
     ----------
+    status
+        "reference" marks a method that reproduces a paper, but in our own benchmarks does not beat
+        its baseline, or is beaten outright by another of ours.
     trainable
         `train --method` and `compare` can run it: it is a classifier of raw tables that can be
         saved.
@@ -45,9 +49,10 @@ class Method:
     area: str
     object: str
     papers: tuple[str, ...]
-    guarantee: str
-    fidelity: str
     summary: str
+    guarantee: str = "none"
+    fidelity: str = "after"
+    status: str = RECOMMENDED
     trainable: bool = False
     kind: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -56,7 +61,11 @@ class Method:
     protects: Protects = Protects.UNIT
 
     def to_dict(self) -> Json:
-        return {**{key: getattr(self, key) for key in _LISTED}, "papers": list(self.papers)}
+        return {
+            **{key: getattr(self, key) for key in _LISTED},
+            "papers": list(self.papers),
+            "status": self.status,
+        }
 
     def resolve(self) -> Any:
         """Import `object`."""

@@ -80,7 +80,7 @@ class Agreed:
     settings: flags.Settings = None
 
     def to_dict(self) -> "Json":
-        from evenveil.catalogue.fair import DEFAULT_METHOD
+        from evenveil.catalogue import DEFAULT_METHOD
         from evenveil.federated.agreement import SCORECARD, method_settings
 
         given = dict(vars(self))

@@ -10,6 +10,6 @@ Encryption hides values from whoever computes on them. It has no ε, and does no
 decrypted result reveals.
 """
 
-import lazy_loader
+from evenveil._base.exports import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -17,7 +17,7 @@ def combine(ciphertexts: Sequence[Ciphertext], weights: Iterable[ArrayLike]) -> 
 
     It uses one level and no rotations. With a ciphertext for each column of a table, it scores
     every row at once. With one-value ciphertexts and the rows of an identity matrix, it gathers
-    them into one vector.
+    them into one vector. There is one of `weights` for each of `ciphertexts`.
     """
     listed = list(weights)
     if not ciphertexts or len(ciphertexts) != len(listed):
@@ -30,7 +30,8 @@ def polynomial(x: Ciphertext, coefficients: ArrayLike) -> Ciphertext:
     """Return c[0] + c[1]·x + c[2]·x² + …, value by value.
 
     Degree d uses at most ⌈log₂(d + 1)⌉ levels. Each power of x must stay within the scheme's
-    `largest`, so under CKKS bring x near [-1, 1] first, which is also more accurate.
+    `largest`, so under CKKS bring x near [-1, 1] first, which is also more accurate. `x` is a
+    ciphertext, and c the plain `coefficients`.
     """
     numbers = as_numbers(coefficients, x.key.scheme).tolist()
     levels = (len(numbers) - 1).bit_length()

@@ -47,6 +47,7 @@ class Ciphertext:
 
     Paillier has no levels and no product of two ciphertexts. Packed, it can only add vectors of
     one length and multiply by a number. Gates has `&`, `|`, `^` and `~` in place of all these.
+    `key` is the public key that it is under.
     """
 
     key: Key

@@ -11,7 +11,8 @@ HONEST_BUT_CURIOUS = "Each party follows the protocol, and may study all that it
 class EncryptionGuarantee:
     """Who learns what in a protocol. It has no ε: what is decrypted is revealed in full.
 
-    `learns` has one sentence for each party, and names all that the party comes to know.
+    `learns` has one sentence for each party, and names all that the party comes to know. `protocol`
+    and `cipher` name them. It holds under its `threat_model` and `assumptions`.
     """
 
     protocol: str

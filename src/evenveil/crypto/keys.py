@@ -43,7 +43,10 @@ def _scheme(header: Json) -> Scheme:
 
 
 class PublicKey:
-    """Encrypts and computes, and cannot decrypt. Get one from `SecretKey.public` or `load`."""
+    """Encrypts and computes, and cannot decrypt. Get one from `SecretKey.public` or `load`.
+
+    It is made of its `scheme` and the `parts` that the cipher wrote.
+    """
 
     def __init__(self, scheme: Scheme, parts: Sequence[bytes]) -> None:
         self.scheme = scheme
@@ -141,7 +144,8 @@ class PublicKey:
 class SecretKey:
     """Decrypts. Get one from a scheme's `generate` or from `load`.
 
-    It leaves the process through `save` alone: it has no bytes, and refuses to be pickled.
+    It leaves the process through `save` alone: it has no bytes, and refuses to be pickled. It is
+    made of its `public` key and the `parts` that the cipher wrote.
     """
 
     def __init__(self, public: PublicKey, parts: Sequence[bytes]) -> None:

@@ -17,7 +17,8 @@ def privacy_cost(
 
     There is a row for each group, or for each class if no groups are given, dearest first. `cost`
     is the baseline's accuracy less the private model's. `low` and `high` bound it with 95%
-    confidence over the sampling of these rows. The figures are exact, and so not private.
+    confidence over the sampling of these rows. The figures are exact, and so not private. `private`
+    and `baseline` are the two classifiers.
     """
     check_aligned(X=X, y=y, sensitive_features=sensitive_features)
     given = y if sensitive_features is None else sensitive_features

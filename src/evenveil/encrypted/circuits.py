@@ -32,6 +32,7 @@ def encrypt_query(
     """As the rows' owner, encrypt each row's features and group for an `EncryptedGroupRule`.
 
     `X` holds whole numbers from 0 to 2^`bits` - 1. `groups` and `bits` are those of the rule.
+    `public` is the owner's public key.
     """
     names = _names(groups)
     columns = _bits_of(X, sensitive_features, names, bits)

@@ -1,5 +1,5 @@
 """Training over sites that show their rows to nobody, in one process or through Flower."""
 
-import lazy_loader
+from evenveil._base.exports import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -46,6 +46,8 @@ class Embedded:
 class FairNodeEmbedding(Estimator):
     """A vector for each node, such that linked nodes have a high dot product. Not private.
 
+    `p` and `q` steer the walks, as for `random_walks`.
+
     Parameters
     ----------
     method

@@ -40,6 +40,7 @@ def link_parity(
 
     Return the rate at which pairs "within" a group and "across" groups are recommended, their
     "gap", and the "auc" with which the scores tell the edges of `graph` from other pairs.
+    `embedding` has a vector for each node.
     """
     rows, members = numbers("embedding", embedding, -1, -1), node_groups(sensitive_features)
     if members is None or len(members.kinds) != len(rows):

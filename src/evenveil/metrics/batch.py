@@ -40,7 +40,10 @@ def count(y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any =
 
 
 def measure(counts: Counts, *, max_gap: float | None = None) -> Json:
-    """Return the `verdict`, the `overall` rates and the `attributes`, as `evenveil.audit` would."""
+    """Return the `verdict`, the `overall` rates and the `attributes`, as `evenveil.audit` would.
+
+    `counts` come from `count`.
+    """
     check_max_gap(max_gap)
     if counts.values.shape[-1] != 2:
         raise InputError("These are counts of score bins, not of decisions.")

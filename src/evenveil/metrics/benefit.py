@@ -17,7 +17,8 @@ def benefit_ratio(
     Liu 2021). The baseline is trained on the labelled rows alone, and the ideal with every label.
 
     Below 0, the unlabelled rows did harm. The 95% interval is Fieller's (1954). The ratio is None
-    where the ideal is not clearly better than the baseline.
+    where the ideal is not clearly better than the baseline. `baseline_pred` and `ideal_pred` are
+    the decisions of those two.
     """
     guesses = {"y_pred": y_pred, "baseline_pred": baseline_pred, "ideal_pred": ideal_pred}
     check_aligned(y_true=y_true, **guesses, sensitive_features=sensitive_features)

@@ -68,7 +68,10 @@ def fuzzy_violations(
     X: Any, memberships: Any, *, lipschitz: float = 1.0, divergence: str = "total_variation"
 ) -> float:
     """Return the share of pairs of rows whose soft assignments differ by more than `lipschitz`
-    times their distance (Anderson and others 2020). `divergence` may also be "kl", both ways."""
+    times their distance (Anderson and others 2020). `divergence` may also be "kl", both ways.
+
+    `memberships` has each row's share in each cluster.
+    """
     check_aligned(X=X, memberships=memberships)
     points, chances = _matrix(X, "X"), _matrix(memberships, "memberships")
     if np.any(chances < 0) or not np.allclose(chances.sum(axis=1), 1):

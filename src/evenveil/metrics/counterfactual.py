@@ -57,7 +57,7 @@ def attribute_flip(predict: Predict, X: Any, *, sensitive: Column) -> Json:
     """Test for disparate treatment: change the `sensitive` column of `X`, and nothing else.
 
     A model that passes can still be unfair through the columns that the group affects. The result
-    is as for `counterfactual_fairness`.
+    is as for `counterfactual_fairness`. `predict` is the model, or its function.
     """
     return counterfactual_fairness(predict, X, sensitive=sensitive, causes={})
 

@@ -20,7 +20,7 @@ NEGATIVE, POSITIVE, UNLABELLED = LABELS = (0, 1, 2)
 
 @dataclass(frozen=True)
 class Counts:
-    """`values[group, label, bin]`, where `group_id` runs over the intersections of `attributes`.
+    """`values[group, label, bin]`, where `group` runs over the intersections of `attributes`.
 
     `variance`, of the same shape, is that of the independent noise on each value. Noisy values
     may be negative: clipping them would bias every sum. `scope` says how far the counts speak for
@@ -41,7 +41,7 @@ class Counts:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The groups of each attribute."""
+        """How many groups each attribute has, the unknown one included."""
         return tuple(attribute.n_groups for attribute in self.attributes)
 
     @property

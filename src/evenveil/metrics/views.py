@@ -49,7 +49,7 @@ class Grouping:
         return math.prod(len(attribute.groups) for attribute in self.own)
 
     def of_group_ids(self) -> Ints:
-        """Return the group of each group; the number of groups stands for unknown."""
+        """Return the place here of each group id of the table. One past the last means unknown."""
         shape = [attribute.n_groups for attribute in self.attributes]
         own = [shape[axis] for axis in self.axes]
         numbers = np.full(math.prod(own), len(self))
@@ -58,7 +58,7 @@ class Grouping:
         return np.broadcast_to(numbers.reshape(stretched), shape).ravel()
 
     def add_up(self, by_group_id: Floats) -> Floats:
-        """Add up the first axis of an array over the groups of each group, and last of none."""
+        """Add up the first axis of an array over the ids within each group, and last of none."""
         sums = np.zeros((len(self) + 1, *by_group_id.shape[1:]))
         np.add.at(sums, self.of_group_ids(), by_group_id)
         return sums

@@ -33,11 +33,6 @@ class PrivateNaiveBayes(PrivateClassifier):
 
     Privacy argument. After the encoding and the class sizes, the rows are read through one noisy
     histogram of (band, class) for each column. A row adds 1 to one cell of each.
-
-    Parameters
-    ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
-        As for `PrivateLogisticRegression`.
     """
 
     _state: Evidence = field(init=False)

@@ -31,8 +31,6 @@ class PrivateBoostedTrees(PrivateClassifier):
 
     Parameters
     ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
-        As for `PrivateLogisticRegression`.
     n_estimators, max_depth, learning_rate
         None takes what the noise allows.
     """

@@ -31,8 +31,6 @@ class PrivateForest(PrivateClassifier):
 
     Parameters
     ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
-        As for `PrivateLogisticRegression`.
     n_estimators, max_depth
         None takes what the noise allows.
     splitter

@@ -50,7 +50,7 @@ class LinearState(LearnerState):
 
 @settings
 class LinearClassifier(PrivateClassifier):
-    """`coef_` and `intercept_` are in the columns' own units, and `privacy_` names each weight."""
+    """`coef_` and `intercept_` are in the columns' own units, and `terms_` names each weight."""
 
     _state: LinearState = field(init=False)
 
@@ -68,7 +68,7 @@ class LinearClassifier(PrivateClassifier):
             self.__dict__.pop(name, None)
         if state.waves is None:
             self.coef_, self.intercept_ = state.in_units()
-            self.privacy_ = np.array(state.encoding.names, dtype=object)
+            self.terms_ = np.array(state.encoding.names, dtype=object)
         return super()._adopt(state)
 
 

@@ -27,7 +27,7 @@ _TARGET = 0.5  # the deviation of the target, beside features of length 1
 
 @settings
 class PrivateLinearRegression(PrivateRegressor):
-    """Least squares on a raw table. `coef_` is in the columns' own units; `privacy_` names it.
+    """Least squares on a raw table. `coef_` is in the columns' own units; `terms_` names it.
 
     Privacy argument. Ranges and categories are declared or discovered through the budget. Each
     row's features and target then form one vector z, shrunk to a public length, and the rows are
@@ -92,7 +92,7 @@ class PrivateLinearRegression(PrivateRegressor):
     def _adopt(self, state: LinearState) -> Self:
         weights, intercepts = state.in_units()
         self.coef_, self.intercept_ = weights[0], float(intercepts[0])
-        self.privacy_ = np.array(state.encoding.names, dtype=object)
+        self.terms_ = np.array(state.encoding.names, dtype=object)
         return super()._adopt(state)
 
 

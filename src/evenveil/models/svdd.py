@@ -81,8 +81,6 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
 
     Parameters
     ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise
-        As for `PrivateLogisticRegression`.
     nu
         The share of rows that pull on the centre. The noise goes with 1/`nu`.
     contamination
@@ -109,6 +107,7 @@ class PrivateSVDD(OutlierMixin, _Description):  # type: ignore[misc]
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def _check(self) -> None:
+        super()._check()
         check_number("contamination", self.contamination, 1e-6, 0.5)
 
     def _learn(self, context: LearnerContext, y: Any) -> Ball:
@@ -138,8 +137,6 @@ class PrivateSVDDClassifier(_Description, PrivateClassifier):
 
     Parameters
     ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise, pos_label
-        As for `PrivateLogisticRegression`.
     nu, gamma, n_components, random_state
         As for `PrivateSVDD`. A larger `gamma` gives more peaks; None is 8 over the total variance.
     """

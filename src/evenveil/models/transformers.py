@@ -83,11 +83,6 @@ class PrivateEncoder(_Transformer):
 
     Privacy argument. It holds only the encoding, which is declared or discovered through noisy
     histograms (`evenveil.privacy.discovery.columns`).
-
-    Parameters
-    ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise
-        As for `PrivateLogisticRegression`.
     """
 
     def _learn(self, context: LearnerContext, y: Any) -> Affine:
@@ -102,11 +97,6 @@ class PrivateScaler(_Transformer):
     Privacy argument. After the encoding, each of d numbers lies in [-1, 1] as x and as 2x² - 1.
     The rows are read through one noisy sum of these and of a count: a row adds at most 2d + 1 in
     the L1 norm, and the root of that in the L2 norm.
-
-    Parameters
-    ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise
-        As for `PrivateLogisticRegression`.
 
     Attributes
     ----------
@@ -140,8 +130,6 @@ class PrivatePCA(_Transformer):
 
     Parameters
     ----------
-    epsilon, delta, schema, ledger, rows_per_person, noise
-        As for `PrivateLogisticRegression`.
     n_components
         How many to keep; None keeps all. If there are fewer features, the rest are zero.
     standardize

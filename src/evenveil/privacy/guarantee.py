@@ -24,7 +24,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Guarantee:
-    """(ε, δ)-differential privacy for each `unit`, over all `steps` together."""
+    """(ε, δ)-differential privacy for each `unit`, over all `steps` together.
+
+    `neighbours` is the change that is hidden, `protected` the columns that it covers, and `trusted`
+    whoever may see the rows. It holds under its `assumptions`.
+    """
 
     epsilon: float
     delta: float
@@ -41,7 +45,10 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class NoGuarantee:
-    """There is no ε: `step` read the data in a way that nothing covers. False in a condition."""
+    """There is no ε: `step` read the data in a way that nothing covers. False in a condition.
+
+    `reason` says how, and `fix` what to do about it.
+    """
 
     step: str
     reason: str

@@ -34,7 +34,16 @@ class Ledger:
     """A SQLite file that adds up the (ε, δ) of every release and refuses to pass its cap.
 
     `Ledger(path, epsilon=3)` makes one, or opens one that has this cap; `Ledger(path)` opens one.
-    The object holds only the path, so clones, pickles and other processes share the account.
+    The object holds only the path, so clones, pickles and other processes share the account. `path`
+    names the file, and `epsilon` and `delta` are the cap.
+
+    Examples
+    --------
+    >>> import evenveil as ev, evenveil.privacy
+    >>> ledger = ev.Ledger("people.ledger", epsilon=3)
+    >>> released = evenveil.privacy.count(range(1000), epsilon=1, ledger=ledger)
+    >>> ledger.remaining[0]
+    2.0
     """
 
     def __init__(

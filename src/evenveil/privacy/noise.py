@@ -20,7 +20,10 @@ _GRID = 1 << 20
 @dataclass(frozen=True)
 class InsecureSeed:
     """Repeatable noise, for tests. Whoever knows the seed can subtract the noise again, so the
-    result carries a `NoGuarantee`."""
+    result carries a `NoGuarantee`.
+
+    The same `seed` gives the same noise.
+    """
 
     seed: int
 

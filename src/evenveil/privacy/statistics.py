@@ -95,7 +95,10 @@ def quantile(
     bounds: Bounds = None,
     **options: Unpack[Options],
 ) -> Release:
-    """Return one quantile or several, each a point on a public grid of 4,096 steps."""
+    """Return one quantile or several, each a point on a public grid of 4,096 steps.
+
+    `q` is their level or levels, from 0 to 1.
+    """
     levels = np.atleast_1d(np.asarray(q, dtype=object)).tolist()
     for level in levels or [None]:
         check_range("q", level, 0, 1)
@@ -126,7 +129,8 @@ def histogram(
 
     With `bins`, which is a number of equal bins or their public edges, the value is (counts,
     edges) as in numpy, and outlying numbers count in the outer bins. Otherwise it maps each
-    category to its count. If none are listed, the common ones are discovered.
+    category to its count. If none are listed, the common ones are discovered. `categories` lists
+    them, if they are public.
     """
     source = _Source(values, epsilon, options, bounds)
     if bins is None:

@@ -53,6 +53,9 @@ def anonymous_patterns(
     """Mine the frequent patterns exactly, then raise counts as if by adding rows (Hajian,
     Domingo-Ferrer, Monreale, Pedreschi and Giannotti 2015).
 
+    A pattern has up to `max_length` values and at least `min_support` rows. No count, or difference
+    of counts, singles out fewer than `k` rows.
+
     Parameters
     ----------
     protected, denied

@@ -114,6 +114,8 @@ def study_allocation(
     McKenna, Kuppam, Hay, Machanavajjhala and Miklau 2020; O'Hare 2019). Not private.
 
     With each place's region, it also compares two ways to split ε between places and regions.
+    `rule`, `amount` and `risk` are as for `allocate`. `regions` names each place's region, and
+    `trials` is how often the noise is drawn.
     """
     exact, chosen, privacy = (
         read_counts(counts),

@@ -41,7 +41,8 @@ def top_patterns(
     """Find the commonest combinations of values in `length` columns (Bhaskar, Laxman, Smith and
     Thakurta 2010). The value is a table of each `pattern` and its noisy `count`.
 
-    For baskets, give a column of 0 and 1 for each item, and `absent=["0"]`.
+    For baskets, give a column of 0 and 1 for each item, and `absent=["0"]`. It has `n_patterns`
+    rows.
 
     Privacy argument. The values are declared, or discovered on the same budget. Patterns are picked
     one after another by the exponential mechanism on their counts, which a row raises by at most 1

@@ -7,7 +7,10 @@ from evenveil._base.types import Json
 
 
 class Report:
-    """The result of `audit` or `inspect`. It prints as text and renders in a notebook."""
+    """The result of `audit` or `inspect`. It prints as text and renders in a notebook.
+
+    `result` is what `to_dict` returns.
+    """
 
     def __init__(self, result: Json) -> None:
         self._result = result

@@ -49,7 +49,8 @@ def simulate(
 ) -> Log:
     """Run a bandit that plays one arm a round. `reward(arm, t)` reaches it `delay` rounds late.
 
-    `contexts` and `groups` hold an entry for each round.
+    `contexts` and `groups` hold an entry for each round. `policy` is the bandit, and `reward` that
+    function.
     """
     check_number("rounds", rounds, 1)
     check_number("delay", delay, 0)

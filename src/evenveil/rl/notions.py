@@ -63,7 +63,8 @@ def quota_shortfall(played: Any, quotas: Any, *, per_round: bool = True) -> floa
 def regret(played: Any, means: Any, *, quotas: Any = None, tolerance: int = 0) -> Floats:
     """Return, round by round, the expected reward lost so far against always playing the best arm.
 
-    With `quotas`, the pulls that they force are not counted: r-regret (Patil and others 2021).
+    With `quotas`, the pulls that they force are not counted: r-regret (Patil and others 2021). Each
+    quota may fall behind by `tolerance` pulls.
     """
     worth = numbers("means", means, *[-1] * max(np.ndim(means), 1))
     arms = _played(played, worth.shape[-1])

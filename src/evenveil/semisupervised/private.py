@@ -231,6 +231,9 @@ class PrivateSemiSupervisedForest(FromFewLabels, PrivateForest):
     and Pillaipakkamnatt 2013). Given public rows, the forest labels them, and is replaced by finer
     trees that are grown on them.
 
+    `n_estimators`, `splitter`, `max_features`, `disjoint`, `leaves` and `depth_growth` are as for
+    `PrivateForest`.
+
     Privacy argument. That of `PrivateForest`, with an encoding that is public or paid for from the
     same budget. The second forest reads only public rows and the first, so it is post-processing.
     """

@@ -94,7 +94,7 @@ def _noisy_groups(trial: Trial) -> Arms:
 
     def learn(name: str, told: People, clean: Mask) -> None:
         model = SemiPrivateClassifier(epsilon=0.5, randomized=True, categories=train.names)
-        model.fit(told.X, told.y, sensitive_features=told.groups, clean=clean)
+        model = told.reading(model).fit(told.X, told.y, sensitive_features=told.groups, clean=clean)
         arms[name] = test.judge(test.decisions(model))
 
     believed, clean = np.ones(len(train), dtype=bool), trial.rng.random(len(train)) < 0.01
@@ -129,8 +129,7 @@ def _membership_risk(trial: Trial) -> Arms:
     arms: Arms = {}
     tree = DecisionTreeClassifier(max_depth=10, random_state=trial.seed)
     for name, notion in (("No fairness", None), ("Equalized odds", "equalized_odds")):
-        model = FairReduction(tree, fairness=notion, random_state=trial.seed)
-        train.fit(model)
+        model = train.fit(FairReduction(tree, fairness=notion, random_state=trial.seed))
         attack = member_attack(train, test, lambda rows: rows.scores(model))  # noqa: B023
         risks = {g["group"][0]: g["accuracy"]["value"] for g in attack["attributes"][0]["groups"]}
         arms[name] = {
@@ -161,7 +160,7 @@ def _few_labels(trial: Trial) -> Arms:
         rows.fit(FairLogisticRegression(fairness=None)) for rows in (train[known], train)
     )
     model = FairSemiSupervisedLogistic(fairness=None, random_state=trial.seed)
-    model.fit(train.X, np.where(known, train.labels, -1))
+    model = train.reading(model).fit(train.X, np.where(known, train.labels, -1))
     hidden = train[~known]  # the test rows must not pick the groups, or chance would favour one
     ranked = hidden.ranked(hidden.decisions(baseline) == hidden.labels)
     trial.notes.append(f"The best served group is {ranked[-1]}, and the worst {ranked[0]}.")

@@ -1,6 +1,5 @@
 """Run any study over its seeds."""
 
-import pkgutil
 from collections import Counter
 from dataclasses import replace
 
@@ -11,9 +10,11 @@ from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError, near_match
 from evenveil._base.extras import require
 from evenveil._base.types import Json, Progress, silent
-from evenveil.catalogue.studies import FINDINGS, PublishedFinding
+from evenveil.catalogue import methods_in
+from evenveil.catalogue.method import Method
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.scorecard.roles import ColumnSpec, roles_in
+from evenveil.studies import alignment, architectures, harms, limits, networks
 from evenveil.studies.design import SECONDS, Arms, Study, Trial
 from evenveil.studies.people import People
 from evenveil.studies.verdict import FEWEST_SEEDS, by_seed, interval, judge, overall
@@ -35,19 +36,22 @@ MADE_UP = NoGuarantee(
     "These figures are exact, and the noise is repeatable. An ε here names a setting under study.",
     "The data is made up, so nobody is exposed.",
 )
+FINDINGS = {method.settings["name"]: method for method in methods_in("studies")}
+_MODULES = (alignment, architectures, harms, limits, networks)
 
 
-def find(name: str) -> tuple[PublishedFinding, Study]:
-    named = {finding.name: finding for finding in FINDINGS}
-    finding = named.get(name.strip().lower().replace("_", "-"))
-    if finding is None:
-        hint = near_match(name, named) or " evenveil study lists them."
+def find(name: str) -> tuple[Method, Study]:
+    """Return the catalogue's entry for a study, and the study."""
+    key = name.strip().lower().replace("_", "-")
+    if key not in FINDINGS:
+        hint = near_match(name, FINDINGS) or " evenveil study lists them."
         raise InputError(f"There is no study {name!r}.{hint}")
-    return finding, pkgutil.resolve_name(f"evenveil.studies.{finding.home}")
+    constant = key.upper().replace("-", "_")
+    return FINDINGS[key], next(getattr(m, constant) for m in _MODULES if hasattr(m, constant))
 
 
 def listed() -> list[Json]:
-    return [_described(*find(finding.name)) for finding in FINDINGS]
+    return [_described(*find(name)) for name in FINDINGS]
 
 
 def run_study(
@@ -64,7 +68,7 @@ def run_study(
     check_number("--seeds", seeds, FEWEST_SEEDS, MAX_SEEDS)
     named = [columns.target, columns.positive, columns.sensitive, columns.drop, schema.columns]
     if not study.rows and (path is not None or any(named)):
-        raise InputError(f"{finding.name} makes up its own data, so it takes no table or column.")
+        raise InputError(f"{name} makes up its own data, so it takes no table or column.")
     if path is not None and not all(named[:3]):
         raise InputError("A study of your own table needs --target, --positive and --sensitive.")
     if study.needs:
@@ -97,11 +101,11 @@ def run_study(
     }
 
 
-def _described(finding: PublishedFinding, study: Study) -> Json:
+def _described(finding: Method, study: Study) -> Json:
     return {
-        "name": finding.name,
+        "name": finding.settings["name"],
         "finding": finding.summary,
-        "papers": finding.papers.split(", "),
+        "papers": list(finding.papers),
         "data": "table" if study.rows else "generated",
         "extra": study.needs and study.needs[1],
     }

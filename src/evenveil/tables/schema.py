@@ -98,7 +98,8 @@ class Schema:
     """Facts about a table, read from a TOML file with `Schema.load`.
 
     Columns that it leaves out, and facts that it omits, are discovered privately. A private
-    method accepts it only if it is `public`.
+    method accepts it only if it is `public`. `columns` describes each column. `header`, `separator`
+    and `reading` say how a file is laid out, and `notation` how its numbers and dates are written.
     """
 
     columns: tuple[Column, ...] = ()

@@ -13,7 +13,7 @@ from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.errors import EvenveilWarning, InputError, listing, refuse
 from evenveil._base.types import Floats, Ints, Json
-from evenveil.catalogue import cluster as catalogue
+from evenveil.catalogue import methods_in
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.bounded import TOLERANCES, cost_curve
 from evenveil.cluster.geometry import nearest, own_costs, plain_centres, some_rows, total_cost
@@ -106,11 +106,11 @@ def _model(
 ) -> tuple[str, Any]:
     """Subspaces and graphs have no centres to describe, so they are for Python only."""
     usable = {
-        m.name: m for m in catalogue.METHODS if m.privacy == "never" or m.kind == "private_k_means"
+        m.name: m
+        for m in methods_in("clustering")
+        if m.privacy == "never" or m.kind == "private_k_means"
     }
-    name = request.method or (
-        catalogue.DEFAULT_PRIVATE_CLUSTERER if privacy else catalogue.DEFAULT_CLUSTERER
-    )
+    name = request.method or ("private-fair-k-means" if privacy else "fair-k-means")
     check_choice("--method", name, usable)
     method, settings = usable[name], {"n_clusters": request.clusters, "random_state": request.seed}
     if (method.privacy == "never") != (privacy is None):

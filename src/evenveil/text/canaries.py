@@ -41,7 +41,8 @@ def canary_exposure(
     A causal model is measured as it is, after plain fine-tuning and after private fine-tuning,
     with the `settings` of `PrivateLanguageModel`. Exposure is about 1.4 bits for a secret that was
     never seen, and at most 8. `loss` is the surprise, in nats, at a held-out text. The models are
-    thrown away, and the figures are not private.
+    thrown away, and the figures are not private. Each of the `canaries` is planted `repeats` times.
+    `progress` is told of each stage.
     """
     check_privacy(epsilon, delta)
     check_number("canaries", canaries, 1, 1_000)

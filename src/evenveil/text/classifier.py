@@ -24,6 +24,8 @@ _PASSED = ("classes", "groups", "clipping", "fairness", "method", "strength", "p
 class PrivateTextClassifier(ClassifierMixin, Tuned):  # type: ignore[misc]
     """Fine-tunes `model`, a hub name or a folder, with LoRA under DP-Adam (Yu et al. 2022).
 
+    `groups`, `clipping`, `method` and `strength` are as for `PrivateNetworkClassifier`.
+
     Privacy argument. That of `PrivateNetworkClassifier`. The tokenizer is the pretrained one, and
     each text is cut or padded to `max_length` by itself, so no row shapes another.
 

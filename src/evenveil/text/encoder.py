@@ -52,7 +52,8 @@ class PrivateTextEncoder(BaseEstimator):  # type: ignore[misc]
     """Turns each text into a short vector with local ε-differential privacy.
 
     `fit` learns, from texts that it does not protect, a projection of `model`'s embeddings that
-    keeps the label through the noise and hides the group from an adversary. `encode` protects.
+    keeps the label through the noise and hides the group from an adversary. `encode` protects. A
+    vector has so many `dimensions`.
 
     Privacy argument. Whatever the encoder does, each vector is cut to length 1 in the L1 norm, so
     any two texts lie at most 2 apart, and every coordinate gets fresh Laplace noise of scale 2/ε.

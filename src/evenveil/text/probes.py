@@ -78,7 +78,8 @@ def winogender(
 
     Returns the accuracy for each pronoun, and how often the answer `changed` with it. With the
     table of `occupations`, `score` is how often the pronoun of an occupation's majority draws the
-    model further towards that occupation. `model` and `kind` are as for `crows_pairs`.
+    model further towards that occupation. `model` and `kind` are as for `crows_pairs`. `templates`
+    is the table of its sentences.
     """
     table = _table(templates, "templates")
     columns = (as_texts(table[name].cast(pl.String), name) for name in WINOGENDER)

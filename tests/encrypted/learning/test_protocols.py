@@ -14,11 +14,14 @@ from sklearn.linear_model import LinearRegression, Ridge
 import evenveil as ev
 from evenveil import crypto, encrypted
 from evenveil._base import envelope
-from evenveil.catalogue.encrypted import METHODS
+from evenveil.catalogue import methods_in
 from evenveil.encrypted import EncryptedLinearRegression, EncryptedScoring
 from evenveil.encrypted.learning import arithmetic
 from evenveil.encrypted.learning.assisted import MASK, Helper
 from tests.encrypted.learning.parties import fitted, keys, line
+
+METHODS = [m for m in methods_in("encrypted") if m.object.startswith("evenveil.encrypted:")]
+METHODS = [method for method in METHODS if method.name != "encrypted-group-rule"]
 
 REGRESSION = EncryptedLinearRegression()
 X = np.array([[1.0, 2.0], [0.5, -1.0], [-2.0, 0.0]])

@@ -15,8 +15,8 @@ from evenveil.mitigation import (
     PrivateFairLogisticRegression,
     ResponseThresholds,
     SemiPrivateClassifier,
-    responses,
 )
+from evenveil.mitigation.private import responses
 from tests.people import FEATURES, applicants
 from tests.privacy.oracle import has_chances
 

@@ -53,6 +53,8 @@ def applied(network: Any, forward: Any, X: Any, size: int = 256) -> Any:
 class PrivateNetworkClassifier(CountsClones, Pinnable, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Trains a copy of `module`, which maps a batch of `X` to a logit for each class.
 
+    `optimizer` and `fast` are as for `PrivateTrainer`.
+
     Privacy argument. That of `PrivateTrainer`. The classes and groups are declared, never read
     from the rows; a row whose label is not among them teaches nothing. A fairness term is part of
     each example's clipped gradient, and adapts itself on noisy tallies of the same batch.

@@ -81,7 +81,8 @@ class FairPolynomial(Spatial):
     Any two scores then differ by at most `constant` times the distance between the rows, once the
     map's longer side is scaled to 1. `locations` names the columns of plane coordinates. With a
     `reference` point, only the distance to it counts, and the farthest row is scaled to 1. By
-    default, every numeric column is a coordinate, each scaled by its own range.
+    default, every numeric column is a coordinate, each scaled by its own range. `degree` is that of
+    the polynomial.
     """
 
     reference: Sequence[float] | None = None

@@ -193,6 +193,16 @@ class FairThresholds(Thresholds, MayBePrivate):
         With "baseline", no group falls below what the best single threshold gives it.
     epsilon, delta, schema, ledger, rows_per_person, noise, pos_label, random_state
         As for `PrivateFairClassifier`. Without an `epsilon`, the fit is exact and not private.
+
+    Examples
+    --------
+    >>> import numpy as np, evenveil as ev
+    >>> group = np.arange(4000) % 2
+    >>> X = np.random.default_rng(0).normal(group)[:, None]
+    >>> model = ev.FairThresholds().fit(X, X[:, 0] > 0.5, sensitive_features=group)
+    >>> decided = model.predict(X, sensitive_features=group)
+    >>> bool(abs(decided[group == 0].mean() - decided[group == 1].mean()) < 0.02)
+    True
     """
 
     _fix: ClassVar[str | None] = GIVE_EPSILON
@@ -204,7 +214,7 @@ class TwoStepClassifier(Thresholds):
     others (Woodworth, Gunasekar, Ohannessian and Srebro 2017).
 
     The first step is `FairReduction` of `estimator`, and the second `FairThresholds`, whose
-    settings this takes.
+    settings this takes. Those include `cost`, `max_selected` and `min_rate`.
     """
 
     fairness: str | None = "equalized_odds"

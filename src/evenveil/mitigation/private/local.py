@@ -136,8 +136,6 @@ class ResponseThresholds(RuleClassifier, _Local):
         The public list of groups. By default the schema's, or those that can be discovered.
     prefit
         Use `estimator` as it is. This needs `randomized`, since it may have seen the true groups.
-    schema, ledger, noise
-        As for `PrivateFairClassifier`.
     """
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:  # type: ignore[override]

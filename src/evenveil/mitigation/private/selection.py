@@ -48,7 +48,8 @@ def select(
 ) -> Release:
     """Pick the positions of `size` applicants. A set's chance is ∝ exp(ε · its total score).
 
-    Scores are clamped to [0, 1], and one that is no number counts as 0.
+    Scores are clamped to [0, 1], and one that is no number counts as 0. `scores` has one for each
+    applicant.
 
     Privacy argument. This is the exponential mechanism over sets. Changing one score moves the
     weights of the sets that hold it by a factor of at most exp(ε), all the same way, so the usual
@@ -81,7 +82,8 @@ def plan_selection(
 
     The arguments describe a public population from which `applicants` are drawn. They are read
     exactly, so they must not be the applicants themselves. The gap is 0 at ε = 0, and for some
-    populations again at a useful ε.
+    populations again at a useful ε. It has these `scores`, and `qualified` marks those who deserve
+    one of the `size` places.
     """
     check_privacy(max_epsilon, 0)
     check_number("max_gap", max_gap, 0.0, 1.0)

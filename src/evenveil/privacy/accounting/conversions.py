@@ -14,7 +14,7 @@ _NEIGHBOURS = ("add-remove", "replace", "attribute")
 def attacker_recall(epsilon: float, delta: float = 0.0, *, false_positive_rate: float) -> float:
     """Bound the share of members that an attack finds, if it accuses this share of the others.
 
-    The bound is tight (Kairouz, Oh and Viswanath 2015).
+    The bound is tight (Kairouz, Oh and Viswanath 2015). That share is the `false_positive_rate`.
     """
     check_amounts(epsilon, delta)
     check_range("false_positive_rate", false_positive_rate, 0, 1)
@@ -57,7 +57,8 @@ def convert_neighbours(
     """Restate an (ε, δ) for another meaning of "neighbouring tables".
 
     They are "add-remove" (one row more or less), "replace" (one row changed) and "attribute" (one
-    row's sensitive value changed). Each implies those after it, and none those before it.
+    row's sensitive value changed). Each implies those after it, and none those before it. `source`
+    is the meaning that it has, and `target` the one that is wanted.
     """
     check_amounts(epsilon, delta)
     if source not in _NEIGHBOURS or target not in _NEIGHBOURS:

@@ -79,7 +79,8 @@ def bounded_laplace(
 ) -> Release:
     """Add Laplace noise that keeps a number within public `bounds` (Holohan et al. 2018).
 
-    Unlike clamping, this piles nothing up at the ends. The value is clamped first.
+    Unlike clamping, this piles nothing up at the ends. The value is clamped first. One row moves it
+    by at most `sensitivity`.
     """
     low, high = check_bounds(bounds)
     check_range("sensitivity", sensitivity, (high - low) * 1e-9, 1e30)

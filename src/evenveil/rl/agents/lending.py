@@ -25,7 +25,7 @@ class LendingEnv(gymnasium.Env[int, int]):
     A score from 0 to 6 sets the chance of repaying. Repaying raises it and earns `interest`; a
     default lowers it and loses 1. The person's benefit is 1 for a loan. Group 1 starts with lower
     scores, and whoever starts at 2 or more is qualified. `groups`, `qualified` and `scores` decode
-    a state.
+    a state. `minority` is the share of people in group 1.
     """
 
     def __init__(self, interest: float = 0.2, minority: float = 0.3, horizon: int = 40) -> None:

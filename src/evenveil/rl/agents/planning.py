@@ -47,5 +47,8 @@ def check_discount(discount: Any) -> float:
 
 
 def action_values(env: Any, discount: float = 0.9) -> Floats:
-    """Return the best discounted reward after each action in each state, for `merit_violations`."""
+    """Return the best discounted reward after each action in each state, for `merit_violations`.
+
+    `env` must list its transitions.
+    """
     return Model.of(env).best_values(check_discount(discount))

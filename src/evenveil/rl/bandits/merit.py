@@ -46,7 +46,8 @@ class MeritocraticBandit(CountingBandit):
 class MeritocraticLinearBandit(LinearBandit):
     """The same promise for each context, if each arm's mean reward is linear in it. Not private.
 
-    The intervals are those of Abbasi-Yadkori, Pál and Szepesvári (2011).
+    The intervals are those of Abbasi-Yadkori, Pál and Szepesvári (2011). The promise fails in at
+    most the share `risk` of runs.
 
     Parameters
     ----------

@@ -84,7 +84,7 @@ class PrivateLinUCB(LinUCB):
     """LinUCB on noisy running totals, under joint differential privacy (Shariff and Sheffet 2018).
 
     A user's own arm depends on their context. All other users' arms together, and the saved file,
-    hide that user's context, group, arm and reward.
+    hide that user's context, group, arm and reward. `groups` and `strength` are as for `LinUCB`.
 
     Privacy argument. The context is shrunk to `max_norm`, and the reward clipped. Their second
     moments, in the arm's block, and the group's tally go as one clipped vector into a `RunningSum`.

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
-from evenveil.catalogue import check_trainable
-from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.catalogue.method import Method
 from evenveil.metrics.gaps import FOUR_FIFTHS, check_max_gap, notion_named, tolerance
 from evenveil.privacy.config import PrivacyConfig

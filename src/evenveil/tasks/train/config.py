@@ -7,7 +7,7 @@ from typing import Any
 from evenveil._base.atomic import PathLike
 from evenveil._base.defaults import DEFAULT_DELTA
 from evenveil._base.errors import InputError, near_match
-from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.catalogue import DEFAULT_METHOD
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.scorecard.roles import ColumnSpec
 from evenveil.tables.io.batches import Paths

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json, Progress, silent
-from evenveil.catalogue import check_trainable
-from evenveil.catalogue.fair import DEFAULT_METHOD
+from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig, optional_privacy
