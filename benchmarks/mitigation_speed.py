@@ -15,7 +15,6 @@ import warnings
 import numpy as np
 
 import evenveil as ev
-
 from evenveil.catalogue import methods_in
 
 METHODS = methods_in("pre-processing", "in-processing", "post-processing")

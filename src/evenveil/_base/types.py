@@ -1,6 +1,6 @@
 """Type aliases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Json = dict[str, Any]
+Result = Mapping[str, Any]
+"""A result of any kind, as the views read it."""
 
 Progress = Callable[[str, float], None]
 """Called with the name of a stage and the share of it that is done."""

@@ -21,6 +21,7 @@ from evenveil.metrics.gaps import (
 )
 from evenveil.metrics.individual import outputs_of
 from evenveil.metrics.rates import Tally, z_score
+from evenveil.metrics.results import Figure
 from evenveil.metrics.scores import ranked_rows
 from evenveil.tables.frames import as_column, check_aligned, spell_label
 from evenveil.tables.groups import exact_values
@@ -179,7 +180,7 @@ class _Outcome:
         return {"members": inside, "non_members": outside, "true_positive_rate_at": found}
 
 
-def _caught_at(rate: float, caught: Floats, alarms: Floats, inside: int, outside: int) -> Json:
+def _caught_at(rate: float, caught: Floats, alarms: Floats, inside: int, outside: int) -> Figure:
     """Read the curve at a false positive `rate`, allowing for the error on both of its axes."""
     if not inside or rate * outside < 1:
         return undefined(f"This needs {1 / rate:,.0f} rows from outside the training data.")

@@ -15,7 +15,7 @@ from evenveil.cli.output import progress_bar, tell
 from evenveil.cli.train import check_report_test, present
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Json
+    from evenveil._base.types import Result
 
 run = App(name="federate", help="Train one model over several sites that keep their rows.")
 
@@ -79,7 +79,7 @@ class Agreed:
     rounds: int | None = None
     settings: flags.Settings = None
 
-    def to_dict(self) -> "Json":
+    def to_dict(self) -> "Result":
         from evenveil.catalogue import DEFAULT_METHOD
         from evenveil.federated.agreement import SCORECARD, method_settings
 
@@ -133,7 +133,7 @@ def simulate(
     paths, ledgers = table_paths(data), site_ledger or []
     check_outputs([out, report], [*paths, *ledgers, agreed.reading.schema, ledger, test])
     check_report_test(report_test, test, report)
-    settings = agreed.to_dict() | {"ledger": ledger, "aggregation": aggregation}
+    settings = {**agreed.to_dict(), "ledger": ledger, "aggregation": aggregation}
     with progress_bar() as progress:
         saved, result, held_out = simulate_files(paths, ledgers, test, progress, **settings)
     saved.write(out)

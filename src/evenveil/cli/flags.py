@@ -49,8 +49,7 @@ RowsPerPerson = Annotated[
 ]
 LedgerFile = Annotated[Path | None, Parameter(help="A ledger to charge; see evenveil ledger.")]
 Ids = Annotated[
-    str | None,
-    Parameter(name="--id", help="A column of ids that keys randomised decisions."),
+    str | None, Parameter(name="--id", help="A column of ids that keys randomised decisions.")
 ]
 ReportFile = Annotated[Path | None, Parameter(help="Write an HTML report here.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON and nothing else.")]

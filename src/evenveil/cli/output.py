@@ -12,7 +12,7 @@ from evenveil._base.printable import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from evenveil._base.types import Json, Progress
+    from evenveil._base.types import Progress, Result
 
 
 def tell(message: str) -> None:
@@ -35,11 +35,11 @@ def emit(result: Any, as_json: bool, view: "Iterable[RenderableType]") -> None:
     show(Console(width=None if sys.stdout.isatty() else 110), view)
 
 
-def status_of(result: "Json", check: bool) -> int:
+def status_of(result: "Result", check: bool) -> int:
     return {"pass": 0, "fail": 1, "inconclusive": 3}[result["verdict"]] if check else 0
 
 
-def write_report(result: "Json", path: Path | None) -> None:
+def write_report(result: "Result", path: Path | None) -> None:
     if path is not None:
         from evenveil.report.result import Report
 

@@ -11,7 +11,7 @@ from evenveil.cli import flags
 from evenveil.cli.output import emit, tell, write_report
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Json
+    from evenveil._base.types import Result
 
 run = App(name="release", help="Release counts or patterns, or study what is decided from counts.")
 
@@ -162,7 +162,7 @@ def patterns(
     )
 
 
-def _show(result: "Json", report: Path | None, as_json: bool) -> None:
+def _show(result: "Result", report: Path | None, as_json: bool) -> None:
     from evenveil.report.terminal import view_of
 
     write_report(result, report)

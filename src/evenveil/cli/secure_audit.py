@@ -12,7 +12,7 @@ from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, tell, warn, write_report
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Json
+    from evenveil._base.types import Result
     from evenveil.encrypted.audit.messages import Order
     from evenveil.privacy.config import PrivacyConfig
     from evenveil.tasks.secure_audit.auditor import Brief
@@ -342,7 +342,7 @@ def _done(order: "Order") -> None:
     tell(f"The auditor has its counts of {order.rows:,} rows in {order.cells:,} cells.")
 
 
-def _show(result: "Json", report: Path | None, as_json: bool, check: bool) -> int:
+def _show(result: "Result", report: Path | None, as_json: bool, check: bool) -> int:
     from evenveil.report.views import audit as view
 
     write_report(result, report)

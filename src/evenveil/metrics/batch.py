@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Json
 from evenveil.metrics.counts import UNLABELLED, Counts, Observations
 from evenveil.metrics.disparities import COUNTED_NOTIONS, audited_entry
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
 from evenveil.metrics.rates import AUDITED_RATES
+from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import conclude, overall
 from evenveil.metrics.views import views_of
 from evenveil.tables.frames import as_column, as_columns, as_table, check_aligned, spell_label
@@ -39,7 +39,7 @@ def count(y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any =
     return Observations(attributes, group_ids, labels, positives(decided, approval, -1)).exact()
 
 
-def measure(counts: Counts, *, max_gap: float | None = None) -> Json:
+def measure(counts: Counts, *, max_gap: float | None = None) -> Summary:
     """Return the `verdict`, the `overall` rates and the `attributes`, as `evenveil.audit` would.
 
     `counts` come from `count`.

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base.types import Floats
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
 from evenveil.metrics.figures import undefined
 from evenveil.metrics.rates import ACCURACY, AUDITED_RATES, BASE, SELECTION
+from evenveil.metrics.results import AttributeEntry, Summary
 from evenveil.metrics.summary import conclude, overall
 from evenveil.metrics.verdicts import gap_over
 from evenveil.metrics.views import View, views_of
@@ -29,7 +30,7 @@ def summarise_classes(
     max_gap: float,
     judged: Sequence[str],
     references: Mapping[str, str],
-) -> Json:
+) -> Summary:
     """Report each class, and over all classes the largest gaps, with intervals that allow for that.
 
     The bins of `confusion` are label × decision. A row with a label counts under POSITIVE, and one
@@ -43,7 +44,7 @@ def summarise_classes(
         return views_of(fold(confusion), None, AUDITED_RATES, weights, rows)
 
     each = [seen(1.0 * (labels == k), 1.0 * (decisions == k)) for k in range(len(classes))]
-    reports = [
+    reports: list[Summary] = [
         {
             "label": name,
             **conclude(
@@ -59,30 +60,22 @@ def summarise_classes(
     whole, *views = seen(
         np.ones(len(labels)), 1.0 * (labels == decisions) * (labels < len(classes))
     )
-    attributes = [
-        {
-            **view.heading(),
-            "groups": [
-                {**size, "rates": rates}
-                for size, rates in zip(view.sizes(), _accuracy(view), strict=True)
-            ],
-            "gaps": {n: gap_over(by_class, rates, max_gap) for n, rates in EQUAL_RATES.items()},
-        }
+    attributes: list[AttributeEntry] = [
+        view.entry(
+            view.entries({ACCURACY: view.groups[ACCURACY]}),
+            {name: gap_over(by_class, rates, max_gap) for name, rates in EQUAL_RATES.items()},
+        )
         for view, by_class in zip(views, list(zip(*each, strict=True))[1:], strict=True)
     ]
     shares = np.array([views[0].groups[BASE].value[0] for views in each])
     baseline = {"accuracy": None if np.isnan(shares).any() else float(shares.max())}
     totals = {
-        **_accuracy(whole)[0],
+        **whole.rates({ACCURACY: whole.groups[ACCURACY]})[0],
         SELECTION.name: undefined("Each class has its own."),
         "majority_baseline": {**baseline, "selection_rate": None},
     }
     commonest = max(report["overall"][SELECTION.name]["value"] or 0.0 for report in reports)
     return {**conclude(whole, totals, attributes, max_gap, judged, commonest), "classes": reports}
-
-
-def _accuracy(view: View) -> list[Json]:
-    return view.rates({ACCURACY: view.groups[ACCURACY]})
 
 
 def _folding(positive: Floats, approved: Floats) -> Callable[[Counts], Counts]:

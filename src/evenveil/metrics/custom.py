@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Json
+from evenveil._base.types import Ints
 from evenveil.metrics.figures import Estimates, entries
 from evenveil.metrics.regression import spread_of
+from evenveil.metrics.results import AttributeEntry
 from evenveil.tables.headcount import SMALL_GROUP
 
 Metric = Callable[[Ints], Any]
@@ -41,7 +42,9 @@ def bind(metrics: Any, y_true: Any, y_pred: Any, sample_weight: Any) -> dict[str
     return {str(name): bound(metric) for name, metric in metrics.items()}
 
 
-def add_metrics(entry: Json, groups: Ints, metrics: Mapping[str, Metric], people: Ints) -> None:
+def add_metrics(
+    entry: AttributeEntry, groups: Ints, metrics: Mapping[str, Metric], people: Ints
+) -> None:
     """Add each group's value to an attribute's `entry`, with a bootstrap interval.
 
     Whole `people` are resampled. A small group, or one whose resamples all agree, gets no interval:

@@ -40,8 +40,8 @@ def representation(view: View, expected: Mapping[str, float]) -> Json:
     shares = entries(tally, "The group is too small to be named privately.")
     groups = []
     for (name, wanted), share in zip(expected.items(), shares, strict=True):
-        known = share["value"] is not None
-        under, over = known and share["high"] < wanted, known and share["low"] > wanted
+        low, high = share["low"], share["high"]
+        under, over = high is not None and high < wanted, low is not None and low > wanted
         finding = "under" if under else "over" if over else None
         groups.append({"group": [name], "share": share, "expected": wanted, "finding": finding})
     return {"columns": view.grouping.columns, "groups": groups}

@@ -9,6 +9,7 @@ from evenveil.metrics.figures import difference, ratio, undefined, written
 from evenveil.metrics.gaps import NOTIONS, Gap, largest_gap, least_ratio, pairs_in
 from evenveil.metrics.law import four_fifths
 from evenveil.metrics.rates import ACCURACY, PRECISION, Rate, quotient, z_score
+from evenveil.metrics.results import AttributeEntry, Figure, GroupEntry, JudgedGap
 from evenveil.metrics.summary import attribute_entry
 from evenveil.metrics.verdicts import gap_over, judge, mind_blanks, missing_from
 from evenveil.metrics.views import View
@@ -22,7 +23,9 @@ COUNTED_NOTIONS = (
 )
 
 
-def audited_entry(view: View, max_gap: float | None, references: Mapping[str, str]) -> Json:
+def audited_entry(
+    view: View, max_gap: float | None, references: Mapping[str, str]
+) -> AttributeEntry:
     """Report one grouping in full. `references` names a group of some columns to compare with."""
     entry = attribute_entry(view, max_gap)
     entry["gaps"] |= {
@@ -41,7 +44,7 @@ def audited_entry(view: View, max_gap: float | None, references: Mapping[str, st
     return entry
 
 
-def _odds_added_up(view: View, max_gap: float | None) -> Json:
+def _odds_added_up(view: View, max_gap: float | None) -> dict[str, JudgedGap]:
     rates = NOTIONS["equalized_odds"]
     first, second = (largest_gap([view.groups[rate]], family=2) for rate in rates)
     judged = {}
@@ -56,7 +59,7 @@ def _odds_added_up(view: View, max_gap: float | None) -> Json:
     return judged
 
 
-def _accuracy_discrepancy(view: View, groups: list[Json], max_gap: float | None) -> Json:
+def _accuracy_discrepancy(view: View, groups: list[GroupEntry], max_gap: float | None) -> JudgedGap:
     """Give each group's error less the overall error (Sanyal, Hu and Yang 2022); judge the most.
 
     That is the gap in accuracy between the other rows and the group, times the others' share.
@@ -100,7 +103,7 @@ def _against(view: View, rate: Rate, reference: int | None) -> list[Json]:
     ]
 
 
-def _least_ratio(view: View, rates: tuple[Rate, ...]) -> Json:
+def _least_ratio(view: View, rates: tuple[Rate, ...]) -> Figure:
     """Return the smallest ratio of two groups' rates, with an interval made as for a gap."""
     if reason := missing_from([view], rates):
         return undefined(reason)
@@ -110,4 +113,6 @@ def _least_ratio(view: View, rates: tuple[Rate, ...]) -> Json:
     for rate, tally in zip(rates, tallies, strict=True):
         if not tally.value.any():
             return undefined(f"The {rate.name.replace('_', ' ')} is 0 in every group.")
-    return dict(vars(least_ratio(tallies)))
+    least = least_ratio(tallies)
+    assert least is not None
+    return least.figure

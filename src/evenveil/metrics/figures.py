@@ -6,8 +6,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.rates import z_score
+from evenveil.metrics.results import Figure
 
 
 class Figures(Protocol):
@@ -44,13 +45,13 @@ class Estimates:
         return replace(self, value=self.value[places], error=self.error[places])
 
 
-def undefined(reason: str) -> Json:
+def undefined(reason: str) -> Figure:
     return {"value": None, "low": None, "high": None, "reason": reason}
 
 
-def written(value: Floats, low: Floats, high: Floats, reason: str) -> list[Json]:
+def written(value: Floats, low: Floats, high: Floats, reason: str) -> list[Figure]:
     """Write each figure, or the `reason` where it is NaN. An end that is not finite is null."""
-    entries = []
+    entries: list[Figure] = []
     for figure, *ends in zip(value.tolist(), low.tolist(), high.tolist(), strict=True):
         first, last = (end if math.isfinite(end) else None for end in ends)
         known = math.isfinite(figure)
@@ -60,7 +61,7 @@ def written(value: Floats, low: Floats, high: Floats, reason: str) -> list[Json]
     return entries
 
 
-def entries(figures: Figures, reason: str) -> list[Json]:
+def entries(figures: Figures, reason: str) -> list[Figure]:
     return written(figures.value, *figures.interval(z_score()), reason)
 
 

@@ -13,6 +13,7 @@ from evenveil._base.errors import InputError, near_match
 from evenveil._base.types import Floats
 from evenveil.metrics.figures import Figures, ratio
 from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, Tally, z_score
+from evenveil.metrics.results import Figure
 
 DEFAULT_MAX_GAP = 0.05
 FOUR_FIFTHS = 0.8
@@ -49,12 +50,18 @@ def tolerance(max_gap: float | None) -> float:
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """The smallest ratio of two groups' rates, and its 95% interval."""
-
+class _Interval:
     value: float
     low: float
     high: float
+
+    @property
+    def figure(self) -> Figure:
+        return {"value": self.value, "low": self.low, "high": self.high}
+
+
+class Ratio(_Interval):
+    """The smallest ratio of two groups' rates, and its 95% interval."""
 
     def verdict(self, least: float) -> str:
         """A ratio that is estimated to be high enough is not held against the groups."""
@@ -62,13 +69,8 @@ class Ratio:
         return FAIL if self.high < least else INCONCLUSIVE if self.value < least else PASS
 
 
-@dataclass(frozen=True)
-class Gap:
+class Gap(_Interval):
     """The largest difference between two groups, and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
     def verdict(self, max_gap: float) -> str:
         return FAIL if self.low > max_gap else PASS if self.high <= max_gap else INCONCLUSIVE

@@ -7,7 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from evenveil._base.types import Floats, Json
+from evenveil.metrics.gaps import FOUR_FIFTHS
 from evenveil.metrics.rates import SELECTION
+from evenveil.metrics.results import Figure
 from evenveil.metrics.views import View
 
 DISCLAIMER = (
@@ -67,7 +69,7 @@ def _impact_ratios(hits: Floats, total: Floats) -> list[Fraction | None]:
     return [None if rate is None or highest is None else rate / highest for rate in rates]
 
 
-def four_fifths(view: View, least: Json) -> Json:
+def four_fifths(view: View, least: Figure) -> Json:
     """Flag the groups selected at less than four fifths of the highest rate (29 CFR 1607.4).
 
     `least` is the smallest ratio with its interval, which says whether the result is `clear`.
@@ -83,7 +85,8 @@ def four_fifths(view: View, least: Json) -> Json:
     if len(known) < 2:
         reason = "Nobody is selected, or there are fewer than two groups to compare."
         return {"ratio": None, "flagged": None, "groups": [], "clear": False, "reason": reason}
-    clear = least["value"] is not None and (least["high"] < 0.8 or least["low"] >= 0.8)
+    low, high = least["low"], least["high"]
+    clear = low is not None and high is not None and not low < FOUR_FIFTHS <= high
     return {"ratio": float(min(known)), "flagged": bool(below), "groups": below, "clear": clear}
 
 
@@ -110,4 +113,5 @@ def local_law_144(view: View, above_median: tuple[Floats, Floats] | None) -> Jso
                 "rate": float(top / bottom) if bottom else None,
                 "impact_ratio": None if ratio is None else float(ratio),
             }
-    return {**view.heading(), "categories": rows}
+    outside = {k: v for k, v in view.entry([], {}).items() if k not in ("groups", "gaps")}
+    return {**outside, "categories": rows}

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base.types import Floats, Ints
 from evenveil.metrics.figures import Estimates, entries, undefined
 from evenveil.metrics.gaps import INCONCLUSIVE, Gap, largest_gap
 from evenveil.metrics.rates import SELECTION, Tally, quotient
+from evenveil.metrics.results import AttributeEntry, Figure
 from evenveil.metrics.verdicts import blanks_could_decide, blanks_differ, judge, object_to
 from evenveil.metrics.views import View
 from evenveil.tables.headcount import SMALL_GROUP
@@ -55,12 +56,12 @@ def measured(groups: Ints, count: int, terms: Mapping[str, Floats]) -> dict[str,
     }
 
 
-def measure_entries(means: Mapping[str, Estimates]) -> list[Json]:
+def measure_entries(means: Mapping[str, Estimates]) -> list[dict[str, Figure]]:
     columns = (entries(mean, "There are no rows with both numbers.") for mean in means.values())
     return [dict(zip(means, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def spread_of(figures: Estimates) -> Json:
+def spread_of(figures: Estimates) -> Figure:
     """Return the largest difference between groups, in the figures' own unit and unjudged."""
     values = figures.value[~np.isnan(figures.value)]
     if len(values) < 2:
@@ -68,7 +69,7 @@ def spread_of(figures: Estimates) -> Json:
     gap = largest_gap([figures], most=math.inf)
     if gap is None or figures.defined.sum() < len(values):
         return {"value": float(np.ptp(values)), "low": gap.low if gap else 0.0, "high": None}
-    return dict(vars(gap))
+    return gap.figure
 
 
 def regression_entry(
@@ -78,7 +79,7 @@ def regression_entry(
     weights: Floats,
     terms: Mapping[str, Floats],
     max_gap: float | None,
-) -> Json:
+) -> AttributeEntry:
     """Report one grouping, given each row's group."""
     means = measured(groups, len(view.grouping), terms)
     sizes = zip(view.sizes(), measure_entries(means), strict=True)
@@ -89,12 +90,10 @@ def regression_entry(
         groups = groups + np.isnan(predictions)
         gap = _distribution_gap(tally, groups, predictions, weights)
         object_to(parity, INCONCLUSIVE, blanks_differ(view, gap, max_gap))
-    return {
-        **view.heading(),
-        "groups": [{**size, "measures": measures} for size, measures in sizes],
-        "gaps": {"demographic_parity": parity},
-        "differences": {name: spread_of(mean) for name, mean in means.items()},
-    }
+    entry = view.entry(
+        [{**size, "measures": own} for size, own in sizes], {"demographic_parity": parity}
+    )
+    return {**entry, "differences": {name: spread_of(mean) for name, mean in means.items()}}
 
 
 def commonest_share(predictions: Floats, weights: Floats) -> float:

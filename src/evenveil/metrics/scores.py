@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base.types import Floats, Ints
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.figures import Estimates, Figures, entries
 from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap
 from evenveil.metrics.rates import BASE, Tally, quotient, z_score
+from evenveil.metrics.results import AttributeEntry, GroupEntry
 from evenveil.metrics.verdicts import blanks_could_decide, blanks_differ, judge, object_to
 from evenveil.metrics.views import View
 
@@ -88,7 +89,11 @@ def ranked_counts(view: View, counts: Counts, edges: Floats) -> Iterator[Ranked]
 
 
 def add_scores(
-    entry: Json, view: View, groups: Sequence[Ranked], edges: Floats, max_gap: float | None
+    entry: AttributeEntry,
+    view: View,
+    groups: Sequence[Ranked],
+    edges: Floats,
+    max_gap: float | None,
 ) -> None:
     """Add each group's AUC and reliability curve to an attribute's `entry`, and the two gaps.
 
@@ -118,7 +123,7 @@ def add_scores(
         entry["gaps"][name] = judged
 
 
-def _curve(view: View, tally: Tally, score_sums: Floats, edges: Floats) -> Json:
+def _curve(view: View, tally: Tally, score_sums: Floats, edges: Floats) -> GroupEntry:
     scores = np.clip(quotient(score_sums, tally.total, tally.defined), edges[:-1], edges[1:])
     rates = entries(tally, "")
     curve = [

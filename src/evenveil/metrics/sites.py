@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base.types import Floats
 from evenveil.metrics.counts import LABELS, NEGATIVE, POSITIVE, Counts
+from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import summarise
 from evenveil.tables.groups import Attribute
 
@@ -27,7 +28,7 @@ class SiteCounts:
 
     def summaries(
         self, overall: Counts, max_gap: float | None, judged: Sequence[str]
-    ) -> list[Json]:
+    ) -> list[Summary]:
         """Report each site as `summarise` does the `overall` counts, which give the groups."""
         # The unnamed rows of all sites bound those of each, and a pool is in a site's own counts.
         groups = tuple(

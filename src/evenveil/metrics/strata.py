@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from evenveil._base.errors import listing
-from evenveil._base.types import Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.figures import Estimates, undefined
 from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap
 from evenveil.metrics.rates import SELECTION
+from evenveil.metrics.results import Conditional, Figure, JudgedGap, Stratum
 from evenveil.metrics.verdicts import gap_over, object_to
 from evenveil.metrics.views import View, views_of
 
@@ -19,7 +19,7 @@ MAX_STRATA = 200
 
 def conditional_parity(
     counts: Counts, squares: Counts | None, controls: int, rows: float, max_gap: float | None
-) -> list[Json]:
+) -> list[tuple[JudgedGap, Conditional]]:
     """Report each grouping. The last `controls` attributes of `counts` make up the strata.
 
     A blank control is a stratum like any other. Under noise, one that cannot be told from empty
@@ -42,28 +42,29 @@ def conditional_parity(
             found.append(views)
     columns = [attribute.column for attribute in strata]
     entries = [
-        {"columns": columns, **_entry(names, by_stratum or [nothing], rows, max_gap)}
+        _entry(columns, names, by_stratum or [nothing], rows, max_gap)
         for nothing, *by_stratum in zip(views, *found, strict=True)
     ]
     if pooled := [attribute.column for attribute in strata if attribute.pooled]:
         objection = f"Some strata of {listing(pooled)} could not be named, and were merged."
-        for entry in entries:
-            object_to(entry["gap"], INCONCLUSIVE, objection)
+        for gap, _ in entries:
+            object_to(gap, INCONCLUSIVE, objection)
     return entries
 
 
 def _entry(
-    names: list[list[str]], views: Sequence[View], rows: float, max_gap: float | None
-) -> Json:
-    strata: list[Json] = [
+    columns: list[str],
+    names: list[list[str]],
+    views: Sequence[View],
+    rows: float,
+    max_gap: float | None,
+) -> tuple[JudgedGap, Conditional]:
+    strata: list[Stratum] = [
         {
             "stratum": name,
             "count": view.amount(view.whole[SELECTION].total[0]),
             "gap": gap_over([view], [SELECTION], max_gap),
-            "groups": [
-                {**size, "rates": rates}
-                for size, rates in zip(view.sizes(), view.rates(view.groups), strict=True)
-            ],
+            "groups": view.entries(view.groups),
         }
         for name, view in zip(names, views, strict=False)
     ]
@@ -71,10 +72,10 @@ def _entry(
     thin = [" & ".join(entry["stratum"]) for entry in strata if "reason" in entry["gap"]]
     if thin and "reason" in gap:
         gap["reason"] += f" This concerns the strata {listing(thin, 3)}."
-    return {"gap": gap, "adjusted_gap": _adjusted(views), "strata": strata}
+    return gap, {"columns": columns, "adjusted_gap": _adjusted(views), "strata": strata}
 
 
-def _adjusted(views: Sequence[View]) -> Json:
+def _adjusted(views: Sequence[View]) -> Figure:
     """Compare the groups as if each were spread alike over the strata that they all share."""
     present = np.any([view.groups[SELECTION].defined for view in views], axis=0)
     shared = [view for view in views if view.groups[SELECTION].defined[present].all()]
@@ -85,4 +86,6 @@ def _adjusted(views: Sequence[View]) -> Json:
     weights /= weights.sum()
     value = weights @ [tally.value for tally in tallies]
     error = np.sqrt(weights**2 @ [np.add(*tally.variances()) for tally in tallies])
-    return dict(vars(largest_gap([Estimates(value, error)])))
+    gap = largest_gap([Estimates(value, error)])
+    assert gap is not None
+    return gap.figure

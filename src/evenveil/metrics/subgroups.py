@@ -120,7 +120,7 @@ def _worst(names: list[Json], own: Tally, rest: Tally, z: float, low_is_bad: boo
             "rate": rate["value"],
             "others": others["value"],
             "gap": gap,
-            "significant": gap["low"] > 0,
+            "significant": (gap["low"] or 0.0) > 0,
         }
         for place, gap, rate, others in figures
     ]

@@ -3,13 +3,15 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base.types import Floats, Json, Result
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
 from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
+from evenveil.metrics.results import AttributeEntry, JudgedGap, Summary
 from evenveil.metrics.verdicts import gap_over, object_to
 from evenveil.metrics.views import Tallies, View, views_of
 
@@ -22,18 +24,15 @@ than this factor to the variance of the rates."""
 SYNTHETIC = (
     "These rows are synthetic, and only real rows can earn a verdict. Audit the model on real ones."
 )
-CONCLUDED = (
-    *("rows", "max_gap", "min_ratio", "judged", "verdict", "reasons", "could_miss"),
-    *("overall", "attributes"),
-)
-"""The keys that `conclude` gives."""
+CONCLUDED = Summary.__required_keys__
 UNLABELLED_NOTIONS = ("demographic_parity", "conditional_parity")
-_NESTED = ("sites", "thresholds", "classes")
+_NESTED: tuple[Literal["sites", "thresholds", "classes"], ...] = ("sites", "thresholds", "classes")
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 def summarise(
     counts: Counts, approval: Floats | None, max_gap: float | None, judged: Sequence[str]
-) -> Json:
+) -> Summary:
     """Report each attribute alone and, if there are several, their intersection.
 
     `approval[group, bin]` is the chance of a positive decision; None if the two bins are the
@@ -50,11 +49,11 @@ def summarise(
 def conclude(
     whole: View,
     totals: Json,
-    attributes: list[Json],
+    attributes: list[AttributeEntry],
     max_gap: float | None,
     judged: Sequence[str],
     commonest: float | None = None,
-) -> Json:
+) -> Summary:
     """Give the overall verdict, and the `reasons` that no gap shows.
 
     `commonest` is the share of rows that get the commonest class or amount, if there are such.
@@ -64,12 +63,12 @@ def conclude(
     if commonest is None and selected is not None:
         commonest = max(selected, 1 - selected)
     objections += filter(None, [all_alike(commonest, max_gap)])
-    result = {
+    result: Summary = {
         "rows": round(whole.rows),
         "max_gap": tolerance(max_gap),
         "min_ratio": FOUR_FIFTHS if max_gap is None and selected is not None else None,
         "judged": list(judged),
-        "verdict": None,
+        "verdict": INCONCLUSIVE,
         "reasons": objections,
         "could_miss": left_out.count.most if left_out else 0,
         "overall": totals,
@@ -77,7 +76,8 @@ def conclude(
     }
     for gap, objection in itertools.product(_gaps_in(result), objections):
         object_to(gap, INCONCLUSIVE, objection)
-        gap |= {"rows_needed": None} if "rows_needed" in gap else {}
+        if "rows_needed" in gap:
+            gap["rows_needed"] = None
     for attribute in attributes:
         for name in attribute["gaps"].keys() - set(UNLABELLED_NOTIONS):
             object_to(attribute["gaps"][name], INCONCLUSIVE, whole.scope.unlabelled)
@@ -95,13 +95,14 @@ def all_alike(commonest: float | None, max_gap: float | None) -> str | None:
     )
 
 
-def _gaps_in(result: Json) -> Iterator[Json]:
+def _gaps_in(result: Summary) -> Iterator[JudgedGap]:
     for attribute in result["attributes"]:
         yield from attribute["gaps"].values()
-        yield from (part["gap"] for part in attribute.get("conditional", {}).get("strata", ()))
+        if "conditional" in attribute:
+            yield from (part["gap"] for part in attribute["conditional"]["strata"])
 
 
-def _settled(result: Json) -> Json:
+def _settled(result: Summary) -> Summary:
     """Work out the overall verdict from the judged gaps, at every threshold."""
     parts = [result, *result.get("thresholds", ())]
     gaps = [
@@ -112,71 +113,62 @@ def _settled(result: Json) -> Json:
     reasons = [*result["reasons"], *(said for g in decisive for said in g.get("objections", ()))]
     reasons += [gap["reason"] for gap in decisive if "reason" in gap][:1]
     hidden = [result["could_miss"], *(entry["could_miss"] for entry in result["attributes"])]
-    settled = {
-        "verdict": verdict,
-        "reasons": list(dict.fromkeys(reasons)),
-        "could_miss": max(hidden),
-    }
-    return result | settled
+    said = list(dict.fromkeys(reasons))
+    return {**result, "verdict": verdict, "reasons": said, "could_miss": max(hidden)}
 
 
-def at_thresholds(result: Json, each: Sequence[Json]) -> Json:
+def at_thresholds(result: Summary, each: Sequence[Summary]) -> Summary:
     """Add the results at several thresholds, all of which must pass."""
-    return _settled(result | {"thresholds": list(each)})
+    return _settled({**result, "thresholds": list(each)})
 
 
-def with_column(result: Json, alone: Json) -> Json:
+def with_column(result: Summary, alone: Summary) -> Summary:
     """Take one column's figures from a result that counted it `alone`, with all of its groups."""
     (own,) = alone["attributes"]
-    attributes = [
-        entry | own | {"gaps": entry["gaps"] | own["gaps"]}
+    joined = result.copy()
+    joined["attributes"] = [
+        {**entry, **own, "gaps": entry["gaps"] | own["gaps"]}
         if entry["columns"] == own["columns"]
         else entry
         for entry in result["attributes"]
     ]
-    nested = {
-        key: list(map(with_column, result[key], alone[key])) for key in _NESTED if key in alone
-    }
-    return _settled(result | nested | {"attributes": attributes})
+    for key in filter(alone.__contains__, _NESTED):
+        joined[key] = list(map(with_column, result[key], alone[key]))
+    return _settled(joined)
 
 
-def doubted(result: Json, doubt: str) -> Json:
+def doubted(result: Summary, doubt: str) -> Summary:
     """Take back every pass, for this reason."""
     for gap in _gaps_in(result):
         object_to(gap, INCONCLUSIVE, doubt)
     return _settled(result)
 
 
-def on_synthetic_rows(result: Json) -> Json:
+def on_synthetic_rows(result: AnyResult) -> AnyResult:
     """Take back every verdict: the gaps of made-up rows neither clear a model nor convict it."""
     if "attributes" not in result:
         return result
-    for gap in _gaps_in(result):
+    summary = cast(Summary, dict(result))
+    for gap in _gaps_in(summary):
         gap |= {"verdict": INCONCLUSIVE, "objections": [SYNTHETIC], "rows_needed": None}
-    nested = {key: list(map(on_synthetic_rows, result[key])) for key in _NESTED if key in result}
-    return result | nested | {"verdict": INCONCLUSIVE, "reasons": [SYNTHETIC]}
+    for key in filter(summary.__contains__, _NESTED):
+        summary[key] = list(map(on_synthetic_rows, summary[key]))
+    return cast(AnyResult, {**summary, "verdict": INCONCLUSIVE, "reasons": [SYNTHETIC]})
 
 
 def overall(whole: View) -> Json:
     return {**whole.rates(whole.groups)[0], "majority_baseline": _baseline(whole.groups)}
 
 
-def attribute_entry(view: View, max_gap: float | None) -> Json:
+def attribute_entry(view: View, max_gap: float | None) -> AttributeEntry:
     positive, negative = view.groups[TRUE_POSITIVE], view.groups[FALSE_POSITIVE]
-    cells = {
-        "tp": positive.hits,
-        "fp": negative.hits,
-        "fn": positive.total - positive.hits,
-        "tn": negative.total - negative.hits,
-    }
-    groups = [
-        {**size, **{name: view.amount(cell[place]) for name, cell in cells.items()}, "rates": rates}
-        for place, (size, rates) in enumerate(
-            zip(view.sizes(), view.rates(view.groups), strict=True)
-        )
-    ]
+    groups = view.entries(view.groups)
+    for place, group in enumerate(groups):
+        group["tp"], group["fp"] = (view.amount(t.hits[place]) for t in (positive, negative))
+        misses = (tally.total[place] - tally.hits[place] for tally in (positive, negative))
+        group["fn"], group["tn"] = map(view.amount, misses)
     gaps = {notion: gap_over([view], rates, max_gap) for notion, rates in NOTIONS.items()}
-    return {**view.heading(), "groups": groups, "gaps": gaps}
+    return view.entry(groups, gaps)
 
 
 def _baseline(whole: Tallies) -> Json:

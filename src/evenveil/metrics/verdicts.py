@@ -4,9 +4,9 @@ Where something else makes a verdict worse, the gap's `objections` say what, in 
 """
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from evenveil._base.errors import listing
-from evenveil._base.types import Json
 from evenveil.metrics.figures import undefined
 from evenveil.metrics.gaps import (
     FAIL,
@@ -23,13 +23,14 @@ from evenveil.metrics.gaps import (
     worst,
 )
 from evenveil.metrics.rates import SELECTION, Rate, Tally
+from evenveil.metrics.results import Figure, JudgedGap
 from evenveil.metrics.views import View
 
 MANY_BLANKS = 0.05
 """From this share of the rows, those with no group must look level, not just escape a failure."""
 
 
-def gap_over(views: Sequence[View], rates: Sequence[Rate], max_gap: float | None) -> Json:
+def gap_over(views: Sequence[View], rates: Sequence[Rate], max_gap: float | None) -> JudgedGap:
     """Judge the largest gap in any of `rates` within any of `views`, which are of one table.
 
     With no `max_gap`, selection rates must also meet the four-fifths rule.
@@ -52,7 +53,7 @@ def missing_from(views: Sequence[View], rates: Sequence[Rate]) -> str | None:
 
 def judge(
     view: View, gap: Gap | None, reason: str | None, max_gap: float | None, more: float = 0
-) -> Json:
+) -> JudgedGap:
     """Give the verdict on a gap from which groups are missing if there is a `reason`.
 
     `more` is how many times more rows would settle it, where that is known closely.
@@ -62,22 +63,26 @@ def judge(
         reason, hidden = hidden, None
     if gap is None:
         reason = reason or "There are fewer than two groups to compare."
-        return {**undefined(reason), "verdict": INCONCLUSIVE, "rows_needed": None}
-    judged: Json = {**vars(gap), "verdict": gap.verdict(limit)}
+        return {**with_verdict(undefined(reason), INCONCLUSIVE), "rows_needed": None}
+    judged = with_verdict(gap.figure, gap.verdict(limit))
     if reason is not None:  # the other groups can still prove a failure, but never a pass
         verdict = worst([judged["verdict"], INCONCLUSIVE])
         rest = f"Among the rest the gap is {gap.value:.3f}, and at least {gap.low:.3f}."
-        judged = {**undefined(f"{reason} {rest}"), "verdict": verdict}
+        judged = with_verdict(undefined(f"{reason} {rest}"), verdict)
         if view.noisy:
             said = f"{reason} The true gap could be wider."
-            judged |= {**vars(gap), "high": 1.0, "reason": said}
+            judged = with_verdict({**gap.figure, "high": 1.0, "reason": said}, verdict)
     if judged["verdict"] == INCONCLUSIVE:
         needed = view.rows * max(more or gap.growth(limit), 1.1)
         judged["rows_needed"] = None if reason else rounded_up(needed)
     return object_to(judged, INCONCLUSIVE, hidden)
 
 
-def object_to(judged: Json, verdict: str, objection: str | None) -> Json:
+def with_verdict(figure: Figure, verdict: str) -> JudgedGap:
+    return cast(JudgedGap, {**figure, "verdict": verdict})
+
+
+def object_to(judged: JudgedGap, verdict: str, objection: str | None) -> JudgedGap:
     """If there is an `objection`, make the verdict on a gap no better than `verdict`."""
     if objection is None or verdict == PASS or judged["verdict"] == FAIL:
         return judged
@@ -88,8 +93,8 @@ def object_to(judged: Json, verdict: str, objection: str | None) -> Json:
 
 
 def mind_blanks(
-    judged: Json, views: Iterable[View], rates: Sequence[Rate], max_gap: float | None
-) -> Json:
+    judged: JudgedGap, views: Iterable[View], rates: Sequence[Rate], max_gap: float | None
+) -> JudgedGap:
     """Withhold a pass if the rows with no group are treated unlike the groups.
 
     They are no group themselves, so they cause no failure. But they belong to some.
@@ -102,9 +107,10 @@ def mind_blanks(
     return judged
 
 
-def blanks_could_decide(view: View, judged: Json, max_gap: float | None) -> bool:
+def blanks_could_decide(view: View, judged: JudgedGap, max_gap: float | None) -> bool:
     """Say whether the groups themselves look level, and enough rows are in none."""
-    level = not {"reason", "objections"} & set(judged) and judged["value"] <= tolerance(max_gap)
+    plain = not {"reason", "objections"} & set(judged)
+    level = plain and (judged["value"] or 0.0) <= tolerance(max_gap)
     return level and view.blank.matters(view.whole[SELECTION].total[0])
 
 

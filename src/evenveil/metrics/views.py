@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenveil._base.errors import listing
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.metrics.counts import Counts, known_groups
 from evenveil.metrics.figures import Figures, entries
 from evenveil.metrics.rates import RATES, SELECTION, Rate, Tally
+from evenveil.metrics.results import AttributeEntry, Figure, GroupEntry, JudgedGap
 from evenveil.metrics.scope import Scope
 from evenveil.tables.groups import Attribute
 from evenveil.tables.headcount import SMALL_GROUP, Headcount
@@ -111,17 +112,19 @@ class View:
         rest = self.outside(SELECTION, self.grouping.named).headcount()
         return rest if rest.sigma else Headcount(0.0)  # exact counts name every value
 
-    def heading(self) -> Json:
-        """Name the columns, and count the rows outside their named groups unless that is noise."""
+    def entry(self, groups: list[GroupEntry], gaps: dict[str, JudgedGap]) -> AttributeEntry:
+        """Add the columns, and the rows outside their named groups unless those are noise."""
         blank, unnamed = self.blank, self.unnamed
         return {
             "columns": self.grouping.columns,
             "unknown": self.amount(blank.rows) if blank.shown else 0,
             "unnamed": round(unnamed.rows) if unnamed.shown else 0,
             "could_miss": unnamed.most,
+            "groups": groups,
+            "gaps": gaps,
         }
 
-    def sizes(self) -> list[Json]:
+    def sizes(self) -> list[GroupEntry]:
         sizes = self.groups[SELECTION]
         small = ~sizes.defined | (sizes.total < SMALL_GROUP * sizes.design_effect)
         return [
@@ -134,10 +137,15 @@ class View:
             return f"There are too few {rate.population} to tell from the noise"
         return f"There are no {rate.population}"
 
-    def rates(self, tallies: Tallies) -> list[Json]:
+    def rates(self, tallies: Tallies) -> list[dict[str, Figure]]:
         names = [rate.name for rate in tallies]
         columns = (entries(tally, f"{self.lacking(rate)}.") for rate, tally in tallies.items())
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def entries(self, tallies: Tallies) -> list[GroupEntry]:
+        """Return each group's size, and these of its rates."""
+        pairs = zip(self.sizes(), self.rates(tallies), strict=True)
+        return [{**size, "rates": rates} for size, rates in pairs]
 
     def left_out(self, figures: Figures, lacking: str) -> str | None:
         """Say which groups have rows but none of `figures`."""

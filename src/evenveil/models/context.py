@@ -28,11 +28,7 @@ from evenveil.privacy.discovery.grid import plausible
 from evenveil.store.interface import Inputs, typed_labels
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import spell_label
-from evenveil.tables.labels import (
-    distinct_labels,
-    is_zero_one,
-    positives,
-)
+from evenveil.tables.labels import distinct_labels, is_zero_one, positives
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 

@@ -1,7 +1,7 @@
 """What a fitted or released thing promises."""
 
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, NotRequired, TypedDict
 
 from evenveil._base.types import Json
 
@@ -61,7 +61,12 @@ class NoGuarantee:
         return asdict(self)
 
 
-def guarantee_json(guarantee: Guarantee | NoGuarantee) -> Json:
+class Stated(TypedDict):
+    guarantee: Json | None
+    not_private: NotRequired[Json]
+
+
+def guarantee_json(guarantee: Guarantee | NoGuarantee) -> Stated:
     """Return the keys that a result's JSON holds: `guarantee`, and if that is null, why."""
     if isinstance(guarantee, Guarantee):
         return {"guarantee": guarantee.to_dict()}

@@ -6,7 +6,7 @@ import math
 
 import jinja2
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil._base.version import __version__
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing
@@ -53,11 +53,11 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def render_page(result: Json) -> str:
+def render_page(result: Result) -> str:
     return _environment().get_template(f"{result['kind']}.html").render(r=result)
 
 
-def render_frame(result: Json) -> str:
+def render_frame(result: Result) -> str:
     """Wrap the page for a notebook, so that its styles stay its own."""
     return (
         f'<iframe sandbox title="evenveil report" srcdoc="{html.escape(render_page(result))}" '

@@ -3,7 +3,7 @@
 import copy
 
 from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.types import Json
+from evenveil._base.types import Json, Result
 
 
 class Report:
@@ -12,7 +12,7 @@ class Report:
     `result` is what `to_dict` returns.
     """
 
-    def __init__(self, result: Json) -> None:
+    def __init__(self, result: Result) -> None:
         self._result = result
 
     @property
@@ -22,7 +22,7 @@ class Report:
 
     def to_dict(self) -> Json:
         """Return what the command line prints with `--json`."""
-        return copy.deepcopy(self._result)
+        return copy.deepcopy(dict(self._result))
 
     def to_html(self, path: PathLike | None = None) -> str:
         """Return a self-contained page, and write it to `path` if given."""

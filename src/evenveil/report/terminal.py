@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evenveil._base.printable import printable
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -34,12 +34,12 @@ def show(console: Console, parts: Iterable[RenderableType]) -> None:
         console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
 
 
-def view_of(result: Json) -> Any:
+def view_of(result: Result) -> Any:
     """Return the module that shows this kind of result."""
     return importlib.import_module(f"evenveil.report.views.{result['kind']}")
 
 
-def as_text(result: Json) -> str:
+def as_text(result: Result) -> str:
     console = Console(file=(text := io.StringIO()), width=110, force_jupyter=False)
     show(console, view_of(result).summary(result))
     return text.getvalue()

@@ -42,8 +42,7 @@ class ScoreProfile:
         """
         chance = logistic((self.bounds[:-1] + self.bounds[1:]) / 2)
         weight = np.append(
-            0.0,
-            np.cumsum((self.rows + 1e-6) ** _FOCUS * (chance * (1 - chance)) ** _FOCUS),
+            0.0, np.cumsum((self.rows + 1e-6) ** _FOCUS * (chance * (1 - chance)) ** _FOCUS)
         )
         at_zero = np.interp(0.0, self.bounds, weight)
         marks = at_zero + np.arange(-bins, bins + 1) * weight[-1] / bins

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evenveil._base.extras import MissingExtraError, require
-from evenveil._base.types import Ints, Json, Progress
+from evenveil._base.types import Ints, Progress, Result
 from evenveil.catalogue import KINDS
 from evenveil.federated.agreement import SCORECARD
 from evenveil.mitigation import FairLogisticRegression, FairThresholds, ResponseThresholds
@@ -79,7 +79,7 @@ def _sanitised(trial: Trial, train: People) -> People:
     return replace(train, X=made.drop(y, groups), y=made[y], groups=made[groups])
 
 
-def _secure_audit(model: Any, test: People) -> Json:
+def _secure_audit(model: Any, test: People) -> Result:
     from evenveil.tasks.secure_audit.auditor import Brief
     from evenveil.tasks.secure_audit.local import audit_locally
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base.types import Floats, Ints, Json, Mask, Result
 from evenveil.attacks import attribute_inference, membership_inference
 from evenveil.estimator.pinning import pinned
 from evenveil.estimator.wrapped import ask, fit_model, risks_of
@@ -128,7 +128,7 @@ class People:
         return replace(self, groups=pl.Series(self.groups.name, answers))
 
 
-def audited(audit: Json, gap: str = PARITY) -> Figures:
+def audited(audit: Result, gap: str = PARITY) -> Figures:
     notion = {PARITY: "demographic_parity", OPPORTUNITY: "equal_opportunity"}[gap]
     return {
         ACCURACY: audit["overall"]["accuracy"]["value"],

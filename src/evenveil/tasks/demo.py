@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from evenveil._base.types import Json, Progress
+from evenveil._base.types import Progress, Result
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.scorecard.local import LocalSource
@@ -28,7 +28,7 @@ def adult() -> tuple[Table, Table]:
     return table.rows(training), table.rows(~training)
 
 
-def run_demo(progress: Progress) -> tuple[ScorecardState, Json]:
+def run_demo(progress: Progress) -> tuple[ScorecardState, Result]:
     """Train at ε = 1 for demographic parity between the sexes, and audit the test part."""
     training, test = adult()
     features = tuple(training.header.without(["income", "sex", "fnlwgt", "split"]))

@@ -22,12 +22,7 @@ from evenveil.cluster.private.fairly import (
     social_centres,
 )
 from evenveil.cluster.private.steps import Hidden
-from evenveil.cluster.private.synopsis import (
-    grid_cloud,
-    marginal_cloud,
-    released_space,
-    tree_cloud,
-)
+from evenveil.cluster.private.synopsis import grid_cloud, marginal_cloud, released_space, tree_cloud
 from evenveil.estimator.inputs import FitInputs, read_fit_inputs
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant

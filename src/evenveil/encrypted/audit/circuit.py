@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 
 from evenveil._base.errors import InputError
 from evenveil._base.types import Floats
-from evenveil.encrypted.audit.form import (
-    ENTRY_BITS,
-    MAX_UNITS,
-    MAX_WIDTH,
-    TICKETS,
-    Shape,
-    Tables,
-)
+from evenveil.encrypted.audit.form import ENTRY_BITS, MAX_UNITS, MAX_WIDTH, TICKETS, Shape, Tables
 from evenveil.scorecard.card import Scorecard
 
 Whole = NDArray[Any]

@@ -19,12 +19,7 @@ import polars as pl
 from evenveil._base.errors import InputError, refuse, warn
 from evenveil._base.types import Floats, Ints, Mask
 from evenveil.composition.guarantees import Part, combined, parts_of, stated_as
-from evenveil.estimator.inputs import (
-    indexable,
-    read_features,
-    read_fit_inputs,
-    take,
-)
+from evenveil.estimator.inputs import indexable, read_features, read_fit_inputs, take
 from evenveil.estimator.labels import resolve_labels, typed_like
 from evenveil.estimator.lineage import fresh_clone
 from evenveil.estimator.pinning import row_by_row
@@ -56,15 +51,9 @@ from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.interface import label_array
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys, keys_of
 from evenveil.tables.frames import holds_text, spell_label
-from evenveil.tables.groups import (
-    Attribute,
-    group_ids_of,
-)
+from evenveil.tables.groups import Attribute, group_ids_of
 from evenveil.tables.headcount import Headcount
-from evenveil.tables.labels import (
-    distinct_labels,
-    positives,
-)
+from evenveil.tables.labels import distinct_labels, positives
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table

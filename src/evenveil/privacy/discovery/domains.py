@@ -78,11 +78,7 @@ def count_conditions(
 
 
 def discover_notation(
-    budget: Accountant,
-    table: Table,
-    names: Sequence[str],
-    known: Notation,
-    rows: float,
+    budget: Accountant, table: Table, names: Sequence[str], known: Notation, rows: float
 ) -> Notation:
     """Let the rows vote on the decimal mark and the order of day and month."""
     if known.decimal and known.dates:
@@ -91,10 +87,7 @@ def discover_notation(
 
 
 def elect_notation(
-    budget: Accountant,
-    cast: Sequence[Ints],
-    known: Notation,
-    rows: float,
+    budget: Accountant, cast: Sequence[Ints], known: Notation, rows: float
 ) -> Notation:
     """Count the two `votes` that each row has `cast`. Stop if clearly many are ambiguous."""
     share = _share_to_see(budget, rows / _VOTERS, 2, *allocation.NOTATION)
@@ -148,10 +141,7 @@ def in_full(attributes: Sequence[Attribute], found: Found) -> list[Attribute]:
 
 
 def domains_of(
-    labels: Sequence[str],
-    sensitive: Sequence[str],
-    schema: Schema,
-    found: Found,
+    labels: Sequence[str], sensitive: Sequence[str], schema: Schema, found: Found
 ) -> tuple[list[list[str]], list[Attribute]]:
     """Join what the schema lists to the values `found` in the other columns, with their counts."""
     listed = {name: schema.column(name).categories for name in [*labels, *sensitive]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.privacy.accounting.gdp import attacker_accuracy
 from evenveil.report.text import words as w
 from evenveil.report.text.findings import Section
@@ -25,7 +25,7 @@ _EQUAL = {
 }
 
 
-def verdict_line(result: Json) -> str:
+def verdict_line(result: Result) -> str:
     limit = f"{100 * result['max_advantage']:g} points"
     return {
         "pass": f"These attacks gain at most {limit} on guessing who was in the training data. A "
@@ -36,12 +36,12 @@ def verdict_line(result: Json) -> str:
     }[result["verdict"]]
 
 
-def best_accuracy(result: Json) -> float | None:
+def best_accuracy(result: Result) -> float | None:
     found = (attack["overall"]["accuracy"]["value"] for attack in result["membership"])
     return max((value for value in found if value is not None), default=None)
 
 
-def promise_line(result: Json) -> str:
+def promise_line(result: Result) -> str:
     promise = result["model_guarantee"]
     if promise is None or not promise["neighbours"].startswith("add or remove"):
         return "No ε is known to limit what a better attack could learn."
@@ -54,7 +54,7 @@ def promise_line(result: Json) -> str:
     )
 
 
-def membership(result: Json) -> Iterator[Section]:
+def membership(result: Result) -> Iterator[Section]:
     for attack in result["membership"]:
         title, how = _ATTACKS[attack["attack"]]
         rows, lines = [_row("Everyone", attack["overall"])], [how]
@@ -71,12 +71,12 @@ def membership(result: Json) -> Iterator[Section]:
         yield Section(title, " ".join(lines), head, rows)
 
 
-def _row(name: str, found: Json) -> list[str]:
+def _row(name: str, found: Result) -> list[str]:
     low_rates = map(w.rate_text, found["true_positive_rate_at"].values())
     return [name, w.rate_text(found["accuracy"]), w.figure_text(found["auc"], ".2f"), *low_rates]
 
 
-def others(result: Json) -> Iterator[Section]:
+def others(result: Result) -> Iterator[Section]:
     rows = [
         [w.title(a["columns"]), a["from"], w.rate_text(a["accuracy"]), w.percent(a["chance"])]
         for a in result["attribute_inference"]

@@ -1,6 +1,6 @@
 """Plain words for a comparison, shared by the terminal and the page."""
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.text import words
 
 
@@ -8,16 +8,16 @@ def budget(epsilon: float | None) -> str:
     return "no privacy" if epsilon is None else f"ε = {epsilon:g}"
 
 
-def tolerance(point: Json) -> str:
+def tolerance(point: Result) -> str:
     return "" if point["max_gap"] is None else f"{point['max_gap']:g}"
 
 
-def setting(point: Json) -> str:
+def setting(point: Result) -> str:
     gap = f", max gap {tolerance(point)}" if point["max_gap"] else ""
     return f"{point['method']} with {budget(point['epsilon'])}{gap}"
 
 
-def method_line(result: Json) -> str:
+def method_line(result: Result) -> str:
     return (
         f"{words.NOTIONS[result['fairness']]} by {', '.join(result['sensitive'])}, on a held-out "
         f"{result['test_share']:.0%} of {result['rows']:,} rows: means of {result['repeats']} "
@@ -26,7 +26,7 @@ def method_line(result: Json) -> str:
     )
 
 
-def advice(result: Json) -> str:
+def advice(result: Result) -> str:
     best, limit = result["recommendation"], f"{100 * result['accepted_gap']:g} points"
     if best is None:
         return (
@@ -48,7 +48,7 @@ def advice(result: Json) -> str:
     )
 
 
-def remarks(result: Json) -> list[str]:
+def remarks(result: Result) -> list[str]:
     failed = [f"{setting(point)} failed. {point['reason']}" for point in result["failures"]]
     objected: dict[str, list[str]] = {}
     for point in result["points"]:
@@ -60,5 +60,5 @@ def remarks(result: Json) -> list[str]:
     return failed + [f"{setting(p)}: {note}" for p in result["points"] for note in p["notes"]]
 
 
-def ranked(result: Json) -> list[Json]:
+def ranked(result: Result) -> list[Result]:
     return sorted(result["points"], key=lambda p: (p["epsilon"] or float("inf"), p["gap"]["value"]))

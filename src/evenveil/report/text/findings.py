@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evenveil._base.errors import listing
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.text import words as w
 
 _SHOWN = 8
@@ -21,7 +21,7 @@ class Section:
     on_terminal: bool = True
 
 
-def of_attribute(attribute: Json, result: Json) -> Iterator[Section]:
+def of_attribute(attribute: Result, result: Result) -> Iterator[Section]:
     name, groups = w.title(attribute["columns"]), attribute["groups"]
     if "four_fifths" in attribute:
         yield Section("Four-fifths screen", _four_fifths(attribute["four_fifths"]))
@@ -41,11 +41,11 @@ def of_attribute(attribute: Json, result: Json) -> Iterator[Section]:
         yield _conditional(attribute["conditional"])
 
 
-def _any(groups: Sequence[Json], measure: str) -> bool:
+def _any(groups: Sequence[Result], measure: str) -> bool:
     return any(group["measures"][measure]["value"] is not None for group in groups)
 
 
-def _four_fifths(screen: Json) -> str:
+def _four_fifths(screen: Result) -> str:
     if screen["ratio"] is None:
         return str(screen["reason"])
     ratio = f"The lowest selection rate is {int(screen['ratio'] * 1000) / 1000:g} of the highest"
@@ -55,7 +55,7 @@ def _four_fifths(screen: Json) -> str:
     return f"{ratio}{end}{doubt} Not legal advice."
 
 
-def _rates(name: str, groups: Sequence[Json], result: Json) -> Iterator[Section]:
+def _rates(name: str, groups: Sequence[Result], result: Result) -> Iterator[Section]:
     rates = w.shown_rates(result)[:3]
     rows = [
         [w.title(group["group"]), *(_versus(group, group["versus"][rate]) for rate in rates)]
@@ -80,7 +80,7 @@ def _rates(name: str, groups: Sequence[Json], result: Json) -> Iterator[Section]
     yield Section("More rates", "", head, rows, False)
 
 
-def _versus(group: Json, versus: Json) -> str:
+def _versus(group: Result, versus: Result) -> str:
     apart = versus["difference"]
     if group["group"] == versus["reference"]:
         return "reference"
@@ -89,7 +89,7 @@ def _versus(group: Json, versus: Json) -> str:
     return f"{w.gap_text(apart)}\n× {w.figure_text(versus['ratio'], '.2f')}"
 
 
-def _conditional(found: Json) -> Section:
+def _conditional(found: Result) -> Section:
     rows = [
         [w.title(s["stratum"]), f"{max(s['count'], 0):,.0f}", w.gap_text(s["gap"])]
         for s in found["strata"]
@@ -99,13 +99,13 @@ def _conditional(found: Json) -> Section:
     return Section("Parity within strata", text, [w.title(found["columns"]), "Rows", "Gap"], rows)
 
 
-def of_table(result: Json) -> Iterator[Section]:
+def of_table(result: Result) -> Iterator[Section]:
     yield from of_decisions(result)
     yield from of_data(result)
     yield from of_law(result)
 
 
-def of_decisions(result: Json) -> Iterator[Section]:
+def of_decisions(result: Result) -> Iterator[Section]:
     for key, title in (("thresholds", "Threshold"), ("classes", "Class")):
         if key in result:
             yield _each(result, key, title)
@@ -139,7 +139,7 @@ def of_decisions(result: Json) -> Iterator[Section]:
         yield from (_switches(title, found) for found in result.get(key, ()))
 
 
-def _each(result: Json, key: str, title: str) -> Section:
+def _each(result: Result, key: str, title: str) -> Section:
     notions = [name for name in result["judged"] if name in result[key][0]["judged"]]
     notions = notions or ["demographic_parity"]
     rows = [
@@ -156,7 +156,7 @@ def _each(result: Json, key: str, title: str) -> Section:
     return Section(f"Each {title.lower()}", "", head, rows)
 
 
-def _subgroups(found: Json) -> Section:
+def _subgroups(found: Result) -> Section:
     rows = [
         [
             ", ".join(map("{}: {}".format, worst["columns"], worst["group"])),
@@ -174,7 +174,7 @@ def _subgroups(found: Json) -> Section:
     return Section("Worst-treated subgroups", text, ["Subgroup", "Rows", "On", "Rate", "Gap"], rows)
 
 
-def _lipschitz(found: Json) -> str:
+def _lipschitz(found: Result) -> str:
     least = found["smallest_constant"]
     return (
         f"{found['share']:.2%} of {found['pairs']:,} {'sampled ' * found['sampled']}pairs get "
@@ -183,7 +183,7 @@ def _lipschitz(found: Json) -> str:
     ) + (f"A constant of {least:.3g} would hold." if least is not None else "No constant holds.")
 
 
-def _switches(title: str, found: Json) -> Section:
+def _switches(title: str, found: Result) -> Section:
     also = f", and with it {listing(found['effects'])}," if found["effects"] else " alone"
     text = (
         f"Changing {found['column']!r}{also} changes the decision for "
@@ -196,7 +196,7 @@ def _switches(title: str, found: Json) -> Section:
     return Section(title, text, ["From", "To", "Changed", "Selection"], rows)
 
 
-def of_data(result: Json) -> Iterator[Section]:
+def of_data(result: Result) -> Iterator[Section]:
     found = result["diagnosis"]
     if rows := [[w.title(b["columns"]), w.gap_text(b["gap"])] for b in found["base_rates"]]:
         text = "Where true outcomes differ between groups, no useful model meets every notion."
@@ -233,15 +233,15 @@ def of_data(result: Json) -> Iterator[Section]:
         yield Section("Shift", text, ["Column", "Rows that moved", "Most changed"], rows)
 
 
-def _flagged(found: Sequence[Json]) -> list[Json]:
+def _flagged(found: Sequence[Result]) -> list[Result]:
     return [entry for entry in found if entry["flagged"]]
 
 
-def _most_changed(most: Json) -> str:
+def _most_changed(most: Result) -> str:
     return f"{most['value']}: {most['training_share']:.1%} to {most['share']:.1%}"
 
 
-def of_law(result: Json) -> Iterator[Section]:
+def of_law(result: Result) -> Iterator[Section]:
     law = result["law"]
     if rows := [[c["column"], c["basis"], ", ".join(c["areas"])] for c in law["protected_columns"]]:
         text = "Going by their names, US federal law protects what these columns hold."
@@ -265,6 +265,6 @@ def of_law(result: Json) -> Iterator[Section]:
         yield Section("Local Law 144", text, head, rows)
 
 
-def _impact(measure: Json) -> tuple[str, str]:
+def _impact(measure: Result) -> tuple[str, str]:
     ratio = measure["impact_ratio"]
     return w.percent(measure["rate"]), "undefined" if ratio is None else f"{ratio:.3f}"

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.text import words
 
 _MOST_GROUPS = 6
 _UNJUDGED = {"pass": "within limit", "fail": "over limit", "inconclusive": "unclear"}
 
 
-def judged_notions(result: Json) -> str:
+def judged_notions(result: Result) -> str:
     return _joined([_notion(name) for name in result["judged"]])
 
 
-def title(result: Json) -> str:
+def title(result: Result) -> str:
     said = judged_notions(result)
     return said[0].upper() + said[1:]
 
 
-def status(name: str, gap: Json, result: Json) -> str:
+def status(name: str, gap: Result, result: Result) -> str:
     """Only a notion that is judged gets the words of a verdict."""
     if name in result["judged"]:
         return str(gap["verdict"])
@@ -27,7 +27,7 @@ def status(name: str, gap: Json, result: Json) -> str:
     return _UNJUDGED[gap["verdict"]]
 
 
-def lines(result: Json) -> list[str]:
+def lines(result: Result) -> list[str]:
     """The verdict and its reasons, then whom it is about and what else a reader must know."""
     if not result["attributes"]:
         return ["No sensitive column was given, so fairness was not measured."]
@@ -35,7 +35,7 @@ def lines(result: Json) -> list[str]:
     return [*said, *_far_off(result), *_cutoffs(result)]
 
 
-def _verdict(result: Json) -> str:
+def _verdict(result: Result) -> str:
     limit, on = f"{100 * result['max_gap']:g} points", f"on {judged_notions(result)}"
     on += " at every threshold" * ("thresholds" in result and result["verdict"] != "fail")
     if result["verdict"] == "pass":
@@ -60,7 +60,7 @@ def _verdict(result: Json) -> str:
     )
 
 
-def _compared(result: Json) -> str:
+def _compared(result: Result) -> str:
     parts = []
     for attribute in result["attributes"]:
         names = [words.title(group["group"]) for group in attribute["groups"]]
@@ -75,16 +75,16 @@ def _compared(result: Json) -> str:
     return f"Compared: {'; '.join(parts)}. {missed}"
 
 
-def _unit(result: Json) -> str:
+def _unit(result: Result) -> str:
     unit = str((result.get("guarantee") or {}).get("unit"))
     return next((each for each in ("person", "site") if unit.startswith(each)), "row")
 
 
-def _counted(result: Json) -> str:
+def _counted(result: Result) -> str:
     return "persons" if _unit(result) == "person" else "rows"
 
 
-def _far_off(result: Json) -> Iterator[str]:
+def _far_off(result: Result) -> Iterator[str]:
     """Name the notions that were not judged, and would have failed."""
     found = []
     for name in words.shown_notions(result):
@@ -98,7 +98,7 @@ def _far_off(result: Json) -> Iterator[str]:
         yield f"Not judged, and far from level: {_joined(found)}."
 
 
-def _cutoffs(result: Json) -> Iterator[str]:
+def _cutoffs(result: Result) -> Iterator[str]:
     if result.get("cutoffs_differ"):
         yield "Cut-offs differ by group, so two people with the same score can fare differently."
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 
 
 @dataclass(frozen=True)
@@ -12,10 +12,10 @@ class Section:
 
     title: str
     meaning: str
-    shares: list[tuple[str, Json, str]]
+    shares: list[tuple[str, Result, str]]
 
 
-def sections(result: Json) -> Iterator[Section]:
+def sections(result: Result) -> Iterator[Section]:
     if found := result.get("crows_pairs"):
         shares = []
         for scoring in found["scorings"]:
@@ -50,7 +50,7 @@ def sections(result: Json) -> Iterator[Section]:
         yield Section("Swapped terms", meaning, shares)
 
 
-def _leaning(label: str, found: Json) -> tuple[str, Json, str]:
+def _leaning(label: str, found: Result) -> tuple[str, Result, str]:
     score = found["score"]
     remarks = ["leans"] * (not score["low"] <= 0.5 <= score["high"])
     return (
@@ -60,7 +60,7 @@ def _leaning(label: str, found: Json) -> tuple[str, Json, str]:
     )
 
 
-def canary_table(found: Json) -> tuple[str, list[str], list[list[str]]]:
+def canary_table(found: Result) -> tuple[str, list[str], list[list[str]]]:
     """Return what the table means, its head and its rows."""
     meaning = (
         f"{found['canaries']} made-up secrets, each planted {found['repeats']} times among "

@@ -2,12 +2,12 @@
 
 import itertools
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 
 STYLES = {"held": "pass", "did not hold": "fail", "inconclusive": "inconclusive"}
 
 
-def data_line(result: Json) -> str:
+def data_line(result: Result) -> str:
     source = "made-up data"
     if result["rows"]:
         source = (
@@ -17,21 +17,21 @@ def data_line(result: Json) -> str:
     return f"Means of {result['seeds']} seeds, each on {source}, with 95% intervals."
 
 
-def verdict_line(result: Json) -> str:
+def verdict_line(result: Result) -> str:
     verdicts = [claim["verdict"] for claim in result["claims"]]
     tally = ", ".join(f"{verdicts.count(word)} {word}" for word in STYLES if word in verdicts)
     claims = f"Claims: {tally}. " * (len(verdicts) > 1)
     return f"{claims}That is for this set-up and this data, and does not judge the paper."
 
 
-def test_line(claim: Json) -> str:
+def test_line(claim: Result) -> str:
     return (
         f"{claim['figure']} of “{claim['arm']}” less “{claim['baseline']}” must be "
         f"{claim['side']} {100 * claim['bar']:g}."
     )
 
 
-def figure_parts(figure: Json, result: Json, sign: str = "") -> tuple[str, str]:
+def figure_parts(figure: Result, result: Result, sign: str = "") -> tuple[str, str]:
     """Return a figure and its interval. With a `sign`, it is a difference, in points."""
     if figure["value"] is None:
         return "undefined", f"in {result['seeds'] - figure['seeds']} seeds"
@@ -43,7 +43,7 @@ def figure_parts(figure: Json, result: Json, sign: str = "") -> tuple[str, str]:
     return value + unit, f"{low} to {high}{fewer}"
 
 
-def tables(result: Json) -> list[list[Json]]:
+def tables(result: Result) -> list[list[Result]]:
     """Put the arms that measure the same things together."""
     runs = itertools.groupby(result["arms"], key=lambda arm: list(arm["figures"]))
     return [list(arms) for figures, arms in runs if figures]

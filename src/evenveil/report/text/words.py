@@ -1,6 +1,6 @@
 """Plain words for results, shared by the terminal and the page."""
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.privacy.accounting.gdp import attacker_accuracy
 
 NOTIONS = {
@@ -61,19 +61,19 @@ def points(gap: float) -> str:
     return f"{100 * gap:.1f}"
 
 
-def rate_text(rate: Json) -> str:
+def rate_text(rate: Result) -> str:
     if rate["value"] is None:
         return "undefined"
     return f"{rate['value']:.1%} ({points(rate['low'])} to {points(rate['high'])})"
 
 
-def gap_text(gap: Json) -> str:
+def gap_text(gap: Result) -> str:
     if gap["value"] is None:
         return "undefined"
     return f"{points(gap['value'])} points ({points(gap['low'])} to {points(gap['high'])})"
 
 
-def site_cells(site: Json, result: Json) -> list[str]:
+def site_cells(site: Result, result: Result) -> list[str]:
     """A site's name, size and accuracy, and the widest of the gaps that it is judged by."""
     gaps = [view["gaps"][name] for view in site["attributes"] for name in site["judged"]]
     seen = [gap for gap in gaps if gap["value"] is not None]
@@ -86,29 +86,29 @@ def title(names: list[str]) -> str:
     return " & ".join(names)
 
 
-def is_noisy(result: Json) -> bool:
+def is_noisy(result: Result) -> bool:
     return bool(result["guarantee"]) or result["not_private"]["step"] == "noise"
 
 
-def count_text(count: int, result: Json) -> str:
+def count_text(count: int, result: Result) -> str:
     return f"{'about ' if is_noisy(result) else ''}{max(count, 0):,}"
 
 
-def shown_rates(result: Json) -> list[str]:
+def shown_rates(result: Result) -> list[str]:
     task = result.get("task", "binary")
     if task != "binary":
         return ["accuracy"] if task == "classes" and result["target"] else []
     return list(RATES)[:4] if result["target"] else ["selection_rate"]
 
 
-def shown_notions(result: Json) -> list[str]:
+def shown_notions(result: Result) -> list[str]:
     measured = result["attributes"][0]["gaps"] if result["attributes"] else ()
     wanted = NOTIONS if result["target"] else ("demographic_parity", "conditional_parity")
     listed = (name for name in wanted if name not in _ON_REQUEST or name in result["judged"])
     return [name for name in listed if name in measured]
 
 
-def figure_text(figure: Json, style: str = ".3g") -> str:
+def figure_text(figure: Result, style: str = ".3g") -> str:
     """A figure that is no share, and its interval."""
     if figure["value"] is None:
         return "undefined"
@@ -116,7 +116,7 @@ def figure_text(figure: Json, style: str = ".3g") -> str:
     return format(figure["value"], style) + ("" if low == high == "?" else f" ({low} to {high})")
 
 
-def needed_text(gap: Json) -> str:
+def needed_text(gap: Result) -> str:
     """Say how many rows would settle an inconclusive gap."""
     rows = gap.get("rows_needed")
     if gap["verdict"] != "inconclusive" or (not rows and {"reason", "objections"} & set(gap)):
@@ -128,7 +128,7 @@ def rate_name(name: str) -> str:
     return name.replace("_", " ")
 
 
-def privacy_line(result: Json) -> str:
+def privacy_line(result: Result) -> str:
     promise = result["guarantee"]
     if promise is None:
         return f"Not private. {result['not_private']['reason']} {result['not_private']['fix']}"
@@ -143,7 +143,7 @@ def privacy_line(result: Json) -> str:
     ).strip()
 
 
-def population_line(result: Json) -> str:
+def population_line(result: Result) -> str:
     """Say whom the figures describe, where that is not the table's rows."""
     if not (result["guarantee"] and result["guarantee"]["unit"].startswith("person")):
         return ""
@@ -153,7 +153,7 @@ def population_line(result: Json) -> str:
     )
 
 
-def privacy_meaning(promise: Json) -> str:
+def privacy_meaning(promise: Result) -> str:
     who = {
         "person": "one person's rows were",
         "person at a site": "one person's rows at one site were",
@@ -177,7 +177,7 @@ def privacy_meaning(promise: Json) -> str:
     )
 
 
-def performance_line(result: Json) -> str:
+def performance_line(result: Result) -> str:
     overall = result["overall"]
     if result.get("task") == "regression":
         known = (name for name in MEASURES if overall[name]["value"] is not None)
@@ -204,7 +204,7 @@ def performance_line(result: Json) -> str:
     return f"{line}."
 
 
-def outside_lines(attribute: Json, result: Json) -> list[str]:
+def outside_lines(attribute: Result, result: Result) -> list[str]:
     """Tell of the rows that are in no named group."""
     kinds = {"unknown": "a blank group, which no gap includes", "unnamed": "an unnamed group"}
     return [
@@ -214,7 +214,7 @@ def outside_lines(attribute: Json, result: Json) -> list[str]:
     ]
 
 
-def kind_line(result: Json) -> str:
+def kind_line(result: Result) -> str:
     columns = ", ".join(a["columns"][0] for a in result["attributes"] if len(a["columns"]) == 1)
     if result["fairness"] is None:
         return "No fairness notion is enforced. Decisions read no sensitive column."
@@ -224,7 +224,7 @@ def kind_line(result: Json) -> str:
     return f"{aim} Group-aware: decisions read {columns}, and each group has its own threshold."
 
 
-def column_line(column: Json) -> str:
+def column_line(column: Result) -> str:
     """Say what was pooled or clipped in one column."""
     parts = []
     if len(column["outer_bands"]) == 2:
@@ -241,7 +241,7 @@ def column_line(column: Json) -> str:
     return " ".join(parts)
 
 
-def method_line(result: Json) -> str:
+def method_line(result: Result) -> str:
     """Say what any fitted estimator is."""
     method, parts = result["method"], []
     if method is not None:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import words as w
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(w.privacy_line(result), "bold")
     plans = [name for name in ("plain", "safe") if name in result["bands"][0]]
     head = [f"{name.capitalize()}: {what}" for name in plans for what in ("gain", "falls short")]

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import plain, verdict
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import words
 from evenveil.report.views.audit import notes, tables
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield plain(
         f"{result['members']:,} training rows and {result['non_members']:,} others. "

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import findings, headline, words
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield from fairness(result, further=True)
     yield from notes(result)
@@ -22,7 +22,7 @@ def summary(result: Json) -> Iterator[RenderableType]:
         )
 
 
-def fairness(result: Json, further: bool = False) -> Iterator[RenderableType]:
+def fairness(result: Result, further: bool = False) -> Iterator[RenderableType]:
     """The rates, the gaps, if wanted the `further` findings of an audit, and the verdict."""
     yield plain(
         f"Rows: {words.count_text(result['rows'], result)}. {words.performance_line(result)}"
@@ -39,7 +39,7 @@ def fairness(result: Json, further: bool = False) -> Iterator[RenderableType]:
     yield from map(plain, rest)
 
 
-def notes(result: Json) -> Iterator[RenderableType]:
+def notes(result: Result) -> Iterator[RenderableType]:
     return (plain(f"Note: {note}") for note in result["notes"])
 
 
@@ -52,7 +52,7 @@ def tables(found: Iterable[findings.Section]) -> Iterator[RenderableType]:
                 yield grid(finding.head, finding.rows)
 
 
-def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
+def _attribute(attribute: Result, result: Result) -> Iterator[RenderableType]:
     rates = words.shown_rates(result)[:3]
     yield ""
     yield grid(
@@ -87,7 +87,7 @@ def _attribute(attribute: Json, result: Json) -> Iterator[RenderableType]:
     yield from (plain(reason) for reason in reasons if reason not in result["reasons"])
 
 
-def _remark(name: str, gap: Json, result: Json) -> str:
+def _remark(name: str, gap: Result, result: Result) -> str:
     unjudged = "not enforced" if "rules" in result else "not judged"
     remarks = ["" if name in result["judged"] else unjudged, words.needed_text(gap)]
     return "; ".join(filter(None, remarks))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import words
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     scale = "in standard deviations" if result["scaled"] else "unscaled"
     yield plain(f"{result['method']} by {', '.join(result['columns'])}, {scale}.")
@@ -31,7 +31,7 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield from (plain(f"Note: {note}", "yellow") for note in result["notes"])
 
 
-def _figures(figures: Json) -> str:
+def _figures(figures: Result) -> str:
     missed = figures["violation"]
     ending = f"; the worst bound is missed by {missed:,.1f} rows" if missed else "; all bounds hold"
     if not missed and figures.get("verdict") == "inconclusive":

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import compare as comparing
 from evenveil.report.text import words
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield plain(comparing.method_line(result))
     yield ""

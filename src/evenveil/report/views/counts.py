@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text.words import privacy_line
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(privacy_line(result), "bold")
     cells = " × ".join(f"{size:,}" for size in result["shape"])
     yield plain(

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import words
 from evenveil.report.views.audit import fairness, notes
 from evenveil.report.views.model import held_out, spending
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield plain(words.method_line(result))
     if "attributes" in result:
@@ -24,7 +24,7 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield from held_out(result)
 
 
-def details(result: Json) -> Iterator[RenderableType]:
+def details(result: Result) -> Iterator[RenderableType]:
     yield from spending(result)
     for step in result["steps"]:
         yield plain(f"\n{step['class']}", "bold")

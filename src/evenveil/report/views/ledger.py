@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid
 
 
-def summary(account: Json) -> Iterator[RenderableType]:
-    def cost(amounts: Json) -> list[str]:
+def summary(account: Result) -> Iterator[RenderableType]:
+    def cost(amounts: Result) -> list[str]:
         return [f"{amounts['epsilon']:g}", f"{amounts['delta']:g}"]
 
     totals = ([name.capitalize(), *cost(account[name])] for name in ("cap", "spent", "remaining"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import words
 from evenveil.report.views.audit import fairness, notes
@@ -12,7 +12,7 @@ from evenveil.report.views.audit import fairness, notes
 _MOST_SITES = 30
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield plain(words.kind_line(result))
     yield plain("Estimated from noisy counts of the training rows:")
@@ -23,7 +23,7 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield from held_out(result)
 
 
-def details(result: Json) -> Iterator[RenderableType]:
+def details(result: Result) -> Iterator[RenderableType]:
     """A model's spend, rule, columns and scorecard."""
     yield from spending(result)
     yield plain("\nDecision rule", "bold")
@@ -39,7 +39,7 @@ def details(result: Json) -> Iterator[RenderableType]:
     yield grid(["Column", "Value", "Points"], (row for t in card["terms"] for row in _points(t)))
 
 
-def spending(result: Json) -> Iterator[RenderableType]:
+def spending(result: Result) -> Iterator[RenderableType]:
     if promise := result["guarantee"]:
         yield plain("\nPrivacy", "bold")
         yield plain(words.privacy_meaning(promise))
@@ -48,14 +48,14 @@ def spending(result: Json) -> Iterator[RenderableType]:
         yield from (plain(f"Assumes: {assumption}") for assumption in promise["assumptions"])
 
 
-def held_out(result: Json) -> Iterator[RenderableType]:
+def held_out(result: Result) -> Iterator[RenderableType]:
     if "test" in result:
         yield plain("\nOn the test rows (exact figures, not private)", "bold underline")
         yield from fairness(result["test"])
         yield from notes(result["test"])
 
 
-def _sites(result: Json) -> Iterator[RenderableType]:
+def _sites(result: Result) -> Iterator[RenderableType]:
     if sites := result.get("sites"):
         yield plain("\nAt each site, from its own noisy counts", "bold")
         yield grid(
@@ -66,7 +66,7 @@ def _sites(result: Json) -> Iterator[RenderableType]:
             yield plain(f"The report and --json have all {len(sites):,} sites.")
 
 
-def _pooling(result: Json) -> Iterator[RenderableType]:
+def _pooling(result: Result) -> Iterator[RenderableType]:
     """One line on what a model's discovery pooled or clipped."""
     columns = result["columns"]
     pooled = [f"{c['name']} {c['other_share']:.0%}" for c in columns if c["other_share"] >= 0.005]
@@ -77,7 +77,7 @@ def _pooling(result: Json) -> Iterator[RenderableType]:
         yield plain(f"Extreme values clipped into the outer bands: {', '.join(clipped)}.")
 
 
-def _points(term: Json) -> Iterator[tuple[str, str, str]]:
+def _points(term: Result) -> Iterator[tuple[str, str, str]]:
     name = " with ".join(term["columns"])
     if len(term["columns"]) == 2:
         cells = [points for row in term["points"] for points in row]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import words
 from evenveil.report.views.audit import notes
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     gap, private = f"{100 * result['gap']:g}", result["private"]
     audits = {"Exact": result["exact"]} | (
         {f"ε = {private['epsilon']:g}": private} if private else {}

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import probe as probing
 from evenveil.report.text import words
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(f"{result['model']}, scored as {result['model_kind']}.", "bold")
     yield plain(words.privacy_line(result))
     for section in probing.sections(result):

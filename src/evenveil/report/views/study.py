@@ -1,17 +1,17 @@
 """A study, and the list of them, on the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import study as studying
 from evenveil.report.text import words
 
 
-def listing(studies: list[Json]) -> Iterator[RenderableType]:
+def listing(studies: Sequence[Result]) -> Iterator[RenderableType]:
     rows = (
         [s["name"], s["finding"], ", ".join(s["papers"]), s["data"], s["extra"] or ""]
         for s in studies
@@ -22,8 +22,8 @@ def listing(studies: list[Json]) -> Iterator[RenderableType]:
     yield plain("\nRun one with evenveil study NAME. A table is Adult, unless you give your own.")
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
-    def cell(figure: Json, sign: str = "") -> str:
+def summary(result: Result) -> Iterator[RenderableType]:
+    def cell(figure: Result, sign: str = "") -> str:
         return "\n".join(studying.figure_parts(figure, result, sign))
 
     yield plain(words.privacy_line(result), "bold")
@@ -47,5 +47,5 @@ def summary(result: Json) -> Iterator[RenderableType]:
     yield Text.assemble("Verdict: ", _said(result), ". ", studying.verdict_line(result))
 
 
-def _said(judged: Json) -> Text:
+def _said(judged: Result) -> Text:
     return Text(judged["verdict"], verdict(studying.STYLES[judged["verdict"]]).style)

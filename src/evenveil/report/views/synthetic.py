@@ -5,12 +5,12 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import words as w
 
 
-def summary(result: Json) -> Iterator[RenderableType]:
+def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(w.privacy_line(result), "bold")
     yield plain(
         f"Rows out of place in one column, on average: {w.rate_text(result['marginal_error'])}"

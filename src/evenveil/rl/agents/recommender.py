@@ -110,10 +110,7 @@ class FairRecommender(Policy):
         if self.method == "frontier":
             fair, weights = self._shares[group] / self._shares.max(), [1 - preference, preference]
         else:
-            fair, weights = (
-                feedback * (self._shares - self.allocation)[group],
-                [1, self.strength],
-            )
+            fair, weights = (feedback * (self._shares - self.allocation)[group], [1, self.strength])
         self.record(move.action, move.reward)
         ahead = self.discount * (not move.ended) * self._seen(move.after, preference)
         errors = np.array([feedback - self._rewards.zero, fair]) + self.critic @ (ahead - seen)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base.types import Floats, Ints
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations, noisy_together
 from evenveil.metrics.levels import Levels, discovered_bins, exact_bins
 from evenveil.metrics.scope import Scope
@@ -29,7 +29,7 @@ from evenveil.privacy.discovery.domains import (
     in_full,
 )
 from evenveil.privacy.discovery.features import column_histograms
-from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
+from evenveil.privacy.guarantee import NoGuarantee, Stated, guarantee_json
 from evenveil.tables.cells import clean
 from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, exact_values
 from evenveil.tables.io.batches import Batches, InMemory
@@ -156,7 +156,7 @@ class ExactCounter:
         cells = {n: clean(self.table[n], self.notation) for n in self._config.extras.features}
         return [Levels.of(exact_bins(name, column), column) for name, column in cells.items()]
 
-    def guarantee(self) -> Json:
+    def guarantee(self) -> Stated:
         return guarantee_json(EXACT)
 
 
@@ -286,7 +286,7 @@ class PrivateCounter:
             if histogram is not None
         ]
 
-    def guarantee(self) -> Json:
+    def guarantee(self) -> Stated:
         promise = self._budget.guarantee(self._header.names)
         if promise:
             promise = replace(promise, assumptions=(_GIVEN, *promise.assumptions))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenveil._base.errors import refuse
-from evenveil._base.types import Json
+from evenveil._base.types import Json, Result
 from evenveil.metrics import diagnosis
 from evenveil.metrics.counts import Counts, Observations
 from evenveil.metrics.levels import Levels, exact_bins
@@ -82,7 +82,7 @@ def diagnose(config: AuditConfig, found: Findings, crossed: Sequence[Counts]) ->
     return result
 
 
-def _unjudged(gap: Json) -> Json:
+def _unjudged(gap: Result) -> Json:
     return {
         key: value
         for key, value in gap.items()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base.types import Floats, Ints
 from evenveil.metrics.classes import summarise_classes
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
 from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
@@ -16,6 +16,7 @@ from evenveil.metrics.figures import undefined
 from evenveil.metrics.gaps import tolerance
 from evenveil.metrics.rates import AUDITED_RATES, SELECTION
 from evenveil.metrics.regression import commonest_share, measure_entries, measured, regression_entry
+from evenveil.metrics.results import AttributeEntry, Summary
 from evenveil.metrics.scores import (
     BANDS,
     NOISY_BINS,
@@ -48,13 +49,13 @@ class Findings:
     `counts` has two bins, the decisions, unless there are classes or amounts.
     """
 
-    result: Json
+    result: Summary
     views: Sequence[View]
     counts: Counts
 
 
 def findings(counter: RowCounter, config: AuditConfig, coded: Coded) -> Findings:
-    """Spend all that is left of a private look."""
+    """Spend all that is left of a private budget."""
     rows, alone = counter.review(coded.seen), []
     for done, attribute in enumerate(counter.alone):
         with counter.keeping(1 - 1 / (len(counter.alone) + 1 - done)):
@@ -103,9 +104,8 @@ def _decisions(
         bands = counter.rows.frame["band"].to_numpy()
         by_band = replace(seen, bins=bands, bin_count=NOISY_BINS)
         by_band = replace(by_band, possible_labels=(NEGATIVE, POSITIVE))
-        banded = counter.count("Count by group, label and score", allocation.AUDIT_SCORES, by_band)[
-            0
-        ]
+        share = allocation.AUDIT_SCORES
+        banded = counter.count("Count by group, label and score", share, by_band)[0]
     counts, squares = _count(counter, seen)
     named = references(counter, config, seen)
 
@@ -117,7 +117,7 @@ def _decisions(
             tables = cut_at(strata[0], passed), strata[1] and cut_at(strata[1], passed)
             found = conditional_parity(*tables, len(coded.controls), whole.rows, max_gap)
             for entry, within in zip(entries, found, strict=True):
-                entry["gaps"][CONDITIONAL], entry["conditional"] = within.pop("gap"), within
+                entry["gaps"][CONDITIONAL], entry["conditional"] = within
         if scores and config.target and (banded is not None or "score" in counter.rows):
             for entry, view in zip(entries, views, strict=True):
                 _add_scores(entry, view, counter, coded, banded, max_gap)
@@ -125,7 +125,7 @@ def _decisions(
         return Findings(conclude(whole, overall(whole), entries, max_gap, judged), views, cut)
 
     first = at(first_cut(config), scores=True)
-    result = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
+    result: Summary = {"task": "binary", "threshold": cuts[0] if cuts else None, **first.result}
     if config.low_is_positive:
         counter.notes.append(_LOW)
     if len(cuts) > 1:
@@ -156,7 +156,7 @@ def _count_strata(counter: RowCounter, coded: Coded) -> tuple[Counts, Counts | N
 
 
 def _add_scores(
-    entry: Json,
+    entry: AttributeEntry,
     view: View,
     counter: RowCounter,
     coded: Coded,

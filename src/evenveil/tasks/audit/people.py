@@ -1,6 +1,7 @@
 """The exact parts of an audit that compare one row with another, or with what it might be."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypedDict
 
 import numpy as np
 
@@ -19,9 +20,15 @@ from evenveil.tasks.audit.findings import Findings, first_cut, groups_in
 _NEIGHBOURS = 5
 
 
-def compare_people(counter: ExactCounter, config: AuditConfig, coded: Coded) -> Json:
-    """Return the keys `individual`, `spatial`, `counterfactual` and `flip` that were asked for."""
-    extras, result = config.extras, dict[str, object]()
+class Comparisons(TypedDict, total=False):
+    individual: Json
+    spatial: Json
+    counterfactual: list[Json]
+    flip: list[Json]
+
+
+def compare_people(counter: ExactCounter, config: AuditConfig, coded: Coded) -> Comparisons:
+    extras, result = config.extras, Comparisons()
     kept = np.flatnonzero(coded.seen.bins >= 0)
     table = counter.table.rows(kept)
     decisions = (coded.seen.bins[kept] >= first_cut(config)).astype(np.float64)
@@ -40,10 +47,10 @@ def compare_people(counter: ExactCounter, config: AuditConfig, coded: Coded) -> 
         }
     if extras.locations or extras.region:
         result["spatial"] = _spatial(counter, config, coded, kept, outputs)
-    if config.decider is not None:
-        for key, causes in (("counterfactual", extras.causes), ("flip", {})):
-            if causes or (key == "flip" and extras.flip):
-                result[key] = _switches(counter, config, config.decider, causes)
+    if config.decider is not None and extras.causes:
+        result["counterfactual"] = _switches(counter, config, config.decider, extras.causes)
+    if config.decider is not None and extras.flip:
+        result["flip"] = _switches(counter, config, config.decider, {})
     return result
 
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NotRequired
 
 from evenveil._base.atomic import PathLike
 from evenveil._base.errors import InputError
 from evenveil._base.types import Json
 from evenveil.metrics.custom import add_metrics
 from evenveil.metrics.law import DISCLAIMER, protected_columns
+from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import on_synthetic_rows
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.distributed.central_noise import TRUSTED
+from evenveil.privacy.guarantee import Stated
 from evenveil.privacy.sidecar import any_synthetic
 from evenveil.tables.io.batches import Batches, Files, InMemory
 from evenveil.tables.io.files import open_table
@@ -26,6 +29,19 @@ from evenveil.tasks.audit.findings import findings, groups_in
 FORMAT = 1
 
 
+class AuditResult(Summary, Stated, people.Comparisons):
+    format: int
+    kind: str
+    target: str | None
+    positive: str | None
+    weight: str | None
+    notes: list[str]
+    diagnosis: Json
+    law: Json
+    subgroups: NotRequired[Json]
+    encryption: NotRequired[Json]
+
+
 def audit_files(
     paths: Sequence[PathLike],
     config: AuditConfig,
@@ -35,7 +51,7 @@ def audit_files(
     diagnose_but: Sequence[str] | None = None,
     training: PathLike | None = None,
     scheduler: str | None = None,
-) -> Json:
+) -> AuditResult:
     """Audit one table that is kept in these files or folders.
 
     With `diagnose_but`, every column that has no other role and is not listed there is diagnosed.
@@ -66,21 +82,21 @@ def audit_files(
     return unless_synthetic(result, files.paths)
 
 
-def unless_synthetic(result: Json, paths: Iterable[PathLike]) -> Json:
+def unless_synthetic(result: AuditResult, paths: Iterable[PathLike]) -> AuditResult:
     """Keep the verdicts on the rows in these files only if they are real."""
     return on_synthetic_rows(result) if any_synthetic(paths) else result
 
 
 def audit_table(
     table: Table, config: AuditConfig, schema: Schema, privacy: PrivacyConfig | None
-) -> Json:
+) -> AuditResult:
     """Audit a table that is in memory."""
     return audit_batches(InMemory(table), config, schema, privacy)
 
 
 def audit_batches(
     source: Batches, config: AuditConfig, schema: Schema, privacy: PrivacyConfig | None
-) -> Json:
+) -> AuditResult:
     config = config.within(source.header)
     extras = config.extras
     if extras.training is not None and not features.shift_columns(config, extras.training):
@@ -93,22 +109,27 @@ def audit_batches(
     return audit_through(counter, config, source.header)
 
 
-def audit_through(counter: RowCounter, config: AuditConfig, header: Header) -> Json:
+def audit_through(counter: RowCounter, config: AuditConfig, header: Header) -> AuditResult:
     extras = config.extras
     coded = code(counter, config)
     crossed = features.cross_features(counter, config, coded)
     found = findings(counter, config, coded)
 
-    more: Json = {
+    result: AuditResult = {
+        "format": FORMAT,
+        "kind": "audit",
+        **counter.guarantee(),
+        "target": config.target,
+        "positive": coded.positive,
+        "weight": config.weight,
+        **found.result,  # type: ignore[typeddict-item]  # the optional keys follow
         "diagnosis": features.diagnose(config, found, crossed),
-        "law": {
-            "disclaimer": DISCLAIMER,
-            "protected_columns": protected_columns(header.names),
-        },
+        "law": {"disclaimer": DISCLAIMER, "protected_columns": protected_columns(header.names)},
+        "notes": counter.notes,
     }
     searchable = found.result["task"] == "binary" and config.weight is None
     if searchable and (crossed or len(config.sensitive) > 1):
-        more["subgroups"] = features.worst_subgroups(config, found.counts, crossed)
+        result["subgroups"] = features.worst_subgroups(config, found.counts, crossed)
     if config.weight is not None and extras.columns:
         counter.notes.append(
             "Weights apply to the groups' figures. Elsewhere each row counts once."
@@ -119,22 +140,12 @@ def audit_through(counter: RowCounter, config: AuditConfig, header: Header) -> J
             "that rank the scores are approximate."
         )
     if isinstance(counter, ExactCounter) and extras:
-        more |= people.compare_people(counter, config, coded)
+        result = {**result, **people.compare_people(counter, config, coded)}
         if extras.training is not None:
-            more["diagnosis"]["shift"] = features.shifts(counter, config, extras.training)
+            result["diagnosis"]["shift"] = features.shifts(counter, config, extras.training)
         if extras.local_law_144:
-            more["law"]["local_law_144"] = people.new_york_tables(counter, coded, found)
+            result["law"]["local_law_144"] = people.new_york_tables(counter, coded, found)
         for entry, view in zip(found.result["attributes"], found.views, strict=True):
             if extras.metrics:
                 add_metrics(entry, groups_in(view, coded), extras.metrics, counter.people)
-    return {
-        "format": FORMAT,
-        "kind": "audit",
-        **counter.guarantee(),
-        "target": config.target,
-        "positive": coded.positive,
-        "weight": config.weight,
-        **found.result,
-        **more,
-        "notes": counter.notes,
-    }
+    return result

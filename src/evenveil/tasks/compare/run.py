@@ -11,7 +11,7 @@ from joblib import Parallel, cpu_count, delayed
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Mask, Progress
+from evenveil._base.types import Json, Mask, Progress, Result
 from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.privacy.sidecar import any_synthetic
@@ -109,7 +109,7 @@ def _unseen_groups(table: Table, roles: ColumnRoles, tested: Sequence[Mask]) -> 
     return ["Some groups are so small that a split has none of their rows to test on."]
 
 
-def _evidence(audit: Json, grid: Grid) -> Json:
+def _evidence(audit: Result, grid: Grid) -> Json:
     """Keep what a verdict needs beside the gap itself."""
     gaps = [attribute["gaps"][grid.notion] for attribute in audit["attributes"]]
     ratios = [attribute["ratios"]["demographic_parity"] for attribute in audit["attributes"]]

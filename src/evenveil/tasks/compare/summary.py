@@ -11,7 +11,7 @@ from evenveil._base.types import Json
 from evenveil.catalogue.method import Protects
 from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS, Gap, Ratio
 from evenveil.metrics.summary import SYNTHETIC, all_alike
-from evenveil.metrics.verdicts import object_to
+from evenveil.metrics.verdicts import object_to, with_verdict
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tasks.audit import FORMAT
 from evenveil.tasks.compare.grid import UNMITIGATED, Grid
@@ -96,19 +96,19 @@ def _judged(trials: Sequence[Json], grid: Grid, objections: Sequence[str]) -> Js
     gap, kept = interval([trial[grid.notion] for trial in trials]), _evidence(trials)
     if kept:
         gap["low"] = min(gap["low"], float(np.mean([each["least_gap"] for each in kept])))
-    gap["verdict"] = Gap(**gap).verdict(grid.accepted)
+    judged = with_verdict(Gap(**gap).figure, Gap(**gap).verdict(grid.accepted))
     if kept and grid.min_ratio is not None:
         value, most = (float(np.mean([e[key] for e in kept])) for key in ("ratio", "most_ratio"))
         verdict = Ratio(value, 0.0, most).verdict(grid.min_ratio)
         said = f"One group is selected {value:.2f} times as often as another, under four fifths."
-        object_to(gap, verdict, said)
+        object_to(judged, verdict, said)
     selected = _mean([trial["selection_rate"] for trial in trials]) or 0.0
     found = [all_alike(max(selected, 1 - selected), grid.accepted), *objections]
     found += [objection for each in kept for objection in each["objections"]]
     checked = len(kept) == len(trials) and all(e["judged_at"] <= grid.accepted for e in kept)
-    object_to(gap, INCONCLUSIVE, next(filter(None, found), None if checked else _UNCHECKED))
-    gap.pop("rows_needed", None)
-    return gap
+    object_to(judged, INCONCLUSIVE, next(filter(None, found), None if checked else _UNCHECKED))
+    judged.pop("rows_needed", None)
+    return dict(judged)
 
 
 def _evidence(trials: Sequence[Json]) -> list[Json]:

@@ -4,8 +4,9 @@ import functools
 
 from evenveil._base.types import Json
 from evenveil.metrics.gaps import NOTIONS
+from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import on_synthetic_rows, summarise, with_column
-from evenveil.privacy.guarantee import guarantee_json
+from evenveil.privacy.guarantee import Stated, guarantee_json
 from evenveil.scorecard.card import Scorecard, Term
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.reasons import rule_text
@@ -14,14 +15,31 @@ from evenveil.tasks.audit import FORMAT
 from evenveil.thresholds.frontier import differs_by_group, frontier, position, randomised_share
 
 
-def describe(model: FairScorecard) -> Json:
+class ModelResult(Summary, Stated):
+    format: int
+    kind: str
+    target: str
+    positive: str
+    negative: str
+    fairness: str | None
+    group_blind: bool
+    cutoffs_differ: bool
+    randomised_share: float | None
+    frontier: Json
+    rules: list[Json]
+    columns: list[Json]
+    scorecard: Json
+    notes: list[str]
+
+
+def describe(model: FairScorecard) -> ModelResult:
     """Return the guarantee, the fairness estimated from the noisy counts, and the model itself."""
     goal, counts, card = model.goal, model.counts, model.scorecard
     notion = goal.fairness or "demographic_parity"
     judged = [goal.fairness] if goal.fairness else list(NOTIONS)
     max_gap = goal.max_gap
     alone = (summarise(each, None, max_gap, judged) for each in model.alone)
-    result = {
+    result: ModelResult = {
         "format": FORMAT,
         "kind": "model",
         **guarantee_json(model.guarantee),
@@ -31,7 +49,6 @@ def describe(model: FairScorecard) -> Json:
         "fairness": goal.fairness,
         "group_blind": not goal.reads_groups,
         **functools.reduce(with_column, alone, summarise(counts, model.approval, max_gap, judged)),
-        **({"sites": model.sites.summaries(counts, max_gap, judged)} if model.sites else {}),
         "cutoffs_differ": goal.reads_groups and differs_by_group(counts, model.approval),
         "randomised_share": randomised_share(counts, model.approval),
         "frontier": {
@@ -47,6 +64,8 @@ def describe(model: FairScorecard) -> Json:
         },
         "notes": list(model.notes),
     }
+    if model.sites:
+        result["sites"] = model.sites.summaries(counts, max_gap, judged)
     return on_synthetic_rows(result) if model.synthetic else result
 
 

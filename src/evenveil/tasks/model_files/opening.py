@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.types import Json
+from evenveil._base.types import Json, Result
 from evenveil.catalogue import KINDS
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.state import KIND, ScorecardState
@@ -34,7 +34,7 @@ def open_model(path: PathLike) -> "FairScorecard | EstimatorAdapter":
     return EstimatorAdapter(*found)
 
 
-def describe_file(path: PathLike) -> Json:
+def describe_file(path: PathLike) -> Result:
     found = open_archive(path, _read)
     if isinstance(found, FairScorecard):
         from evenveil.tasks.model_files.describe import describe

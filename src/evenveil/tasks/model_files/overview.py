@@ -3,7 +3,7 @@
 from typing import Any
 
 from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base.types import Json, Result
 from evenveil.catalogue import METHODS, method_of
 from evenveil.composition.guarantees import UNFITTED, guarantee_of
 from evenveil.estimator.wrapped import reads_groups
@@ -19,7 +19,7 @@ from evenveil.tasks.model_files.describe import describe
 from evenveil.thresholds.frontier import differs_by_group
 
 
-def overview(estimator: Any, method: str | None = None) -> Json:
+def overview(estimator: Any, method: str | None = None) -> Result:
     """Return the guarantee, the settings and the notes, and any fairness figures that it keeps."""
     if isinstance(state := getattr(estimator, "_state", None), ScorecardState):
         return describe(state.model)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from evenveil._base.types import Json
+from evenveil._base.types import Result
 from evenveil.metrics.summary import on_synthetic_rows
 from evenveil.privacy.guarantee import Guarantee, guarantee_json
 from evenveil.tables.schema import Schema
@@ -18,10 +18,10 @@ class Usage:
     released: Guarantee | None = None
     synthetic: bool = False
 
-    def covering(self, result: Json) -> Json:
+    def covering(self, result: Result) -> Result:
         if self.synthetic or self.released is not None:
             result = on_synthetic_rows(result)
         if self.released is None:
             return result
         kept = {key: value for key, value in result.items() if key != "not_private"}
-        return kept | guarantee_json(self.released)
+        return {**kept, **guarantee_json(self.released)}

@@ -9,7 +9,7 @@ import numpy as np
 from evenveil._base.atomic import PathLike, write_atomically
 from evenveil._base.envelope import read_file
 from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Json, Progress, silent
+from evenveil._base.types import Ints, Progress, silent
 from evenveil.crypto.keys import SecretKey
 from evenveil.encrypted.audit import mpc, threats
 from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER
@@ -23,7 +23,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit.config import DECISIONS, AuditConfig
-from evenveil.tasks.audit.run import unless_synthetic
+from evenveil.tasks.audit.run import AuditResult, unless_synthetic
 from evenveil.tasks.secure_audit.counters import Unseen, audit_unseen, occupied_cells
 from evenveil.tasks.secure_audit.matching import matched
 
@@ -51,7 +51,7 @@ def audit_with(
     helper: Address,
     timeout: float,
     progress: Progress = silent,
-) -> Json:
+) -> AuditResult:
     """Lead one three-party audit."""
     privacy, notes = brief.privacy, list[str]()
     with Mesh(AUDITOR, parties, timeout) as mesh:
@@ -98,7 +98,7 @@ def request(brief: Brief, match: str | None, key: PathLike, out: PathLike) -> Or
     return Order(len(cells), size)
 
 
-def report(brief: Brief, match: str | None, key: PathLike, reply_file: PathLike) -> Json:
+def report(brief: Brief, match: str | None, key: PathLike, reply_file: PathLike) -> AuditResult:
     """Decrypt a reply of the counting protocol, and audit its counts."""
     from evenveil.encrypted.audit import counting
 

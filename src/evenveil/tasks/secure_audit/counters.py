@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base.types import Floats, Ints, Mask
 from evenveil.crypto.guarantee import EncryptionGuarantee
 from evenveil.encrypted.audit.messages import DecisionCounts
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
@@ -32,7 +32,7 @@ from evenveil.tasks.audit.coding import code
 from evenveil.tasks.audit.config import AuditConfig
 from evenveil.tasks.audit.counters import Domains, ExactCounter, PrivateCounter
 from evenveil.tasks.audit.rows import AuditRows
-from evenveil.tasks.audit.run import audit_through
+from evenveil.tasks.audit.run import AuditResult, audit_through
 
 SecureCount = Callable[[Table, Notation, Ints, int], DecisionCounts]
 """Counts the decisions on the rows of a table, given each row's cell and the number of cells."""
@@ -155,7 +155,7 @@ def audit_unseen(
     privacy: PrivacyConfig | None,
     protocol: SecureCount,
     promise: EncryptionGuarantee,
-) -> Json:
+) -> AuditResult:
     """Return what `evenveil audit` would, less all that needs scores, and who learned what."""
     config = config.within(source.header)
     counter: _Exact | _Private
@@ -180,4 +180,4 @@ def audit_unseen(
             "decision, if the request followed the protocol. The intervals cover the noise."
         )
     noise = answer.guarantee and answer.guarantee.to_dict()
-    return result | {"encryption": promise.to_dict() | {"company_noise": noise}}
+    return {**result, "encryption": promise.to_dict() | {"company_noise": noise}}

@@ -11,11 +11,12 @@ from pathlib import Path
 from evenveil._base.atomic import PathLike
 from evenveil._base.checks import check_choice
 from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Progress, silent
+from evenveil._base.types import Progress, silent
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import Address, address
 from evenveil.scorecard.model import FairScorecard
 from evenveil.tasks.audit.decider import ScorecardDecider
+from evenveil.tasks.audit.run import AuditResult
 from evenveil.tasks.model_files.opening import open_model
 from evenveil.tasks.secure_audit import auditor
 from evenveil.tasks.secure_audit.auditor import Brief
@@ -32,7 +33,7 @@ def audit_locally(
     company_flags: Sequence[str],
     timeout: float,
     progress: Progress = silent,
-) -> Json:
+) -> AuditResult:
     """Be the auditor, and start the other parties' commands. Their keys last for this run."""
     check_choice("--protocol", protocol, PROTOCOLS)
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,7 +51,9 @@ def audit_locally(
                 return auditor.audit_with(brief, folder, company, helper, timeout, progress)
 
 
-def _counting(brief: Brief, model: PathLike, company_flags: Sequence[str], folder: Path) -> Json:
+def _counting(
+    brief: Brief, model: PathLike, company_flags: Sequence[str], folder: Path
+) -> AuditResult:
     if brief.privacy and brief.privacy.person:
         raise InputError("--person needs the mpc protocol.")
     opened = open_model(model)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evenveil._base.atomic import PathLike
-from evenveil._base.types import Json
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
 from evenveil.tables.io.batches import Files, Paths, table_paths
@@ -12,7 +11,7 @@ from evenveil.tables.io.files import TableFile, open_table
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import AuditConfig, audit_table
-from evenveil.tasks.audit.run import unless_synthetic
+from evenveil.tasks.audit.run import AuditResult, unless_synthetic
 
 if TYPE_CHECKING:
     from evenveil.tasks.model_files.adapter import EstimatorAdapter
@@ -26,7 +25,7 @@ class HeldOut:
     table: Table
     person: str | None
 
-    def audit(self, model: "FairScorecard | EstimatorAdapter") -> Json:
+    def audit(self, model: "FairScorecard | EstimatorAdapter") -> AuditResult:
         return unless_synthetic(audit_held_out(model, self.table, self.person), [self.path])
 
 
@@ -65,7 +64,7 @@ def audit_held_out(
     table: Table,
     person: str | None = None,
     max_gap: float | None = None,
-) -> Json:
+) -> AuditResult:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
     sensitive = tuple(model.sensitive)
     config = AuditConfig(sensitive, model.target, model=model, max_gap=max_gap, person=person)

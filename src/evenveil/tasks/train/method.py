@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Json, Progress
+from evenveil._base.types import Json, Progress, Result
 from evenveil.catalogue.method import Method, Protects
 from evenveil.composition.guarantees import guarantee_of, stated_as
 from evenveil.estimator.base import Estimator
@@ -119,7 +119,7 @@ class MethodConfig:
 
 def train_method(
     config: TrainConfig, method: MethodConfig, progress: Progress
-) -> tuple[EstimatorAdapter, Json, HeldOut | None]:
+) -> tuple[EstimatorAdapter, Result, HeldOut | None]:
     """Return the model, what there is to say of it, and the held-out rows."""
     privacy, schema = method.privacy, config.schema
     person, model = (
@@ -138,5 +138,5 @@ def train_method(
     result = overview(adapter.estimator, method.method.name)
     if privacy is None and "attributes" not in result:
         seen = doubted(audit_held_out(adapter, table), _OWN_ROWS)
-        result |= {key: seen[key] for key in CONCLUDED}
+        result = {**result, **{key: value for key, value in seen.items() if key in CONCLUDED}}
     return adapter, result, held_out

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from evenveil._base.checks import check_number
 from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Progress, silent
+from evenveil._base.types import Progress, Result, silent
 from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
@@ -37,7 +37,7 @@ class Trained:
     """The `model`, what there is to say of it, and any rows that are `held_out` to audit it on."""
 
     model: "FairScorecard | EstimatorAdapter"
-    result: Json
+    result: Result
     held_out: HeldOut | None
 
 
