@@ -1,4 +1,4 @@
-"""`sgd_epsilon` beside dp-accounting's privacy loss distributions, over a grid of plans."""
+"""`sgd_epsilon` beside dp-accounting on its default grid and on a very fine one."""
 
 import itertools
 import time

@@ -6,11 +6,13 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
 import evenveil as ev
 from evenveil._base.extras import MissingExtraError
+from tests.people import applicants
 
 LABELS = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex"]
 AUDIT = ["audit", "loans.csv", *LABELS, "--prediction", "decision"]
@@ -159,3 +161,18 @@ def test_a_patient_counts_once_however_many_stays(cli, tmp_path, data):
         assert result.json["rows"] == pytest.approx(71_518, abs=3000)  # of 101,766 stays
         assert "Unknown/Invalid" not in result.out  # three patients have this gender
     assert "patient_nbr" not in [c["name"] for c in cli("inspect", "m", "--json").json["columns"]]
+
+
+def test_recommended_methods_come_first(cli):
+    statuses = [method["status"] for method in cli("methods", "--json").json]
+    assert statuses == sorted(statuses)
+    assert set(statuses) == {"recommended", "reference"}
+
+
+def test_a_setting_leaves_the_default_method_on_its_own_path(cli):
+    applicants(3_000).write_csv("t.csv")
+    flags = ["--target", "repaid", "--positive", "yes", "--sensitive", "sex", "--epsilon", 5]
+    assert cli("train", "t.csv", *flags, "--set", "random_state=3", "--out", "m").status == 0
+    assert cli("predict", "m", "t.csv", "--explain", "--out", "d.csv").status == 0
+    assert ev.load("m")._state.model.lottery == np.random.RandomState(3).randint(2**31)
+    assert "no setting 'depth'" in cli("train", "t.csv", *flags, "--set=depth=3", "--out", "n").err

@@ -325,3 +325,11 @@ def test_under_noise_no_decision_settles_whether_there_is_a_reply():
     )
     assert read.tolist() == [0, 0, 0]
     assert "said" in told[0]
+
+
+def test_python_gets_the_plain_counts_too(cli, model, people):
+    asked = {"target": "repaid", "pos_label": "yes", "sensitive": "sex", "protocol": "counting"}
+    found = ev.secure_audit("people.csv", model, **asked).to_dict()
+    assert counts(found) == counts(
+        cli("audit", "people.csv", "--model", model, *ASKED, "--json").json
+    )

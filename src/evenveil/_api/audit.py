@@ -5,9 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike
 from evenveil.metrics.benefit import benefit_ratio
 from evenveil.metrics.custom import bind
 from evenveil.privacy.config import optional_privacy

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base import DEFAULT_DELTA, PathLike
 from evenveil.privacy.config import optional_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.report.result import Report

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evenveil._base.atomic import PathLike
+from evenveil._base import PathLike
 from evenveil.catalogue import KINDS
 from evenveil.report.result import Report
 from evenveil.store.archive import open_archive

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.mitigation.private.responses import listed_groups
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.report.result import Report

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base import Floats, Ints, Json, Mask
 from evenveil.attacks.targets import Targets
 from evenveil.metrics.figures import Estimates, entries, undefined
 from evenveil.metrics.individual import notation_of

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import binom
 
-from evenveil._base.checks import check_number
-from evenveil._base.types import Floats, Json, Mask
+from evenveil._base import Floats, Json, Mask, check_number
 
 CONFIDENCE = 0.95
 _BOLDNESS = (0.025, 0.1, 0.5)

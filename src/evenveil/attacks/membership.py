@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base import Floats, InputError, Ints, Json, Mask
 from evenveil.attacks.targets import MIN_ROWS, Targets, check_both_sides, read_members
 from evenveil.metrics.counts import UNLABELLED
 from evenveil.metrics.figures import Estimates, difference, entries, undefined, written

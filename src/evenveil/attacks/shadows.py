@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evenveil._base.types import Floats, Mask
+from evenveil._base import Floats, Mask
 
 _SURE = 1e-4
 _POOLED_WEIGHT = 8

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask
 from evenveil.metrics.views import Grouping, groupings
 from evenveil.tables.cells import keys
 from evenveil.tables.frames import as_column, as_columns

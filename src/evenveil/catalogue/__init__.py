@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-from evenveil._base.errors import InputError, near_match
+from evenveil._base import InputError, near_match
 from evenveil.catalogue.method import Method, Protects
 
 DEFAULT_METHOD = "private-fair-scorecard"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 _LISTED = ("name", "area", "object", "papers", "guarantee", "fidelity", "summary", "trainable")
 RECOMMENDED, REFERENCE = "recommended", "reference"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil._base.version import __version__
 from evenveil.cli import (
     attack,

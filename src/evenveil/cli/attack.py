@@ -5,8 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, write_report
 

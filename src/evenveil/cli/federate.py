@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base import DEFAULT_DELTA, InputError, check_number, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import progress_bar, tell
 from evenveil.cli.train import check_report_test, present
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Result
+    from evenveil._base import Result
 
 run = App(name="federate", help="Train one model over several sites that keep their rows.")
 

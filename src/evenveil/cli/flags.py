@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 
 if TYPE_CHECKING:
     from evenveil.tables.schema import Schema

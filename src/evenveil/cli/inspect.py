@@ -1,6 +1,6 @@
 """`evenveil inspect`."""
 
-from evenveil._base.atomic import check_outputs
+from evenveil._base import check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, write_report
 

@@ -12,7 +12,7 @@ from evenveil._base.printable import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from evenveil._base.types import Progress, Result
+    from evenveil._base import Progress, Result
 
 
 def tell(message: str) -> None:

@@ -1,7 +1,6 @@
 """`evenveil plan`."""
 
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base import DEFAULT_DELTA, InputError
 from evenveil.cli import flags
 from evenveil.cli.output import emit
 

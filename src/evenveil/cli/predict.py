@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from evenveil._base.atomic import check_outputs
+from evenveil._base import check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import progress_bar, tell, warn
 

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base import DEFAULT_DELTA, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, tell, write_report
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Result
+    from evenveil._base import Result
 
 run = App(name="release", help="Release counts or patterns, or study what is decided from counts.")
 

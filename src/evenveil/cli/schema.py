@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from evenveil._base.atomic import check_outputs, write_atomically
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_outputs, write_atomically
 from evenveil.cli import flags
 from evenveil.cli.output import tell
 

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, tell, warn, write_report
 
 if TYPE_CHECKING:
-    from evenveil._base.types import Result
+    from evenveil._base import Result
     from evenveil.encrypted.audit.messages import Order
     from evenveil.privacy.config import PrivacyConfig
     from evenveil.tasks.secure_audit.auditor import Brief

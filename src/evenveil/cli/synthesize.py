@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.defaults import DEFAULT_DELTA
+from evenveil._base import DEFAULT_DELTA, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, tell, write_report
 

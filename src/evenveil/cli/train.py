@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base.atomic import check_outputs
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
+from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, tell, warn, write_report
 

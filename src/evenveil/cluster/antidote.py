@@ -6,10 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number, settings
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, lloyd, means_of, nearest, some_rows
 from evenveil.cluster.social import fair_lloyd, worst_cost

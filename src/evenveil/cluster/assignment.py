@@ -12,8 +12,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask
 from evenveil.cluster.geometry import sums_by
 from evenveil.metrics.membership import Membership
 

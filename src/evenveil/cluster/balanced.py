@@ -7,9 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_choice, check_number, settings
 from evenveil.cluster.assignment import priced
 from evenveil.cluster.base import Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, means_of, nearest, own_costs, some_rows, sums_by

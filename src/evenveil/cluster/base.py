@@ -9,9 +9,7 @@ import polars as pl
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags, check_random_state
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, refuse, warn
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, InputError, Ints, Json, check_number, refuse, warn
 from evenveil.cluster.assignment import Assigner, priced
 from evenveil.cluster.geometry import OBJECTIVES, Random, costs_of, plain_centres, total_cost
 from evenveil.cluster.space import PointSpace, exact_space

@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.cluster.geometry import means_of, sums_by
 
 MAX_PAIRS = 250_000

@@ -9,10 +9,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial import KDTree
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number, settings
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.decomposition import exact_fairlets, simplest_ratio, tree_fairlets
 from evenveil.cluster.geometry import centres_of, means_of, nearest, plain_centres

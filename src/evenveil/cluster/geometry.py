@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 
 OBJECTIVES = ("means", "median", "center")
 _SEEDING_ROWS = 20_000

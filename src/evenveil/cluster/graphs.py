@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.store.interface import Inputs
 
 NO_COLUMNS = Inputs((), False, ())

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.cluster.base import Clusters, Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, nearest, some_rows
 from evenveil.metrics.clustering import complaints

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from evenveil._base.checks import check_choice
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask, check_choice, settings
 from evenveil.cluster.base import Found, Placer, Points
 from evenveil.cluster.geometry import costs_of, means_of, nearest, own_costs
 from evenveil.metrics.membership import Membership

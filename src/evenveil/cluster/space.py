@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, listing
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, DATE, clean
 from evenveil.tables.notation import Notation

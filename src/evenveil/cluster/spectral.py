@@ -9,9 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.neighbors import kneighbors_graph
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_choice, check_number, settings
 from evenveil.cluster.base import Clusterer, Found, Points
 from evenveil.cluster.geometry import means_of, nearest, plain_centres
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph

@@ -14,12 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, InputError, PathLike, check_number, settings
 from evenveil.composition.guarantees import (
     UNFITTED,
     Part,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.crypto.ciphertext import Ciphertext, weighted_sum
 from evenveil.crypto.plain import as_numbers
 

@@ -10,8 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 from evenveil.crypto import lattice
 from evenveil.crypto.engine import Block, Engine, Plain
 from evenveil.crypto.keys import Scheme

@@ -8,10 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evenveil._base import envelope
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, check_number, envelope
 from evenveil.crypto.engine import Block, Engine, Parameters
 from evenveil.crypto.plain import as_numbers, chunks, magnitude
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtri
 
-from evenveil._base.checks import check_number
+from evenveil._base import check_number
 from evenveil.crypto import lattice
 from evenveil.crypto.engine import Block, Engine, Plain
 from evenveil.crypto.keys import Scheme

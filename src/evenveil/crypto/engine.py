@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 
 Block = Any
 """One ciphertext of the library underneath. An engine never changes one that it is given."""

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
-from evenveil._base.errors import InputError
-from evenveil._base.extras import MissingExtraError
+from evenveil._base import InputError, MissingExtraError
 from evenveil.crypto import worker
 from evenveil.crypto.engine import Block, Engine, Plain
 from evenveil.crypto.keys import Scheme

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 HONEST_BUT_CURIOUS = "Each party follows the protocol, and may study all that it sees."
 

@@ -12,10 +12,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evenveil._base import envelope
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import EvenveilWarning, InputError
-from evenveil._base.types import Json
+from evenveil._base import EvenveilWarning, InputError, Json, PathLike, envelope, write_atomically
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.engine import Parameters
 from evenveil.crypto.plain import as_numbers, chunks, magnitude

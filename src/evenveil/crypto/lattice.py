@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
+from evenveil._base import InputError, require
 from evenveil.crypto.engine import Block, Engine, Parameters
 from evenveil.crypto.worker import scratch
 

@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
+from evenveil._base import InputError, check_number, require
 from evenveil.crypto.engine import Block, Engine, Plain
 from evenveil.crypto.keys import Scheme
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.crypto.engine import Engine, Parameters, Plain
 
 

@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
 from evenveil.mitigation.core.base import Transformer
 from evenveil.mitigation.core.batch import Batch

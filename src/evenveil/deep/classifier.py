@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.deep.networks import Adam, Layers, Network, Trained, finite, tensor
 from evenveil.mitigation.core.base import Constrained
 from evenveil.mitigation.core.batch import Batch

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
-from evenveil._base.types import Ints, Progress
+from evenveil._base import InputError, Ints, Progress, check_choice, check_number, require
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.release.levels import Levelled
 

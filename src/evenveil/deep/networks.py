@@ -7,11 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, require, settings
 from evenveil.mitigation.core.base import Mitigation
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.deep.networks import Adam, Network, tensor
 from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import Parity

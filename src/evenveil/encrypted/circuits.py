@@ -10,10 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenveil._base import envelope
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Mask
+from evenveil._base import InputError, Mask, check_number, envelope, listing
 from evenveil.crypto.gates import Gates
 from evenveil.crypto.guarantee import EncryptionGuarantee
 from evenveil.crypto.keys import PublicKey

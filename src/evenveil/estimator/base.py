@@ -11,11 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Ints
+from evenveil._base import DEFAULT_DELTA, InputError, Ints, PathLike, settings
 from evenveil.estimator.inputs import indexable, read_features
 from evenveil.estimator.labels import accuracy
 from evenveil.estimator.lineage import CountsClones

@@ -11,7 +11,7 @@ import polars as pl
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.store.interface import Inputs
 from evenveil.tables.frames import (
     as_column,

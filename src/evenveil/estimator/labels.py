@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base import InputError, listing
 from evenveil.store.interface import label_type_of
 from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.frames import as_column

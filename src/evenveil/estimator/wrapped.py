@@ -13,8 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, listing
 from evenveil.estimator.base import Estimator
 from evenveil.estimator.inputs import read_features
 from evenveil.tables.cells import keys_of

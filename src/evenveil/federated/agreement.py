@@ -9,11 +9,16 @@ from pathlib import Path
 
 import tomli_w
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, near_match
-from evenveil._base.types import Json
+from evenveil._base import (
+    DEFAULT_DELTA,
+    InputError,
+    Json,
+    PathLike,
+    check_choice,
+    check_number,
+    near_match,
+    write_atomically,
+)
 from evenveil.federated.protocol.messages import Clause
 from evenveil.federated.protocol.roster import Roster, usual_dropouts
 from evenveil.metrics.gaps import notion_named

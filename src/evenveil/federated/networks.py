@@ -11,11 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, warn
-from evenveil._base.extras import require
-from evenveil._base.types import Floats, Ints
+from evenveil._base import (
+    DEFAULT_DELTA,
+    Floats,
+    InputError,
+    Ints,
+    check_choice,
+    check_number,
+    require,
+    warn,
+)
 from evenveil.federated.aggregation.masks import new_keys, public_text
 from evenveil.federated.protocol.roster import Roster, usual_dropouts
 from evenveil.federated.protocol.wire import decode

@@ -6,10 +6,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Progress, silent
+from evenveil._base import InputError, PathLike, Progress, check_choice, listing, silent
 from evenveil.federated.aggregation.masks import (
     Masker,
     Opener,

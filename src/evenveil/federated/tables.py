@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, warn
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike, warn
 from evenveil.federated.agreement import SCORECARD, method_settings
 from evenveil.federated.simulation import Ledgers, Simulation, named
 from evenveil.privacy.ledger import Ledger

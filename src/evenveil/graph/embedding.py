@@ -7,11 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number, require, settings
 from evenveil.cluster.graphs import NO_COLUMNS
 from evenveil.deep.networks import Adam, Network, tensor
 from evenveil.estimator.base import GROUPS, Estimator

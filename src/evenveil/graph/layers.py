@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenveil._base.extras import require
+from evenveil._base import require
 from evenveil.deep.networks import Adam, Network, tensor
 
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints
 from evenveil.graph.reading import adjacency, node_features, node_groups
 from evenveil.graph.walks import sources_of
 from evenveil.rl.policy import numbers

@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, check_number, settings
 from evenveil.graph.classifier import NodeClassifier, Nodes
 from evenveil.graph.reading import private_edges
 from evenveil.privacy.accountant.base import clip_rows

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenveil._base.errors import InputError, listing, refuse
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, listing, refuse
 from evenveil.cluster.graphs import read_graph
 from evenveil.estimator.inputs import read_features
 from evenveil.metrics.membership import Membership

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, check_choice, check_number
 from evenveil.graph.reading import adjacency, node_groups
 
 RULES = ("node2vec", "fairwalk", "crosswalk")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.metrics.counts import UNLABELLED, Counts, Observations
 from evenveil.metrics.disparities import COUNTED_NOTIONS, audited_entry
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.metrics.membership import Membership
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.frames import as_column, as_columns, check_aligned

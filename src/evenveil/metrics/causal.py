@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, listing
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Header, Table

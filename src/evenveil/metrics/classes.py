@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.disparities import EQUAL_RATES, audited_entry
 from evenveil.metrics.figures import undefined

@@ -9,8 +9,7 @@ import polars as pl
 from scipy.spatial.distance import cdist
 from scipy.special import rel_entr
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.metrics.makeup import Makeup, share_bounds
 from evenveil.metrics.membership import Membership
 from evenveil.tables.cells import BLANK, keys

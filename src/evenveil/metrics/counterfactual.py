@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json
 from evenveil.metrics.causal import CausalModel, Change, ordered_effects
 from evenveil.metrics.figures import entries
 from evenveil.metrics.individual import notation_of

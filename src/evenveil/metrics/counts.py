@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.metrics.scope import Scope
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.tables.cells import keys_of

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints
 from evenveil.metrics.figures import Estimates, entries
 from evenveil.metrics.regression import spread_of
 from evenveil.metrics.results import AttributeEntry

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.figures import entries
 from evenveil.metrics.gaps import largest_gap

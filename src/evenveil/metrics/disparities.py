@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.metrics.figures import difference, ratio, undefined, written
 from evenveil.metrics.gaps import NOTIONS, Gap, largest_gap, least_ratio, pairs_in
 from evenveil.metrics.law import four_fifths

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.metrics.rates import z_score
 from evenveil.metrics.results import Figure
 

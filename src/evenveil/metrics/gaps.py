@@ -9,8 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from evenveil._base.errors import InputError, near_match
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, near_match
 from evenveil.metrics.figures import Figures, ratio
 from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, Tally, z_score
 from evenveil.metrics.results import Figure

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, InputError, Ints, Json, refuse
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean, keys
 from evenveil.tables.frames import as_column, as_columns, check_aligned
 from evenveil.tables.groups import check_groups

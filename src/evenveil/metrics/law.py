@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, Json
 from evenveil.metrics.gaps import FOUR_FIFTHS
 from evenveil.metrics.rates import SELECTION
 from evenveil.metrics.results import Figure

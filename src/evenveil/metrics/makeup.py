@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, listing
 from evenveil.metrics.membership import Membership
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import spell_label

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.tables.frames import as_columns
 from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, group_ids_of
 

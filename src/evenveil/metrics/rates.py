@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.metrics.counts import LABELS, NEGATIVE, POSITIVE, Counts
 from evenveil.tables.headcount import Headcount
 

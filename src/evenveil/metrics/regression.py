@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.metrics.figures import Estimates, entries, undefined
 from evenveil.metrics.gaps import INCONCLUSIVE, Gap, largest_gap
 from evenveil.metrics.rates import SELECTION, Tally, quotient

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 
 class Figure(TypedDict):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.figures import Estimates, Figures, entries
 from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap

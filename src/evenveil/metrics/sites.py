@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.metrics.counts import LABELS, NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import summarise

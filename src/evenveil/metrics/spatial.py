@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, InputError, Ints, Json
 from evenveil.metrics.counts import POSITIVE, UNLABELLED
 from evenveil.metrics.figures import entries
 from evenveil.metrics.individual import check_constant, notation_of, outputs_of, violations

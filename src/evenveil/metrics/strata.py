@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import listing
+from evenveil._base import listing
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.figures import Estimates, undefined
 from evenveil.metrics.gaps import INCONCLUSIVE, largest_gap

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json, Mask
+from evenveil._base import Floats, Ints, Json, Mask
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.figures import difference, entries, written
 from evenveil.metrics.rates import (

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar, cast
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json, Result
+from evenveil._base import Floats, Json, Result
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
 from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import listing
-from evenveil._base.types import Floats
+from evenveil._base import Floats, listing
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations
 from evenveil.metrics.rates import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Rate, z_score
 from evenveil.metrics.views import views_of

@@ -6,7 +6,7 @@ Where something else makes a verdict worse, the gap's `objections` say what, in 
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-from evenveil._base.errors import listing
+from evenveil._base import listing
 from evenveil.metrics.figures import undefined
 from evenveil.metrics.gaps import (
     FAIL,

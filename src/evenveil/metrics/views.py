@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.errors import listing
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask, listing
 from evenveil.metrics.counts import Counts, known_groups
 from evenveil.metrics.figures import Figures, entries
 from evenveil.metrics.rates import RATES, SELECTION, Rate, Tally

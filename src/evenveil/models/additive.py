@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, silent
+from evenveil._base import Floats, settings, silent
 from evenveil.models.base import Learner, PrivateClassifier, PrivateRegressor, against_rest
 from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.privacy import allocation

@@ -9,8 +9,7 @@ from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, settings
 from evenveil.estimator.base import GROUPS_AND_PERSON, Estimator, PrivacySettings
 from evenveil.estimator.inputs import FitInputs, read_fit_inputs
 from evenveil.estimator.labels import resolve_labels

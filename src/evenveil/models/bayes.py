@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, settings
 from evenveil.models.base import PrivateClassifier, bins_of
 from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.privacy.discovery.grid import plausible

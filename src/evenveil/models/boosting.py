@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.models.base import PrivateClassifier, against_rest, bins_of
 from evenveil.models.context import LearnerContext
 from evenveil.models.forest import LEAVES, SPLITS, check_sizes

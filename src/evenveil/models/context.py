@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError, warn
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, warn
 from evenveil.estimator.labels import resolve_labels, typed_like
 from evenveil.estimator.state import FittedState, StateFields
 from evenveil.privacy import allocation

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_choice, check_number, settings
 from evenveil.models.base import PrivateClassifier, bins_of, public_generator
 from evenveil.models.context import LearnerContext
 from evenveil.models.trees import MAX_DEPTH, Candidates, FullTrees, children

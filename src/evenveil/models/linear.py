@@ -6,9 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.models.base import PrivateClassifier, against_rest, public_generator
 from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.models.space import DenseRows, Space, Waves

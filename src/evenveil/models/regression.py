@@ -6,10 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_choice, settings
 from evenveil.models.base import PrivateRegressor
 from evenveil.models.context import LearnerContext
 from evenveil.models.linear import LinearState

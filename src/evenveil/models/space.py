@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Mask
+from evenveil._base import Floats, Mask
 from evenveil.models.context import LearnerContext
 from evenveil.privacy import allocation
 from evenveil.privacy.discovery.encoding import Encoding

@@ -8,9 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.metrics import pairwise_distances_argmin
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.models.base import Learner, PrivateClassifier, public_generator
 from evenveil.models.context import LearnerContext, LearnerState
 from evenveil.models.linear import check_waves

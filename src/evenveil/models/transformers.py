@@ -14,10 +14,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number, settings
 from evenveil.models.base import Learner
 from evenveil.models.context import MAX_WIDTH, LearnerContext, LearnerState
 from evenveil.models.space import numeric_entries, slack

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.models.context import LearnerState
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.scorecard.learning.basis import runs

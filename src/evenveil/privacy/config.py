@@ -3,9 +3,7 @@
 import numbers
 from dataclasses import dataclass
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike, listing
 from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed, Noise

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Literal, NotRequired, TypedDict
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 
 @dataclass(frozen=True)

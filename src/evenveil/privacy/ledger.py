@@ -9,9 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
-from evenveil._base.atomic import PathLike, write_new
-from evenveil._base.errors import BudgetError, InputError
-from evenveil._base.types import Json
+from evenveil._base import BudgetError, InputError, Json, PathLike, write_new
 
 FORMAT = 1
 DEFAULT_DELTA_CAP = 1e-4

@@ -10,8 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.tables.table import Receipt
 
 _GRID = 1 << 20

@@ -8,9 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, write_atomically
 from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.records import Reader

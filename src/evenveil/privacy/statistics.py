@@ -12,9 +12,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import EvenveilWarning, InputError
-from evenveil._base.types import Floats
+from evenveil._base import EvenveilWarning, Floats, InputError, PathLike
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.accountant.pure import open_accountant

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Mask
+from evenveil._base import InputError, Mask, check_number, listing
 from evenveil.tables.cells import keys_of
 from evenveil.tables.frames import as_table, spell_label
 from evenveil.tables.groups import exact_attribute

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, InputError, Ints, Json, check_choice, check_number
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.release.counts import flat

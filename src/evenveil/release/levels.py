@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.discovery.domains import count_rows

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing
+from evenveil._base import DEFAULT_DELTA, InputError, check_number, listing
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.release import Release

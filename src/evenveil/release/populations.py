@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.accountant.pure import open_accountant
 from evenveil.privacy.config import PrivacyConfig

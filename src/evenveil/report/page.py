@@ -6,7 +6,7 @@ import math
 
 import jinja2
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil._base.version import __version__
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing

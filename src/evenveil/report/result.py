@@ -2,8 +2,7 @@
 
 import copy
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.types import Json, Result
+from evenveil._base import Json, PathLike, Result, write_atomically
 
 
 class Report:

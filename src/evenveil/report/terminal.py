@@ -10,8 +10,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from evenveil._base import Result
 from evenveil._base.printable import printable
-from evenveil._base.types import Result
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 

@@ -9,9 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number
 from evenveil.rl.bandits.base import UNIT_RANGE
 from evenveil.rl.policy import Rewards, numbers
 from evenveil.tables.frames import as_column, check_aligned

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number
 from evenveil.rl.bandits.smooth import chance_of_best
 from evenveil.rl.policy import numbers, shares_of
 

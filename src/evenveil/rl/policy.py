@@ -7,9 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number, listing
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.store.stateful import Stateful

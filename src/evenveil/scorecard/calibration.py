@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy.accountant.base import Noisy
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.grid import plausible

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.tables.bins import Bins
 
 _TOGETHER = 0.25  # how far terms move together, from independent to in step; empirical

@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import warn
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, Ints, Json, settings, warn
 from evenveil.estimator.base import GROUPS_AND_PERSON, DecidingClassifier, PrivacySettings
 from evenveil.estimator.inputs import column_of, groups_for, read_fit_inputs, sized
 from evenveil.estimator.labels import typed_like

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Mask, Progress
+from evenveil._base import Floats, Mask, Progress
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations, noisy_together
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, listing
 from evenveil.metrics.counts import LABELS, Counts
 from evenveil.metrics.gaps import NOTIONS, check_max_gap
 from evenveil.metrics.sites import SiteCounts

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.scorecard.card import cells_of
 from evenveil.scorecard.model import Decisions, FairScorecard
 from evenveil.scorecard.tables import rule_steps

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.estimator.labels import resolve_labels
 from evenveil.privacy.discovery.domains import check_declared_groups
 from evenveil.scorecard.model import FairnessConstraint

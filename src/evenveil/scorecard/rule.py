@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.metrics.counts import POSITIVE, Counts, known_groups
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenveil._base.types import Floats, Progress
+from evenveil._base import Floats, Progress
 from evenveil.metrics.counts import Counts
 from evenveil.privacy.accountant.base import Noisy
 from evenveil.privacy.accountant.gaussian import GaussianAccountant

@@ -6,8 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.types import Json
+from evenveil._base import Json, PathLike
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import any_synthetic
 from evenveil.scorecard.model import FairScorecard

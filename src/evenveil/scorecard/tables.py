@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.scorecard.card import Scorecard
 from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.model import FairScorecard

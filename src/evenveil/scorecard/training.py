@@ -6,7 +6,7 @@ is post-processing of those. Every share, threshold and bin count comes from rel
 
 from dataclasses import replace
 
-from evenveil._base.types import Progress, silent
+from evenveil._base import Progress, silent
 from evenveil.privacy import allocation
 from evenveil.scorecard.calibration import fit_profile, score_bounds
 from evenveil.scorecard.learning.leverage import rescaled

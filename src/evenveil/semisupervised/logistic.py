@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.minimise import minimise, not_converged
 from evenveil.mitigation.inprocessing.logistic import LogisticState

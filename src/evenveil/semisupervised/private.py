@@ -8,10 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_choice, check_number, settings
 from evenveil.estimator.inputs import FitInputs, read_features
 from evenveil.mitigation.core.minimise import minimise
 from evenveil.models.base import PrivateClassifier, against_rest, bins_of

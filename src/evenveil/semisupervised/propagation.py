@@ -9,9 +9,7 @@ from scipy.sparse.linalg import cg
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_number, settings
 from evenveil.cluster.graphs import read_graph
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.state import MitigationState

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.mitigation.core.base import Wrapper
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.state import MitigationState

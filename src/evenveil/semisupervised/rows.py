@@ -6,10 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Mask
+from evenveil._base import InputError, Mask, check_choice, settings
 from evenveil.mitigation.core.base import FairClassifier
 from evenveil.mitigation.core.context import FitOptions, MitigationContext
 from evenveil.mitigation.core.parity import Parity

@@ -13,9 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, write_atomically
 
 FORMAT = 2
 MAX_BYTES = 256 << 20

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike
 from evenveil.store.archive import DAMAGE, UnknownKindError, storable, write_archive
 from evenveil.store.records import Reader, flatten
 from evenveil.store.stateful import NEVER_STORED, Stateful, settings_of

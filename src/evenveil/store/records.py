@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.types import ABSENT, Floats, Ints, Mask
+from evenveil._base import ABSENT, Floats, Ints, Mask
 from evenveil.store.stateful import Stateful
 
 _hints = functools.cache(typing.get_type_hints)

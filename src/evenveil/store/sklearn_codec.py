@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json
 from evenveil.store.records import Reader, flatten
 from evenveil.store.standins import StandIn, StoredColumns, StoredTrees
 from evenveil.store.trees import Trees

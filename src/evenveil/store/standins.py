@@ -13,7 +13,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.store.trees import Trees, trees_of
 
 

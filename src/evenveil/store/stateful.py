@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, Self
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 NEVER_STORED = frozenset({"noise", "ledger", "schema"})
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 
 _LINKS = ("none", "logistic", "softmax")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.federated import simulate
 from evenveil.mitigation import FairLogisticRegression, FairReduction, RejectOption, plan_selection
 from evenveil.mitigation.private.selection import inclusion

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.extras import MissingExtraError, require
-from evenveil._base.types import Ints, Progress, Result
+from evenveil._base import Ints, MissingExtraError, Progress, Result, require
 from evenveil.catalogue import KINDS
 from evenveil.federated.agreement import SCORECARD
 from evenveil.mitigation import FairLogisticRegression, FairThresholds, ResponseThresholds

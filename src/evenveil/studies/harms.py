@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.mitigation import FairLogisticRegression
 from evenveil.models import PrivateLogisticRegression
 from evenveil.release import release_counts, study_allocation

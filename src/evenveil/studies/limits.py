@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.tree import DecisionTreeClassifier
 
-from evenveil._base.types import Ints, Mask
+from evenveil._base import Ints, Mask
 from evenveil.metrics import benefit_ratio
 from evenveil.mitigation import (
     FairLogisticRegression,

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Floats, Ints, Json, Mask, Result
+from evenveil._base import Floats, InputError, Ints, Json, Mask, Result, refuse
 from evenveil.attacks import attribute_inference, membership_inference
 from evenveil.estimator.pinning import pinned
 from evenveil.estimator.wrapped import ask, fit_model, risks_of

@@ -5,11 +5,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, near_match
-from evenveil._base.extras import require
-from evenveil._base.types import Json, Progress, silent
+from evenveil._base import (
+    InputError,
+    Json,
+    PathLike,
+    Progress,
+    check_number,
+    near_match,
+    require,
+    silent,
+)
 from evenveil.catalogue import methods_in
 from evenveil.catalogue.method import Method
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json

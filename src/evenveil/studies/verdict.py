@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 from scipy.special import stdtrit
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.studies.design import Arms, Claim
 
 VERDICTS = HELD, INCONCLUSIVE, FAILED = "held", "inconclusive", "did not hold"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.cells import NUMBER, clean
 from evenveil.tables.context import against
 from evenveil.tables.notation import Notation

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, clean, keys_of, lookup
 from evenveil.tables.context import in_context
 from evenveil.tables.notation import Notation

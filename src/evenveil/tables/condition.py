@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Ints, Mask
+from evenveil._base import Ints, Mask
 from evenveil.tables.table import UNDECODED, Table
 
 UNUSABLE, USABLE, UNDECODABLE, MISSHAPEN = CONDITIONS = range(4)

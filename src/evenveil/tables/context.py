@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.tables.cells import DATE, NUMBER, Cells
 
 _SERIALS = (3_653, 73_051)  # a spreadsheet's day numbers, from 1910 to 2100

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.tables.cells import BLANK, DATE, NUMBER, clean
 from evenveil.tables.groups import exact_values, in_order
 from evenveil.tables.io.files import open_table

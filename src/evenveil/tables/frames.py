@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.table import Table
 
 _CALENDAR = (-62_135_596_800, 253_402_300_799)

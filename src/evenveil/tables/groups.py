@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask
 from evenveil.tables.cells import BLANK, as_text, keys, keys_of, plain_words, spellings
 from evenveil.tables.headcount import Headcount
 

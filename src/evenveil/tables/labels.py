@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, listing, near_match
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask, listing, near_match
 from evenveil.tables.cells import BLANK, as_text, keys, keys_of
 from evenveil.tables.table import Table
 

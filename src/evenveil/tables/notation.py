@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import ABSENT, Floats
+from evenveil._base import ABSENT, Floats, InputError
 
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("day-first", "month-first")

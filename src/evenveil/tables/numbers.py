@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Mask
+from evenveil._base import Floats, InputError, Mask
 from evenveil.tables.cells import BLANK, NUMBER, clean
 from evenveil.tables.notation import Notation
 

@@ -9,9 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError, near_match
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, near_match, write_atomically
 from evenveil.tables.cells import keys_of
 from evenveil.tables.io.delimited import SEPARATORS
 from evenveil.tables.notation import Notation

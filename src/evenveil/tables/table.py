@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from evenveil._base.errors import InputError, listing, near_match
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask, listing, near_match
 
 MAX_COLUMNS = 2_000
 FIRST_MARK = 0xF0000

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute

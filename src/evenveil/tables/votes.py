@@ -7,8 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask
 from evenveil.tables.notation import CURRENCY, DATE_ORDERS, DECIMAL_MARKS, EITHER, SIGNS, Notation
 from evenveil.tables.table import Table
 

@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import EvenveilWarning, InputError, listing
-from evenveil._base.types import Floats, Ints, Json, Mask, Progress, silent
+from evenveil._base import (
+    DEFAULT_DELTA,
+    EvenveilWarning,
+    Floats,
+    InputError,
+    Ints,
+    Json,
+    Mask,
+    PathLike,
+    Progress,
+    check_number,
+    listing,
+    silent,
+)
 from evenveil.attacks.attribute import guess_groups
 from evenveil.attacks.canaries import guess_tosses
 from evenveil.attacks.membership import by_loss, by_signal, confidence_of

@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import EvenveilWarning, InputError, listing, refuse
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import (
+    EvenveilWarning,
+    Floats,
+    InputError,
+    Ints,
+    Json,
+    PathLike,
+    check_choice,
+    listing,
+    refuse,
+)
 from evenveil.catalogue import methods_in
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.bounded import TOLERANCES, cost_curve

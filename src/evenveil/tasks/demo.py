@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from evenveil._base.types import Progress, Result
+from evenveil._base import Progress, Result
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.scorecard.local import LocalSource

@@ -7,9 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Progress
+from evenveil._base import InputError, Json, PathLike, Progress, write_atomically
 from evenveil.federated.aggregation.masks import new_keys, public_text, write_key
 from evenveil.federated.agreement import Agreement, Member
 from evenveil.federated.flower.telemetry import SETTINGS

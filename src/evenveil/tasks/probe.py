@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Json, Progress, silent
+from evenveil._base import InputError, Ints, Json, Progress, check_number, silent
 from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
 from evenveil.tables.io.files import open_table

@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json, Progress, silent
+from evenveil._base import (
+    DEFAULT_DELTA,
+    Floats,
+    InputError,
+    Json,
+    PathLike,
+    Progress,
+    check_number,
+    silent,
+)
 from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.text.language import PrivateLanguageModel
 from evenveil.text.pretrained import load, log_likelihoods

@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json
 from evenveil.text.pretrained import by_length, run, token_rows
 from evenveil.text.strings import as_texts
 from evenveil.text.tuning import OnTokens, Tuned

@@ -7,10 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json, PathLike, check_choice, check_number
 from evenveil.privacy.guarantee import NoGuarantee
 from evenveil.privacy.mechanisms.local_vectors import local_privacy, local_vectors
 from evenveil.privacy.release import Release

@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, check_choice, check_number
 from evenveil.text.personal import NameFinder, Span, filtered, merged, redacted
 from evenveil.text.shares import share
 from evenveil.text.strings import Swapper, as_texts

@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, PathLike
 from evenveil.text.torchkit import torch, transformers
 
 PADDING = -1

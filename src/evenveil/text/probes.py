@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json
 from evenveil.tables.frames import as_table
 from evenveil.tables.table import Table
 from evenveil.text.scoring import Choice, Scorer, common

@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, PathLike, check_choice
 from evenveil.text.pretrained import embed, load, log_likelihoods, pretrained
 from evenveil.text.torchkit import torch
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 
 _Z = 1.959964
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.frames import spell
 
 # Where a word has two partners, as "her" has, the first pair wins.

@@ -1,6 +1,6 @@
 """torch and transformers, for the modules that cannot do without them."""
 
-from evenveil._base.extras import require
+from evenveil._base import require
 
 for _needed in ("torch", "transformers", "peft"):
     require(_needed, "text")

@@ -11,11 +11,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import DEFAULT_DELTA, InputError, Json, PathLike, check_number
 from evenveil.estimator.lineage import CountsClones
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.store.archive import DAMAGE

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 
 _MARGIN = 1e-9  # keeps a score that lies on its cut-off to one side, for > and >= alike
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.rates import z_score
 from evenveil.privacy.accountant.base import Noisy

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS, largest_gap
 from evenveil.metrics.rates import ACCURACY, SELECTION, Tally

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.tables.cells import BLANK, Cells, Keys, identities
 
 Words = NDArray[np.uint64]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.privacy.discovery.grid import plausible
 

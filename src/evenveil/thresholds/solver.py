@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import SELECTION, Rate, Tally, z_score

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Ints
+from evenveil._base import Ints, settings
 from evenveil.cluster.base import Placer
 from evenveil.estimator.base import GROUPS_AND_PERSON, PrivacySettings
 from evenveil.estimator.inputs import FitInputs

@@ -7,9 +7,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, settings
 from evenveil.cluster.geometry import Random, sums_by
 from evenveil.cluster.graphs import NO_COLUMNS, read_graph
 from evenveil.estimator.base import Estimator

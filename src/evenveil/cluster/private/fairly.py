@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.errors import listing
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, listing
 from evenveil.cluster.assignment import Assigner, priced
 from evenveil.cluster.bounded import alternate, cost_curve
 from evenveil.cluster.geometry import Random, costs_of, means_of, nearest, plain_centres

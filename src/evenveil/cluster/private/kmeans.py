@@ -7,10 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError, warn
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_choice, check_number, settings, warn
 from evenveil.cluster.assignment import priced
 from evenveil.cluster.base import Clusters, check_group_count
 from evenveil.cluster.geometry import Random, costs_of, nearest, plain_centres

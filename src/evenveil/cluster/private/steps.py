@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.cluster.social import Pulls
 from evenveil.cluster.space import PointSpace
 from evenveil.metrics.membership import Membership

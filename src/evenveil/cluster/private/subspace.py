@@ -6,10 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, warn
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, settings, warn
 from evenveil.cluster.base import Clusters
 from evenveil.cluster.private.base import PrivatePlacer
 from evenveil.cluster.space import LARGEST, PointSpace

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, listing
 from evenveil.cluster.geometry import Random, means_of
 from evenveil.cluster.private.steps import Hidden
 from evenveil.cluster.space import LARGEST, PointSpace

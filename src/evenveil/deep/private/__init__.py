@@ -1,5 +1,5 @@
 """Private training of any torch module. Importing anything from here loads torch."""
 
-from evenveil._base.extras import require
+from evenveil._base import require
 
 require("torch", "torch")

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from evenveil._base.types import Ints
+from evenveil._base import Ints
 from evenveil.deep.private.batches import mapped
 
 _NUMBERS = {

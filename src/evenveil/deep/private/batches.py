@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch.utils import data as torch_data
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints
 
 
 def mapped(change: Callable[[Any], Any], batch: Any) -> Any:

@@ -6,10 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, require, write_atomically
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.store.archive import DAMAGE
 from evenveil.store.records import Reader

@@ -13,11 +13,18 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing, refuse, warn
-from evenveil._base.types import Floats, Ints
+from evenveil._base import (
+    DEFAULT_DELTA,
+    Floats,
+    InputError,
+    Ints,
+    PathLike,
+    check_choice,
+    check_number,
+    listing,
+    refuse,
+    warn,
+)
 from evenveil.deep.private.apart import row_by_row
 from evenveil.deep.private.batches import Examples, as_tensor
 from evenveil.deep.private.checkpoint import read_tensors, write_tensors

@@ -6,7 +6,7 @@ it. What a rule remembers, in `state`, comes from noisy tallies alone.
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 
 
 class Flat:

@@ -18,8 +18,7 @@ from torch import nn
 from torch.autograd.graph import get_gradient_edge
 from torch.utils._pytree import tree_leaves
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError
 from evenveil.deep.private.apart import each_alone, side_by_side
 from evenveil.deep.private.batches import mapped
 from evenveil.deep.private.layers import rule_for

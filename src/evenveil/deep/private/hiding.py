@@ -8,8 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints
 from evenveil.deep.private.terms import small_network
 from evenveil.deep.private.trainer import PrivateTrainer, column
 from evenveil.tables.groups import exact_attribute

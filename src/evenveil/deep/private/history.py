@@ -4,7 +4,7 @@ import functools
 import uuid
 from typing import Any
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.deep.private.checkpoint import guarantee_from
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, guarantee_json
 from evenveil.privacy.mechanisms.dp_sgd import after

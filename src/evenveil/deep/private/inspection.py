@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.deep.private.apart import DivergedError
 from evenveil.deep.private.batches import as_flags, mapped
 from evenveil.deep.private.engines import Layered, Objective, OneByOne, Totals, Vectorised

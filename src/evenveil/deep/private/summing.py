@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.deep.private.apart import DivergedError
 from evenveil.deep.private.batches import Examples
 from evenveil.deep.private.clipping import Flat

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from evenveil._base.types import Floats, Ints, Progress
+from evenveil._base import Floats, Ints, Progress
 from evenveil.deep.private.descent import Descent
 from evenveil.deep.private.engines import Layered, Objective, Totals
 from evenveil.deep.private.inspection import own_randomness

@@ -11,8 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError
 
 _SHARPNESS = 2.0  # of the smooth stand-in for a decision
 

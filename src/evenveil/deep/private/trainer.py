@@ -10,11 +10,15 @@ import numpy as np
 import polars as pl
 import torch
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Json
+from evenveil._base import (
+    DEFAULT_DELTA,
+    InputError,
+    Ints,
+    Json,
+    PathLike,
+    check_choice,
+    check_number,
+)
 from evenveil.deep.private.batches import Examples, mapped
 from evenveil.deep.private.checkpoint import guarantee_from, read_tensors, write_tensors
 from evenveil.deep.private.clipping import RULES, ByGroup

@@ -1,5 +1,5 @@
 """Fair models of images. None has an ε."""
 
-from evenveil._base.extras import require
+from evenveil._base import require
 
 require("torch", "torch")

@@ -10,9 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number
 from evenveil.deep.private.batches import as_tensor
 from evenveil.deep.private.classifier import applied
 from evenveil.privacy.guarantee import NoGuarantee

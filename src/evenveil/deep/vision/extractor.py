@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 from evenveil.deep.private.hiding import exact_classes, exact_groups, hide
 from evenveil.deep.private.inspection import own_randomness
 from evenveil.deep.vision.base import FIX, Featured

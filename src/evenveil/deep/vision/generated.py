@@ -9,8 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 from evenveil.deep.private.hiding import exact_classes, exact_groups
 from evenveil.deep.private.inspection import own_randomness
 from evenveil.deep.private.terms import small_network

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError
 from evenveil.encrypted.audit.form import ENTRY_BITS, MAX_UNITS, MAX_WIDTH, TICKETS, Shape, Tables
 from evenveil.scorecard.card import Scorecard
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints
 from evenveil.crypto.bfv import BFV
 from evenveil.crypto.keys import PublicKey, SecretKey
 from evenveil.encrypted.audit import messages

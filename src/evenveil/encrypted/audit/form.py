@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.mitigation.core.features import Features
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.scorecard.card import Axis, cells_of

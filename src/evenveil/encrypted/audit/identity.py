@@ -8,9 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from evenveil._base.atomic import write_atomically
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_choice, write_atomically
 from evenveil.crypto.keys import warn_if_shared
 
 AUDITOR, COMPANY, HELPER = range(3)

@@ -16,9 +16,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
+from evenveil._base import InputError, check_number, require
 from evenveil.encrypted.audit import messages
 from evenveil.encrypted.audit.identity import AUDITOR, ROLES, Identities
 

@@ -7,9 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base import envelope
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, envelope
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.store.archive import storable
 from evenveil.store.records import Reader, flatten

@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Progress, silent
+from evenveil._base import InputError, Ints, Progress, silent
 from evenveil.encrypted.audit.circuit import Circuit
 from evenveil.encrypted.audit.form import TICKETS, Form, Shape, one_hot
 from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER

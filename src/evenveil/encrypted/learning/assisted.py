@@ -18,9 +18,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evenveil import crypto
-from evenveil._base import envelope
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import BLUR, Protocol

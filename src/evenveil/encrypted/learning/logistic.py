@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey
 from evenveil.encrypted.learning import arithmetic

@@ -8,10 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base import envelope
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number, envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey
 from evenveil.encrypted.learning.assisted import Assisted, Helper

@@ -8,9 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from evenveil import crypto
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number
 from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import (
     BLUR,

@@ -10,9 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from evenveil._base import envelope
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Json, Mask
+from evenveil._base import Floats, InputError, Json, Mask, envelope, listing
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.guarantee import EncryptionGuarantee
 from evenveil.crypto.keys import PublicKey, Scheme, SecretKey

@@ -11,10 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evenveil import crypto
-from evenveil._base import envelope
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Json
+from evenveil._base import InputError, Ints, Json, check_number, envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, Scheme
 from evenveil.encrypted.learning.protocol import add_up

@@ -9,9 +9,7 @@ from numpy.polynomial import polynomial as power_series
 from scipy.special import expit
 
 from evenveil import crypto
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json, check_number
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import BLUR, BLURRED, FINE, Protocol, read_numbers

@@ -8,10 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenveil import crypto
-from evenveil._base import envelope
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, warn
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, check_number, envelope, warn
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, Scheme, SecretKey
 from evenveil.encrypted.learning.protocol import (

@@ -9,9 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evenveil import crypto
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, check_number, listing
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, Scheme
 from evenveil.encrypted.learning.protocol import add_up, read_numbers, several

@@ -5,10 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base import envelope
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number, envelope
 from evenveil.crypto.ciphertext import Ciphertext
 from evenveil.crypto.keys import PublicKey, SecretKey
 from evenveil.encrypted.learning import arithmetic

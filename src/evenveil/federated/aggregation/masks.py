@@ -26,9 +26,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from evenveil._base.atomic import PathLike, write_new
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints, PathLike, write_new
 from evenveil.federated.protocol.roster import Roster
 
 

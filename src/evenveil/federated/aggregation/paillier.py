@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evenveil._base.types import Ints
+from evenveil._base import Ints
 from evenveil.crypto import Paillier, PublicKey, SecretKey
 
 _PART = 2**61

@@ -5,8 +5,7 @@ from collections.abc import Hashable, Mapping
 from time import monotonic, sleep
 from typing import Any
 
-from evenveil._base.atomic import PathLike, check_outputs
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike, check_outputs
 from evenveil.federated.aggregation.masks import Unmasker
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.flower.deployed import DeployedSite, SiteFiles

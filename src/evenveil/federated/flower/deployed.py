@@ -5,8 +5,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.federated.aggregation.masks import Masker, read_key
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.protocol.site import Site, SiteState, Tell

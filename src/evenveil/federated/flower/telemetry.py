@@ -2,7 +2,7 @@
 
 import os
 
-from evenveil._base.extras import require
+from evenveil._base import require
 
 SETTINGS = {
     "FLWR_TELEMETRY_ENABLED": "0",

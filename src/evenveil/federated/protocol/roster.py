@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 
 MAX_SITES = 10_000
 

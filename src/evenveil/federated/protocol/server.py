@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, listing
 from evenveil.federated.aggregation.masks import Opener
 from evenveil.federated.protocol.messages import (
     SEALED,

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.federated.aggregation.masks import Sealer
 from evenveil.federated.protocol.messages import (
     SEALED,

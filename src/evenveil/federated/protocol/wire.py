@@ -5,8 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evenveil._base import envelope
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, envelope
 from evenveil.store.records import Reader, flatten
 
 MAX_BYTES = 1 << 28

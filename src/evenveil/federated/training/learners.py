@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Progress
+from evenveil._base import Floats, Progress
 from evenveil.federated.agreement import FAIRFED, FEDAVG, SCORECARD, STUDENT, TEAM, Agreement
 from evenveil.federated.protocol.server import Server
 from evenveil.federated.training import queries as q

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.federated.agreement import FAIRFED, Agreement
 from evenveil.federated.training import queries as q
 from evenveil.federated.training.rows import SiteRows

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Axis
 from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.design import Design

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.federated.training.queries import PointTables, Setting, Weights
 from evenveil.metrics.counts import NEGATIVE
 from evenveil.privacy.discovery.domains import MAX_INTERSECTIONS

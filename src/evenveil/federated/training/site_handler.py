@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, PathLike
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.protocol.wire import decode
 from evenveil.federated.training import queries as q

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing, near_match
-from evenveil._base.types import Floats, Progress, silent
+from evenveil._base import Floats, InputError, Progress, listing, near_match, silent
 from evenveil.federated.agreement import SCORECARD, Agreement
 from evenveil.federated.protocol.server import Server
 from evenveil.federated.threat_model import NOT_PRIVATE, trust

@@ -12,9 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, settings
 from evenveil.composition.guarantees import covered_by
 from evenveil.estimator.base import (
     GROUPS,

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.errors import warn
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, warn
 from evenveil.estimator.base import Estimator
 from evenveil.estimator.inputs import column_of, groups_for, indexable, take
 from evenveil.estimator.wrapped import chances_of, steps_of

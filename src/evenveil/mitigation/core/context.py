@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, refuse, warn
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, refuse, warn
 from evenveil.composition.guarantees import Part, combined, parts_of, stated_as
 from evenveil.estimator.inputs import indexable, read_features, read_fit_inputs, take
 from evenveil.estimator.labels import resolve_labels, typed_like

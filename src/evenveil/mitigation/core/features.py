@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, clean
 from evenveil.tables.groups import exact_values, in_order

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 

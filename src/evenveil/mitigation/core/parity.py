@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask
 from evenveil.metrics.gaps import DEFAULT_MAX_GAP, NOTIONS
 
 FEWEST_ROWS = 20

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.types import ABSENT, Floats, Ints
+from evenveil._base import ABSENT, Floats, Ints
 from evenveil.estimator.state import FittedState, StateFields
 from evenveil.metrics.counts import known_groups
 from evenveil.mitigation.core.features import Features

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.store.trees import Trees
 
 Merit = Callable[[Floats, Floats, int], Floats]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.state import MitigationState, is_model
 

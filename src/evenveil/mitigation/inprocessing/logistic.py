@@ -9,9 +9,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import expit
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.mitigation.core.base import Constrained
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, xlogy
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.mitigation.core.parity import Parity
 
 Penalty = Callable[[Parity, Floats], tuple[float, Floats]]

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_choice, check_number, settings
 from evenveil.mitigation.core.base import Mitigation
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext

@@ -8,9 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_choice, check_number, settings
 from evenveil.metrics.counts import POSITIVE
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate
 from evenveil.mitigation.core.batch import Batch

@@ -11,9 +11,7 @@ from scipy.sparse.linalg import cg
 from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.estimator.wrapped import chances_of
 from evenveil.mitigation.core.base import Constrained, Wrapper
 from evenveil.mitigation.core.batch import Batch

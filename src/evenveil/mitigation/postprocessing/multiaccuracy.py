@@ -8,10 +8,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, check_number, settings
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.minimise import not_converged

@@ -11,8 +11,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.parity import best_mix
 from evenveil.mitigation.postprocessing.scored import COUNTING, Scored

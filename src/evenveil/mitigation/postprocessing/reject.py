@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Mask
+from evenveil._base import Floats, Mask, settings
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate

@@ -15,10 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, settings
 from evenveil.estimator.wrapped import steps_of
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
 from evenveil.mitigation.core.base import Wrapper

@@ -8,10 +8,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import expit
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, settings
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext
 from evenveil.mitigation.core.state import Wrapped

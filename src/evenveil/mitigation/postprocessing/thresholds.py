@@ -6,10 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_choice, check_number, settings
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.mitigation.core.base import GIVE_EPSILON, Constrained, MayBePrivate

@@ -7,9 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, softmax
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_number, settings
 from evenveil.mitigation.core.base import Transformer
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_choice, check_number, settings
 from evenveil.estimator.wrapped import chances_of
 from evenveil.mitigation.core.base import Wrapper
 from evenveil.mitigation.core.batch import Batch

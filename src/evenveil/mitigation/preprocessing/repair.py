@@ -8,9 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.mitigation.core.base import MayBePrivate, Transformer
 from evenveil.mitigation.core.batch import Batch
 from evenveil.mitigation.core.context import MitigationContext

@@ -6,10 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError, warn
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_number, settings, warn
 from evenveil.estimator.wrapped import chances_of
 from evenveil.metrics.causal import ordered_effects
 from evenveil.mitigation.core.base import Transformer, Wrapper

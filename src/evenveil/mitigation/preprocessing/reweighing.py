@@ -7,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats
+from evenveil._base import Floats, settings
 from evenveil.estimator.wrapped import takes_weights
 from evenveil.mitigation.core.base import GIVE_EPSILON, MayBePrivate, Wrapper
 from evenveil.mitigation.core.context import MitigationContext

@@ -10,7 +10,7 @@ from those too, never from exact counts.
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant

@@ -9,11 +9,7 @@ import polars as pl
 from scipy.optimize import minimize
 from scipy.special import log_expit, softmax
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask, PathLike, check_number, settings
 from evenveil.estimator.base import NO_PERSON
 from evenveil.estimator.inputs import (
     check_target,

@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, check_choice, check_number, settings
 from evenveil.estimator.inputs import FitInputs
 from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import notion_named

@@ -10,9 +10,7 @@ from scipy.special import softmax, xlogy
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from evenveil._base.checks import check_number
-from evenveil._base.settings import settings
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, check_number, settings
 from evenveil.estimator.base import NO_PERSON
 from evenveil.estimator.inputs import sized
 from evenveil.mitigation.core.base import Transformer

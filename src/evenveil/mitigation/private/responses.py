@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Mask
+from evenveil._base import InputError, Mask, listing
 from evenveil.metrics.counts import Counts
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.pure import PureAccountant

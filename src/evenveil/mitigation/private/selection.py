@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, PathLike, check_number
 from evenveil.models.base import public_generator
 from evenveil.privacy.accountant.pure import PureAccountant
 from evenveil.privacy.accounting.gdp import check_privacy

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.tables.cells import BLANK, Keys, identities

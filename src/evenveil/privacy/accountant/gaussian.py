@@ -7,8 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.privacy.accountant.base import Accountant, clamp
 from evenveil.privacy.accounting.gdp import gaussian_mu
 from evenveil.privacy.config import PrivacyConfig

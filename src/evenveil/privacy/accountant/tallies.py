@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Ints
+from evenveil._base import Ints
 from evenveil.privacy.accountant.base import Accountant, Noisy
 
 

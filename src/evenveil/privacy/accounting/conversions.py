@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base import InputError, listing
 from evenveil.privacy.accounting.gdp import check_amounts, check_range
 
 _NEIGHBOURS = ("add-remove", "replace", "attribute")

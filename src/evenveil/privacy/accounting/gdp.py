@@ -9,7 +9,7 @@ import math
 import numbers
 from typing import Any
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 
 _EPSILONS, _DELTAS = (1e-4, 1e9), (1e-15, 1e-2)
 

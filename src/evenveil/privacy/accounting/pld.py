@@ -10,8 +10,7 @@ import numbers
 import numpy as np
 from scipy import optimize
 
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
+from evenveil._base import InputError, require
 from evenveil.privacy.accounting.gdp import check_privacy, check_range
 
 _NOISES = (0.05, 1e6)

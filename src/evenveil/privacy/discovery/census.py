@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Ints, Mask
+from evenveil._base import Ints, Mask
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.tables.groups import UNNAMED, Attribute

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.privacy.discovery import grid

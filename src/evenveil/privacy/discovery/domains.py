@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Ints, Mask
+from evenveil._base import InputError, Ints, Mask, refuse
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.mechanisms.partition_selection import common_values

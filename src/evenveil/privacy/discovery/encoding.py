@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy.discovery.columns import hashed
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import listing
+from evenveil._base import listing
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.privacy.discovery import grid

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 
 _POSITIVE = [float(f"{digit}e{power}") for power in range(-12, 19) for digit in (1, 2, 5)]
 TINY = 1e-30

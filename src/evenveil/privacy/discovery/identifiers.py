@@ -13,8 +13,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evenveil._base.errors import listing
-from evenveil._base.types import Ints
+from evenveil._base import Ints, listing
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy
 from evenveil.privacy.discovery.columns import ColumnHistogram

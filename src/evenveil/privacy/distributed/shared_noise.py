@@ -21,8 +21,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import BudgetError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import BudgetError, Floats, Ints
 from evenveil.privacy.accountant.base import clip_rows, finite
 from evenveil.privacy.accountant.gaussian import GaussianAccountant, RowVectors, clipped
 from evenveil.privacy.config import PrivacyConfig

@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, InputError, PathLike
 from evenveil.privacy.accountant.base import Accountant, finite
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.accountant.pure import PureAccountant, open_accountant

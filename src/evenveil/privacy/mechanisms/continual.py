@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.privacy.accountant.base import clip_rows
 from evenveil.privacy.accountant.pure import open_accountant
 from evenveil.privacy.accountant.units import UnitConfig, unit_guarantee

@@ -9,8 +9,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import BudgetError, InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import BudgetError, Floats, InputError, Ints
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import clamp, clip_rows
 from evenveil.privacy.accountant.pure import open_accountant

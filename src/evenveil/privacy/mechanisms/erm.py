@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant, clip_rows
 from evenveil.privacy.accountant.pure import PureAccountant

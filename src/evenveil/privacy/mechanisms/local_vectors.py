@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.privacy.accountant.base import clip_rows
 from evenveil.privacy.accountant.pure import PureAccountant
 from evenveil.privacy.accountant.units import UnitConfig, unit_guarantee

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.privacy.accountant.base import Accountant, Noisy, clip_rows
 from evenveil.privacy.accountant.pure import PureAccountant
 

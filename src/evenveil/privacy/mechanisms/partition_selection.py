@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import CHOICE, Accountant
 from evenveil.privacy.noise import Noise

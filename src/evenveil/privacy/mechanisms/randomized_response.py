@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evenveil._base.types import Ints
+from evenveil._base import Ints
 from evenveil.privacy.accountant.base import CHANGE
 from evenveil.privacy.accountant.pure import PureAccountant
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.privacy.accountant.base import CHANGE, CHOICE, Accountant, finite
 from evenveil.privacy.accountant.pure import PureAccountant
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from evenveil._base.extras import require
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints, require
 from evenveil.release.levels import cross
 
 Clique = tuple[int, ...]

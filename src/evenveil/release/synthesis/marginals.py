@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evenveil._base.types import Ints, Progress
+from evenveil._base import Ints, Progress
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.release.levels import Levelled, cross, cross_counts

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evenveil._base.types import Ints, Json
+from evenveil._base import Ints, Json
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.release.levels import Levelled, cross, cross_counts

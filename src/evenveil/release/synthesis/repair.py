@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 
 
 class Guesser:

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, listing
-from evenveil._base.extras import require
-from evenveil._base.types import Ints, Progress, silent
+from evenveil._base import (
+    DEFAULT_DELTA,
+    InputError,
+    Ints,
+    Progress,
+    check_number,
+    listing,
+    require,
+    silent,
+)
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.privacy.accounting.gdp import attacker_accuracy
 from evenveil.report.text import words as w
 from evenveil.report.text.findings import Section

@@ -1,6 +1,6 @@
 """Plain words for a comparison, shared by the terminal and the page."""
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.report.text import words
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from evenveil._base.errors import listing
-from evenveil._base.types import Result
+from evenveil._base import Result, listing
 from evenveil.report.text import words as w
 
 _SHOWN = 8

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.report.text import words
 
 _MOST_GROUPS = 6

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 
 STYLES = {"held": "pass", "did not hold": "fail", "inconclusive": "inconclusive"}
 

@@ -1,6 +1,6 @@
 """Plain words for results, shared by the terminal and the page."""
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.privacy.accounting.gdp import attacker_accuracy
 
 NOTIONS = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.report.terminal import grid, plain
 from evenveil.report.text import words as w
 

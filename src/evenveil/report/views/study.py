@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import study as studying
 from evenveil.report.text import words

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.report.terminal import grid, plain, verdict
 from evenveil.report.text import words as w
 

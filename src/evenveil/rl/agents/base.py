@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json, check_number
 from evenveil.rl.policy import Policy, draw, zeros
 
 

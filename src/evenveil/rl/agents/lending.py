@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.extras import require
-from evenveil._base.types import Json
+from evenveil._base import Json, check_number, require
 from evenveil.rl.policy import draw
 
 require("gymnasium", "rl")

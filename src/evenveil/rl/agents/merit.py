@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_number
+from evenveil._base import check_number
 from evenveil.rl.agents.base import Agent
 from evenveil.rl.agents.planning import Model, check_discount
 from evenveil.rl.bandits.base import UNIT_RANGE

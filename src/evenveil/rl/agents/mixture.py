@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, InputError, check_choice, check_number
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.rl.agents.private import PrivateAgent
 from evenveil.rl.bandits.base import UNIT_RANGE

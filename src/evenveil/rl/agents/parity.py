@@ -7,9 +7,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.special import softmax
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import EvenveilWarning, InputError
-from evenveil._base.types import Floats
+from evenveil._base import EvenveilWarning, Floats, InputError, check_choice, check_number
 from evenveil.rl.agents.base import Agent, episode
 from evenveil.rl.agents.planning import Model, check_discount
 from evenveil.rl.policy import numbers

@@ -4,8 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_number
 from evenveil.privacy.accountant.units import UnitConfig
 from evenveil.privacy.mechanisms.continual import RunningSum
 from evenveil.rl.agents.base import Agent, Move

@@ -7,10 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, InputError, check_number
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.rl.agents.planning import check_discount
 from evenveil.rl.agents.private import PrivateAgent

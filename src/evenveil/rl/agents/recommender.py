@@ -5,9 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from evenveil._base.checks import check_choice, check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_choice, check_number
 from evenveil.rl.agents.base import Move, episode
 from evenveil.rl.agents.planning import check_discount
 from evenveil.rl.bandits.base import UNIT_RANGE

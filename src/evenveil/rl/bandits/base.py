@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenveil._base.types import Floats
+from evenveil._base import Floats
 from evenveil.rl.policy import Names, Policy, Rewards, draw
 
 UNIT_RANGE = (0.0, 1.0)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.types import Floats
+from evenveil._base import Floats, check_number
 from evenveil.rl.bandits.base import UNIT_RANGE, CountingBandit
 from evenveil.rl.bandits.ridge import LinearBandit
 from evenveil.rl.policy import hoeffding, numbers

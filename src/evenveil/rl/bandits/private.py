@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import DEFAULT_DELTA, Floats, InputError, check_number
 from evenveil.privacy.accountant.base import clip_rows
 from evenveil.privacy.accountant.units import UnitConfig
 from evenveil.privacy.mechanisms.continual import RunningSum

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number
 from evenveil.rl.bandits.base import UNIT_RANGE
 from evenveil.rl.bandits.ridge import LinearBandit
 from evenveil.rl.policy import numbers, zeros

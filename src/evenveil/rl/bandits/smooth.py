@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError, check_number
 from evenveil.rl.bandits.base import UNIT_RANGE, Bandit, CountingBandit
 from evenveil.rl.policy import hoeffding, zeros
 

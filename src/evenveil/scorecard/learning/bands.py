@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Axis, Scorecard, Term
 
 _UNSEEN = 1e-3  # the share of rows taken to lie in intervals that look empty

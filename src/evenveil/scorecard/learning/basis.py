@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.scorecard.card import Axis
 

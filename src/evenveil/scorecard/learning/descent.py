@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.privacy.accountant.gaussian import GaussianAccountant, RowVectors
 
 STEP = "Learn the scorecard"

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.rates import SELECTION

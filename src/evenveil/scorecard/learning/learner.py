@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Progress
+from evenveil._base import Floats, Ints, Progress
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.columns import ColumnHistogram

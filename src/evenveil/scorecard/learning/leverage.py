@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Scorecard, Term, cells_of
 from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, StepSchedule, logistic

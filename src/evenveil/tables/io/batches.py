@@ -11,8 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.tables.frames import spell
 from evenveil.tables.io.files import SUFFIXES, open_part
 from evenveil.tables.io.headers import NoRowsError, no_rows

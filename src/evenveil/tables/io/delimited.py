@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 MAX_ROW_BYTES = 64 << 20

@@ -15,8 +15,7 @@ from pathlib import Path
 import polars as pl
 from python_calamine import CalamineError
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.tables.io import text, typed, workbooks
 from evenveil.tables.io.headers import no_rows
 from evenveil.tables.io.source import PACKERS, ZIP, Asked, FileSource, Opened

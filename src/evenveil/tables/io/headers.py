@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.io.delimited import Line
 from evenveil.tables.io.source import Asked
 from evenveil.tables.table import MAX_COLUMNS, Header, fold_name

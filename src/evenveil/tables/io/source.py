@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from evenveil._base.errors import InputError, listing
+from evenveil._base import InputError, listing
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import FIRST_MARK, Header
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.io.delimited import SEPARATORS, Dialect, Line, readings
 from evenveil.tables.io.headers import TOP_LINES, best_header, schema_header
 from evenveil.tables.io.records import filled, records, without_foot

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, require
 from evenveil.tables.frames import as_column, plain_column, spell
 from evenveil.tables.io.headers import no_rows
 from evenveil.tables.io.source import MARKING, Asked, FileSource, Opened

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineWorkbook
 
-from evenveil._base.errors import InputError, listing, near_match
+from evenveil._base import InputError, listing, near_match
 from evenveil.tables.frames import spell, spell_label
 from evenveil.tables.io.delimited import Line
 from evenveil.tables.io.headers import TOP_LINES, best_header, matches

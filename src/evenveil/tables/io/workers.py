@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from evenveil._base.errors import InputError
-from evenveil._base.extras import require
+from evenveil._base import InputError, require
 from evenveil._base.version import __version__
 from evenveil.tables.io.batches import Spread
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike, write_atomically
 from evenveil.tables.cells import as_text
 from evenveil.tables.io.files import SUFFIXES
 

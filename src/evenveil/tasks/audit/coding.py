@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing, near_match
-from evenveil._base.types import Ints
+from evenveil._base import InputError, Ints, listing, near_match
 from evenveil.metrics.classes import MAX_CLASSES, class_bins
 from evenveil.metrics.counts import POSITIVE, UNLABELLED, Observations
 from evenveil.tables.cells import BLANK, keys, keys_of

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from evenveil._base.errors import InputError, listing
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, listing
 from evenveil.metrics.custom import Metric
 from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named

@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints, refuse
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations, noisy_together
 from evenveil.metrics.levels import Levels, discovered_bins, exact_bins
 from evenveil.metrics.scope import Scope

@@ -7,8 +7,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Mask
+from evenveil._base import Floats, InputError, Mask
 from evenveil.scorecard.model import FairScorecard
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenveil._base.errors import refuse
-from evenveil._base.types import Json, Result
+from evenveil._base import Json, Result, refuse
 from evenveil.metrics import diagnosis
 from evenveil.metrics.counts import Counts, Observations
 from evenveil.metrics.levels import Levels, exact_bins

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints
+from evenveil._base import Floats, InputError, Ints
 from evenveil.metrics.classes import summarise_classes
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts, Observations
 from evenveil.metrics.disparities import EQUAL_RATES, audited_entry

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, Ints, Json
 from evenveil.metrics import individual, spatial
 from evenveil.metrics.causal import Change
 from evenveil.metrics.counterfactual import switched

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Json
+from evenveil._base import Floats, InputError, Json, check_number
 from evenveil.metrics.counts import LABELS, Counts
 from evenveil.metrics.gaps import FAIL, NOTIONS, PASS, growth, rounded_up, tolerance
 from evenveil.metrics.summary import all_alike

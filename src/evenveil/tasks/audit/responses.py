@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.metrics.counts import Counts, Observations
 from evenveil.mitigation.private.responses import Responses, collected
 from evenveil.privacy.config import PrivacyConfig

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, InputError, Ints, Mask
 from evenveil.metrics.regression import MEASURES, MOMENTS, moments
 from evenveil.metrics.scores import bin_of
 from evenveil.tables.cells import BLANK, clean, identities

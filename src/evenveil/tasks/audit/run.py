@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NotRequired
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike
 from evenveil.metrics.custom import add_metrics
 from evenveil.metrics.law import DISCLAIMER, protected_columns
 from evenveil.metrics.results import Summary

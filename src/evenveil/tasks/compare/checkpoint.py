@@ -5,9 +5,7 @@ import json
 import math
 from pathlib import Path
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json, PathLike, write_atomically
 from evenveil.metrics.gaps import NOTIONS
 
 FORMAT = 1

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, check_number
 from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.catalogue.method import Method
 from evenveil.metrics.gaps import FOUR_FIFTHS, check_max_gap, notion_named, tolerance

@@ -8,10 +8,7 @@ from dataclasses import asdict
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Mask, Progress, Result
+from evenveil._base import InputError, Json, Mask, PathLike, Progress, Result, check_number
 from evenveil.metrics.counts import known_groups
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.privacy.sidecar import any_synthetic

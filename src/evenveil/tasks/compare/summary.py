@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json
+from evenveil._base import InputError, Json
 from evenveil.catalogue.method import Protects
 from evenveil.metrics.gaps import INCONCLUSIVE, NOTIONS, Gap, Ratio
 from evenveil.metrics.summary import SYNTHETIC, all_alike

@@ -11,9 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import EvenveilWarning, InputError
-from evenveil._base.types import Floats, Mask
+from evenveil._base import EvenveilWarning, Floats, InputError, Mask, PathLike
 from evenveil.catalogue import KINDS, method_of
 from evenveil.composition.search import Chosen
 from evenveil.estimator.base import DecidingClassifier, Estimator

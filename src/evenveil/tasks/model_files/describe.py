@@ -2,7 +2,7 @@
 
 import functools
 
-from evenveil._base.types import Json
+from evenveil._base import Json
 from evenveil.metrics.gaps import NOTIONS
 from evenveil.metrics.results import Summary
 from evenveil.metrics.summary import on_synthetic_rows, summarise, with_column

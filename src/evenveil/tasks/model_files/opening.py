@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.types import Json, Result
+from evenveil._base import Json, PathLike, Result
 from evenveil.catalogue import KINDS
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.state import KIND, ScorecardState

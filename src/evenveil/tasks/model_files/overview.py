@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Json, Result
+from evenveil._base import InputError, Json, Result
 from evenveil.catalogue import METHODS, method_of
 from evenveil.composition.guarantees import UNFITTED, guarantee_of
 from evenveil.estimator.wrapped import reads_groups

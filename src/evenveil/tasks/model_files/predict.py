@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.reasons import decision_table
 from evenveil.tables.io.files import open_table

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from evenveil._base.types import Result
+from evenveil._base import Result
 from evenveil.metrics.summary import on_synthetic_rows
 from evenveil.privacy.guarantee import Guarantee, guarantee_json
 from evenveil.tables.schema import Schema

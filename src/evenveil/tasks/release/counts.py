@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats, Ints, Json
+from evenveil._base import Floats, InputError, Ints, Json, PathLike
 from evenveil.privacy.accountant.pure import open_accountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.domains import count_rows, discover_notation

@@ -4,9 +4,7 @@ import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice
-from evenveil._base.types import Json, Progress
+from evenveil._base import Json, PathLike, Progress, check_choice
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import guarantee_json
 from evenveil.privacy.sidecar import Synthetic

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike, write_atomically
+from evenveil._base import InputError, Ints, PathLike, Progress, silent, write_atomically
 from evenveil._base.envelope import read_file
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints, Progress, silent
 from evenveil.crypto.keys import SecretKey
 from evenveil.encrypted.audit import mpc, threats
 from evenveil.encrypted.audit.identity import AUDITOR, COMPANY, HELPER

@@ -6,11 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evenveil._base.atomic import PathLike, write_atomically
-from evenveil._base.checks import check_number
+from evenveil._base import InputError, Ints, PathLike, check_number, write_atomically
 from evenveil._base.envelope import read_file
-from evenveil._base.errors import InputError
-from evenveil._base.types import Ints
 from evenveil.encrypted.audit import mpc
 from evenveil.encrypted.audit.identity import COMPANY, HELPER
 from evenveil.encrypted.audit.mesh import Address, Mesh

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base.types import Floats, Ints, Mask
+from evenveil._base import Floats, Ints, Mask
 from evenveil.crypto.guarantee import EncryptionGuarantee
 from evenveil.encrypted.audit.messages import DecisionCounts
 from evenveil.metrics.counts import LABELS, UNLABELLED, Counts, Observations

@@ -8,10 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.checks import check_choice
-from evenveil._base.errors import InputError
-from evenveil._base.types import Progress, silent
+from evenveil._base import InputError, PathLike, Progress, check_choice, silent
 from evenveil.encrypted.audit.identity import ROLES, make_identity
 from evenveil.encrypted.audit.mesh import Address, address
 from evenveil.scorecard.model import FairScorecard

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenveil._base.errors import InputError
+from evenveil._base import InputError
 from evenveil.tables.cells import BLANK, identities
 from evenveil.tables.table import Table
 

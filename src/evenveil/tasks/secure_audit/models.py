@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evenveil._base.errors import InputError
-from evenveil._base.types import Floats
+from evenveil._base import Floats, InputError
 from evenveil.encrypted.audit.circuit import Circuit, of_network, of_scorecard
 from evenveil.encrypted.audit.form import Form
 from evenveil.mitigation.core.features import Features

@@ -4,9 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.defaults import DEFAULT_DELTA
-from evenveil._base.errors import InputError, near_match
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike, near_match
 from evenveil.catalogue import DEFAULT_METHOD
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.scorecard.roles import ColumnSpec

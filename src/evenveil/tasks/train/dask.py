@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base.types import Progress
+from evenveil._base import Progress
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.distributed.central_noise import Ask, Coordinator, PartyAccountant
 from evenveil.scorecard.local import LocalSource

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evenveil._base.atomic import PathLike
+from evenveil._base import PathLike
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
 from evenveil.tables.io.batches import Files, Paths, table_paths

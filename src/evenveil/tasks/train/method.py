@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from evenveil._base.errors import InputError, refuse
-from evenveil._base.types import Json, Progress, Result
+from evenveil._base import InputError, Json, Progress, Result, refuse
 from evenveil.catalogue.method import Method, Protects
 from evenveil.composition.guarantees import guarantee_of, stated_as
 from evenveil.estimator.base import Estimator

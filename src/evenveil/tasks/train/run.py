@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from evenveil._base.checks import check_number
-from evenveil._base.errors import InputError
-from evenveil._base.types import Progress, Result, silent
+from evenveil._base import InputError, Progress, Result, check_number, silent
 from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.accountant.gaussian import GaussianAccountant

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from evenveil._base.atomic import PathLike
-from evenveil._base.errors import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee
 from evenveil.privacy.sidecar import learned_from, read_sidecar, sidecar_of

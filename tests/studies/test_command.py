@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import evenveil as ev
 from evenveil.studies.design import Trial
 from evenveil.studies.run import FINDINGS, find
 from tests.people import applicants
@@ -110,3 +111,8 @@ def test_the_page_states_what_the_json_holds(people, cli, browser, tmp_path):
     assert all(f"{100 * c['difference']['value']:+z.2f}" in text for c in result["claims"])
     assert MARKUP in text
     assert not browser.find_elements("css selector", "img")
+
+
+def test_python_runs_the_same_study(cli):
+    found = ev.study("long-tail", seeds=3).to_dict()
+    assert found == cli("study", "long-tail", "--seeds", 3, "--json").json
