@@ -26,7 +26,7 @@ def refusals(frame, requests, **settings):
     site._tell = lambda error: None
     for turn, frames in enumerate(requests, 10):
         reply = site.reply([encode(Ask(turn, 1e-3, (), ("n", "m"))), *map(encode, frames)])
-        refused = reply.startswith(b'["Refusal"')
+        refused = b'{"type": "Refusal"' in reply[:40]
         said.append(decode(reply, Refusal).reason if refused else None)
     return said
 
@@ -70,7 +70,7 @@ def random_requests(random, count):
             columns = tuple(bins() for _ in range(random.integers(3)))
             bases = tuple(numbers(len(b), random.integers(3)) for b in columns)
             setting = q.Setting((Attribute("sex", words()),)[: random.integers(5)], columns, bases)
-        group_ids = setting.attributes[0].n_groups if setting.attributes else 1
+        n_groups = setting.attributes[0].n_groups if setting.attributes else 1
         weights = q.Weights(0.0, numbers(1 + sum(basis.shape[1] for basis in bases)))
         points = q.PointTables(0.0, tuple(numbers(len(b)) for b in columns))
         scores = q.CountScores(points, np.zeros(1), bool(random.integers(2)))
@@ -79,13 +79,13 @@ def random_requests(random, count):
             q.CountGroups(),
             q.CountBins((bins(),)),
             q.Gradient(weights),
-            q.Gradient(weights, numbers(group_ids - 1)),
+            q.Gradient(weights, numbers(n_groups - 1)),
             scores,
-            q.CountDecisions(scores, numbers(group_ids, 2)),
+            q.CountDecisions(scores, numbers(n_groups, 2)),
             q.Prepare(),
             q.Teach(0.0, 0.2),
             q.Evaluate(weights),
-            q.Compare(0, numbers(4 * group_ids)),
+            q.Compare(0, numbers(4 * n_groups)),
             *[q.Update(weights, float(numbers()))] * 3,
         ]
         yield [queries[random.integers(len(queries))], *[setting] * fresh]

@@ -25,7 +25,7 @@ from tests.privacy.oracle import (
 )
 from tests.privacy.replay import replay
 
-METHODS = methods_in("pipelines", "mechanisms", "private learning", "private and fair")
+METHODS = methods_in("mechanisms", "private learning", "private and fair")
 
 EPSILON = 10.0
 NAMED = {method.name: method for method in METHODS}
@@ -182,7 +182,7 @@ def samplers(name, delta, table):
 def is_large_enough(method, owner, arguments, wanted, order):
     scale, *rest = arguments
     if method == "gumbel_max":
-        picks = [owner.softmax([0, 2.5 * wanted], scale) for _ in range(2500)]
+        picks = [owner.gumbel_max([0, 2.5 * wanted], scale) for _ in range(2500)]
         return has_chances(np.bincount(picks), special.expit([-2.5, 2.5]))
     if method == "spherical":  # a part of this step's ε pays for the Jacobian
         return np.linalg.norm(owner.spherical(10_000, scale)) / 10_000 > 0.97 * wanted

@@ -247,7 +247,10 @@ def test_a_tiny_table_gives_a_model_and_no_verdict(people, rows):
 def test_the_tables_of_a_fitted_model_are_enough_to_repeat_its_decisions():
     rng = np.random.default_rng(0)
     X = pl.DataFrame({"job": rng.choice(list("abcd"), 9_000), "sex": rng.choice(["f", "m"], 9_000)})
-    y = rng.random(9_000) < X["job"].replace_strict({"a": 0.1, "b": 0.3, "c": 0.7, "d": 0.9})
+    y = (
+        rng.random(9_000)
+        < X["job"].replace_strict({"a": 0.1, "b": 0.3, "c": 0.7, "d": 0.9}).to_numpy()
+    )
     model = ev.PrivateFairClassifier(noise=ev.InsecureSeed(0)).fit(X, y, sensitive_features="sex")
     points = dict(model.scorecard_["value", "points"].iter_rows())
     decided = model.decide(X[:50])
