@@ -13,10 +13,10 @@ from evenveil.federated.simulation import Simulation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import FairnessConstraint
 from evenveil.scorecard.roles import ColumnRoles
 from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.schema import Schema
+from evenveil.thresholds.goal import FairnessConstraint
 from tests.federated import sites
 from tests.federated.small import kill
 

@@ -19,6 +19,7 @@ from .privacy.ledger import Ledger as Ledger
 from .privacy.noise import InsecureSeed as InsecureSeed
 from .report.result import Report as Report
 from .scorecard.classifier import PrivateFairClassifier as PrivateFairClassifier
+from .scorecard.regressor import PrivateFairRegressor as PrivateFairRegressor
 from .tables.schema import Schema as Schema
 from .tables.unusual import allow_unusual as allow_unusual
 

@@ -13,7 +13,6 @@ from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.distributed.central_noise import Coordinator, NoiseRequest
 from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import FairnessConstraint
 from evenveil.scorecard.roles import ColumnRoles
 from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.io import text, typed, workers
@@ -24,6 +23,7 @@ from evenveil.tables.table import Receipt, Table
 from evenveil.tasks.audit import AuditConfig, audit_files, audit_table, rows, run
 from evenveil.tasks.model_files.describe import describe
 from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
+from evenveil.thresholds.goal import FairnessConstraint
 from tests.people import FEATURES
 from tests.privacy.oracle import allowed_mu
 

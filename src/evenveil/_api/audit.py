@@ -31,6 +31,7 @@ def audit(
     fairness: str | None = None,
     max_gap: float | None = None,
     sample_weight: Any = None,
+    max_weight: float | None = None,
     control_features: Any = None,
     reference: Any = None,
     bands: Any = None,
@@ -70,8 +71,8 @@ def audit(
         The notion that the overall verdict is about (by default demographic parity, equal
         opportunity and equalized odds), and the largest gap that passes. By default that is 0.05,
         and parity must also meet the four-fifths rule.
-    sample_weight
-        A weight for each row.
+    sample_weight, max_weight
+        A weight for each row, and a public bound on it, which a private audit needs.
     control_features
         Columns within whose strata parity is also measured.
     reference, bands, expected_shares
@@ -94,7 +95,7 @@ def audit(
     epsilon, delta, rows_per_person, schema, ledger, noise
         With `epsilon` the report is differentially private; the rest are as for
         `PrivateFairClassifier`. Every figure is then read from a few histograms, in each of which
-        a row counts once, with discrete Gaussian noise. Weights, regression, `metrics`, `X_train`
+        a row counts once, with discrete Gaussian noise. Regression, `metrics`, `X_train`
         and `local_law_144` have no private form, and are refused.
 
     Examples
@@ -142,6 +143,7 @@ def audit(
         low_is_positive=low_is_positive,
         regression=regression,
         weight=one.get("sample_weight"),
+        max_weight=max_weight,
         controls=names.get("control_features", ()),
         bands={n: Bands.at(n, e) for n, e in _by_column("bands", bands, sensitive).items()},
         references={

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from evenveil._base import InputError
 from evenveil._base.version import __version__
 from evenveil.cli import (
+    adjust,
     attack,
     audit,
     cluster,
@@ -32,8 +33,8 @@ from evenveil.cli import (
 from evenveil.cli.output import tell
 
 BAD_INPUT = 2
-_COMMANDS = [demo, train, predict, audit, attack, cluster, compare, federate, inspect, ledger]
-_COMMANDS += [methods, plan, probe, release, schema, secure_audit, study, synthesize]
+_COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
+_COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
 
 app = App(
     name="evenveil",

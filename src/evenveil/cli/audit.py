@@ -1,12 +1,11 @@
 """`evenveil audit`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
+from evenveil._base import DEFAULT_DELTA, InputError, Json, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, write_report
 
@@ -27,6 +26,7 @@ def run(
     regression: bool = False,
     ids: flags.Ids = None,
     weight: str | None = None,
+    max_weight: flags.MaxWeight = None,
     fairness: str | None = None,
     max_gap: float | None = None,
     check: flags.Check = False,
@@ -117,6 +117,7 @@ def run(
     from evenveil.tables.bands import Bands
     from evenveil.tables.io.batches import table_paths
     from evenveil.tasks.audit import AuditConfig, Extras, audit_files
+    from evenveil.tasks.audit.config import asked_of
     from evenveil.tasks.model_files.opening import open_model
 
     if [prediction, score, model].count(None) != 2:
@@ -133,12 +134,14 @@ def run(
     check_outputs([report], [*table_paths(data), model, reading.schema, ledger, training])
 
     causes: dict[str, list[str]] = {}
-    for effect, listed in _settings("--cause", "income=sex,age", cause, ()):
+    for effect, listed in flags.by_column("--cause", "income=sex,age", cause, ()):
         causes.setdefault(effect, []).extend(name.strip() for name in listed.split(","))
     shares: dict[str, dict[str, float]] = {}
-    for name, text in _settings("--expected-share", "sex=female:0.51", expected_share, sensitive):
+    for name, text in flags.by_column(
+        "--expected-share", "sex=female:0.51", expected_share, sensitive
+    ):
         group, _, share = text.rpartition(":")
-        shares.setdefault(name, {})[group] = _number("--expected-share", share)
+        shares.setdefault(name, {})[group] = flags.number("--expected-share", share)
     extras = Extras(
         local_law_144=local_law_144,
         similar=tuple(similar or ()),
@@ -149,28 +152,27 @@ def run(
         causes=causes,
         flip=flip,
     )
+    audited: Json = {"column": prediction if score is None else score, "regression": regression}
     config = AuditConfig(
         tuple(sensitive),
         target,
         positive,
-        prediction if score is None else score,
-        threshold,
-        None if model is None else open_model(model),
-        ids,
-        max_gap,
-        fairness,
-        regression,
-        weight,
-        tuple(control or ()),
-        {
-            name: Bands.at(name, [_number("--bands", edge) for edge in edges.split(",")])
-            for name, edges in _settings("--bands", "age=25,45", bands, sensitive)
+        threshold=threshold,
+        ids=ids,
+        max_gap=max_gap,
+        fairness=fairness,
+        weight=weight,
+        max_weight=max_weight,
+        controls=tuple(control or ()),
+        bands={
+            name: Bands.at(name, edges) for name, edges in flags.bands_of(bands, sensitive).items()
         },
-        dict(_settings("--reference", "race=White", reference, sensitive)),
-        shares,
-        extras,
-        person if exact else None,
-        low_is_positive,
+        references=dict(flags.by_column("--reference", "race=White", reference, sensitive)),
+        shares=shares,
+        extras=extras,
+        person=person if exact else None,
+        low_is_positive=low_is_positive,
+        **audited | ({} if model is None else asked_of(open_model(model))),
     )
     with progress_bar("Count the decisions"):
         result = audit_files(
@@ -185,23 +187,3 @@ def run(
     write_report(result, report)
     emit(result, as_json, view.summary(result))
     return status_of(result, check)
-
-
-def _settings(
-    flag: str, example: str, given: _Words, sensitive: Sequence[str]
-) -> list[tuple[str, str]]:
-    """Split each COLUMN=VALUE. With one sensitive column, its name may be left out."""
-    settings = []
-    for text in given or ():
-        name, equals, value = text.partition("=")
-        if not equals and len(sensitive) != 1:
-            raise InputError(f"{flag} takes a column and a value, such as {example}.")
-        settings.append((name.strip(), value.strip()) if equals else (sensitive[0], text))
-    return settings
-
-
-def _number(flag: str, text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise InputError(f"{flag} needs a number where it has {text!r}.") from None

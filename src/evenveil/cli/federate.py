@@ -39,6 +39,8 @@ class Agreed:
         The largest gap to accept, such as 0.1. By default, aim for no gap and judge at 0.05.
     group_blind
         Make a model that reads no sensitive column when it decides.
+    lottery
+        Let a draw decide for some rows, which can close gaps that cut-offs alone cannot.
     drop
         A column to leave out. Repeat it for several.
     rows_per_site
@@ -63,6 +65,7 @@ class Agreed:
     fairness: str | None = None
     max_gap: float | None = None
     group_blind: bool = False
+    lottery: bool = False
     delta: flags.Delta = DEFAULT_DELTA
     drop: list[str] | None = None
     reading: flags.ReadingFlags = flags.ReadingFlags()

@@ -1,6 +1,7 @@
 """Flags that several commands share, so that each means one thing."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,6 +51,20 @@ RowsPerPerson = Annotated[
 LedgerFile = Annotated[Path | None, Parameter(help="A ledger to charge; see evenveil ledger.")]
 Ids = Annotated[
     str | None, Parameter(name="--id", help="A column of ids that keys randomised decisions.")
+]
+Select = Annotated[
+    float | None, Parameter(help="The share of rows that get the positive decision, such as 0.1.")
+]
+Cost = Annotated[
+    float | None,
+    Parameter(help="The cost of a false positive, where a false negative costs 1 minus this."),
+]
+MinRatio = Annotated[
+    float | None,
+    Parameter(help="The least ratio of two groups' selection rates; four fifths is 0.8."),
+]
+MaxWeight = Annotated[
+    float | None, Parameter(help="A public bound on --weight, which a private run needs.")
 ]
 ReportFile = Annotated[Path | None, Parameter(help="Write an HTML report here.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON and nothing else.")]
@@ -127,3 +142,28 @@ def read_settings(pairs: list[str] | None) -> dict[str, Any]:
             value = None if text == "None" else text
         found[name.strip().replace("-", "_")] = value
     return found
+
+
+def by_column(
+    flag: str, example: str, given: list[str] | None, sensitive: Sequence[str] = ()
+) -> list[tuple[str, str]]:
+    """Split each COLUMN=VALUE. With one sensitive column, its name may be left out."""
+    settings = []
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not equals and len(sensitive) != 1:
+            raise InputError(f"{flag} takes a column and a value, such as {example}.")
+        settings.append((name.strip(), value.strip()) if equals else (sensitive[0], text))
+    return settings
+
+
+def number(flag: str, text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"{flag} needs a number where it has {text!r}.") from None
+
+
+def bands_of(given: list[str] | None, sensitive: Sequence[str]) -> dict[str, list[float]]:
+    pairs = by_column("--bands", "age=25,45", given, sensitive)
+    return {name: [number("--bands", edge) for edge in edges.split(",")] for name, edges in pairs}

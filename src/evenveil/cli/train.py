@@ -13,14 +13,26 @@ from evenveil.cli.output import emit, progress_bar, tell, warn, write_report
 def run(
     *data: flags.Parts,
     target: str,
-    positive: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    multiclass: bool = False,
+    regression: bool = False,
     sensitive: flags.Sensitive,
     out: Path,
     epsilon: float | None = None,
     no_privacy: bool = False,
     fairness: str | None = None,
     max_gap: float | None = None,
+    min_ratio: flags.MinRatio = None,
+    select: flags.Select = None,
+    cost: flags.Cost = None,
+    lottery: bool = False,
     group_blind: bool = False,
+    monotone: list[str] | None = None,
+    since: list[str] | None = None,
+    category: list[str] | None = None,
+    bands: list[str] | None = None,
+    weight: str | None = None,
+    max_weight: flags.MaxWeight = None,
     delta: flags.Delta = DEFAULT_DELTA,
     drop: list[str] | None = None,
     reading: flags.ReadingFlags = flags.ReadingFlags(),
@@ -43,6 +55,10 @@ def run(
         The column to predict.
     positive
         The value of the target that counts as positive.
+    multiclass
+        In place of --positive, learn every class of the target, with parity on each.
+    regression
+        In place of --positive, learn amounts.
     epsilon
         The privacy budget of this run. Smaller is more private; 1 is a common choice.
     no_privacy
@@ -51,11 +67,23 @@ def run(
         Write the model here.
     fairness
         demographic-parity, equal-opportunity, equalized-odds or none. Default: demographic-parity,
-        or the notion that --method is made for.
+        or the notion that --method is made for. Amounts can also have equal-means.
     max_gap
         The largest gap to accept, such as 0.1. By default, aim for no gap and judge at 0.05.
     group_blind
         Make a model that reads no sensitive column when it decides.
+    lottery
+        Let a draw decide for some rows, which can close gaps that cut-offs alone cannot.
+    monotone
+        COLUMN=up or COLUMN=down: the score may only rise, or only fall, as that column grows.
+    since
+        DATE=OTHER: count a date by the days from it until the date in another column.
+    category
+        A column whose numbers are codes. Repeat it for several.
+    bands
+        COLUMN=25,45: cut a sensitive column of numbers into groups at these edges.
+    weight
+        A column of sample weights.
     drop
         A column to leave out. Repeat it for several.
     test
@@ -65,16 +93,26 @@ def run(
     report_test
         Put the exact figures of --test in the report too, marked as not private.
     """
-    from evenveil.scorecard.roles import ColumnSpec
+    from evenveil.scorecard.roles import AMOUNTS, CLASSES, LABELS, ColumnSpec
     from evenveil.tables.io.batches import table_paths
+    from evenveil.tables.shaping import Shaping, Weighting
     from evenveil.tasks.train.config import TrainConfig
     from evenveil.tasks.train.run import train
 
     check_outputs([out, report], [*table_paths(data), reading.schema, ledger, test])
     check_report_test(report_test, test, report)
+    if [positive is not None, multiclass, regression].count(True) != 1:
+        raise InputError("Give one of --positive VALUE, --multiclass and --regression.")
+    outcome = AMOUNTS if regression else CLASSES if multiclass else LABELS
+    trends = flags.by_column("--monotone", "income=up", monotone)
+    if len(dict(trends)) < len(set(trends)):
+        raise InputError("--monotone gives one column two directions.")
+    spans = dict(flags.by_column("--since", "opened=applied", since))
+    weighting = Weighting.of(weight, max_weight)
+    shaping = Shaping.of(dict(trends), spans, flags.bands_of(bands, sensitive), weighting)
     config = TrainConfig(
         data=data,
-        columns=ColumnSpec(target, positive, sensitive, drop or ()),
+        columns=ColumnSpec(target, positive, sensitive, drop or (), outcome, shaping),
         schema=reading.declared(),
         out=out,
         epsilon=epsilon,
@@ -90,6 +128,11 @@ def run(
         settings=flags.read_settings(settings),
         test=test,
         scheduler=scheduler,
+        select=select,
+        cost=cost,
+        min_ratio=min_ratio,
+        lottery=lottery,
+        categories=category or (),
     )
     with progress_bar() as progress:
         trained = train(config, tell, progress)

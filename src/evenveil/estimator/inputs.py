@@ -28,16 +28,18 @@ from evenveil.tables.table import Table
 
 @dataclass(frozen=True)
 class FitInputs:
-    """All of `X`, which may be unread as yet, and the `roles`: the target, the groups and the
-    person, in that order.
+    """All of `X`, which may be unread as yet, and the `roles`: the target, the groups, the
+    weights and the person, in that order.
 
-    `inputs` names the features, the target and the groups, and `person` the column of ids.
+    `inputs` names the features, the target and the groups, `person` the column of ids, and `weight`
+    that of the weights.
     """
 
     X: Any
     roles: Table
     inputs: Inputs
     person: str | None
+    weight: str | None = None
 
     @functools.cached_property
     def table(self) -> Table:
@@ -56,6 +58,7 @@ def read_fit_inputs(
     supervised: bool = True,
     pos_label: Any = None,
     passed_on: bool = False,
+    weights: Any = None,
 ) -> FitInputs:
     """Give each column its role. `y` is read only if `supervised`.
 
@@ -63,21 +66,28 @@ def read_fit_inputs(
     those that the schema ignores or, unless `X` is `passed_on` to the user's own model, those that
     share a name with `y`, the groups or the person.
     """
-    by_name = [name for name in (sensitive_features, person) if isinstance(name, str)]
+    by_name = [name for name in (sensitive_features, person, weights) if isinstance(name, str)]
     only_header = not by_name and (isinstance(X, np.ndarray) or hasattr(X, "iloc")) and X.ndim == 2
     given = read_features(take(X, slice(1)) if only_header else X)
     if supervised:
         check_target(y)
     y, positive = sized(y) if supervised else None, spell_label(pos_label)
-    check_aligned(X=sized(X), y=y, sensitive_features=sensitive_features, person=person)
+    check_aligned(
+        X=sized(X),
+        y=y,
+        sensitive_features=sensitive_features,
+        person=person,
+        sample_weight=sized(weights),
+    )
     check_positive(positive)
     if not len(given):
         raise InputError("X is empty: it has no rows.")
     targets = [with_unticked(as_column(y, "y"), positive)] if supervised else []
     groups = columns_of(sensitive_features, given, "sensitive_features")
     people = [] if person is None else [column_of(person, given, "person")]
-    roles, header = Table.of([*targets, *groups, *people]), given.header
-    shared = [c.name for c in (*targets, *groups, *people) if header.copies(c.name)]
+    weighed = [] if weights is None else [column_of(sized(weights), given, "sample_weight")]
+    roles, header = Table.of([*targets, *groups, *weighed, *people]), given.header
+    shared = [c.name for c in (*targets, *groups, *weighed, *people) if header.copies(c.name)]
     left = header.without(by_name if passed_on else shared)
     features = tuple(name for name in left if schema.column(name).type != "ignore")
     if not features:
@@ -90,7 +100,8 @@ def read_fit_inputs(
         tuple(names[len(targets) :][: len(groups)]),
         names[0] if targets else None,
     )
-    return FitInputs(X if only_header else given, roles, inputs, names[-1] if people else None)
+    others = names[-1] if people else None, names[len(targets) + len(groups)] if weighed else None
+    return FitInputs(X if only_header else given, roles, inputs, *others)
 
 
 def sized(data: Any) -> Any:

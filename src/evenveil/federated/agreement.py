@@ -26,12 +26,12 @@ from evenveil.privacy.config import MAX_ROWS_PER_PERSON
 from evenveil.privacy.distributed.shared_noise import SiteConfig
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.scorecard.model import FairnessConstraint
 from evenveil.scorecard.roles import ColumnSpec
 from evenveil.store.records import Reader, flatten
 from evenveil.tables.schema import MAX_BYTES, Schema
+from evenveil.thresholds.goal import FairnessConstraint
 
-FORMAT = 1
+FORMATS = (1, 2)  # the second adds the lottery, and is written only where there is one
 PROTOCOL = 2
 SCORECARD, FEDAVG, FAIRFED, STUDENT, TEAM = METHODS = (
     "federated-scorecard",
@@ -85,6 +85,7 @@ class Agreement:
     beta: float = 1.0
     clip: float = 4.0
     schema: Schema = field(default_factory=lambda: Schema(public=True))
+    lottery: bool = False
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -140,7 +141,8 @@ class Agreement:
     def goal(self) -> FairnessConstraint:
         usual = "none" if self.method == FEDAVG else "demographic_parity"
         blind = self.group_blind or not self.has_rule
-        return FairnessConstraint(notion_named(self.fairness or usual), self.max_gap, blind)
+        notion = notion_named(self.fairness or usual)
+        return FairnessConstraint(notion, self.max_gap, blind, lottery=self.lottery)
 
     @property
     def learning_rounds(self) -> int:
@@ -172,7 +174,10 @@ class Agreement:
     def save(self, path: PathLike) -> None:
         said = flatten(self, []) | {"schema": self.schema.to_dict()}
         said |= {"epsilon": "none"} if self.epsilon is None else {}
-        content = {"format": FORMAT} | {k: v for k, v in said.items() if v is not None}
+        said["lottery"] = self.lottery or None
+        content = {"format": FORMATS[self.lottery]} | {
+            k: v for k, v in said.items() if v is not None
+        }
         write_atomically(path, tomli_w.dumps(content).encode())
 
     @classmethod
@@ -188,8 +193,8 @@ class Agreement:
 
     @classmethod
     def _of(cls, said: Json) -> "Agreement":
-        if said.pop("format", None) != FORMAT:
-            raise InputError(f"it must say format = {FORMAT}, or needs a newer evenveil.")
+        if said.pop("format", None) not in FORMATS:
+            raise InputError("it must say format = 1 or 2, or needs a newer evenveil.")
         known = [each.name for each in fields(cls)]
         for name in said.keys() - known:
             raise InputError(f"the key {name!r} is not known.{near_match(name, known)}")

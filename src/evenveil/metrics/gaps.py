@@ -62,10 +62,17 @@ class _Interval:
 class Ratio(_Interval):
     """The smallest ratio of two groups' rates, and its 95% interval."""
 
-    def verdict(self, least: float) -> str:
-        """A ratio that is estimated to be high enough is not held against the groups."""
+    def verdict(self, least: float, asked: bool = False) -> str:
+        """A ratio that the user `asked` for must be shown to hold. Otherwise one that is estimated
+        to be high enough is not held against the groups."""
         least -= 1e-12  # in floats, 0.6/0.75 is below 0.8
-        return FAIL if self.high < least else INCONCLUSIVE if self.value < least else PASS
+        return (
+            FAIL
+            if self.high < least
+            else INCONCLUSIVE
+            if (self.low if asked else self.value) < least
+            else PASS
+        )
 
 
 class Gap(_Interval):
@@ -113,6 +120,22 @@ def largest_gap(tallies: Sequence[Figures], family: int = 1, most: float = 1.0) 
     return Gap(float(value), float(low), min(float(high), most))
 
 
+def gap_between(tallies: Sequence[Tally]) -> Gap | None:
+    """Return the `largest_gap`, widened by all that wrong guesses at split bins could add to it.
+
+    That is no chance error, so it is added in full.
+    """
+    gap = largest_gap([tally.firm for tally in tallies])
+    if gap is None or all(tally.slack is None for tally in tallies):
+        return gap
+    reach = 0.0
+    for below, above in (tally.reach for tally in tallies):
+        both = above[:, None] + below
+        np.fill_diagonal(both, 0.0)
+        reach = max(reach, float(both.max(initial=0.0)))
+    return Gap(gap.value, max(gap.low - reach, 0.0), min(gap.high + reach, 1.0))
+
+
 def _widest_range(tallies: Sequence[Figures], level: float) -> float:
     """Return this quantile of the largest gap that the estimates less their errors can have.
 
@@ -138,8 +161,11 @@ def _normal_draws(seed: int, groups: int) -> Floats:
     return np.hstack([half, -half])
 
 
-def least_ratio(tallies: Sequence[Tally]) -> Ratio | None:
-    """Do for the smallest ratio as `largest_gap` does; None if no two rates can be divided."""
+def least_ratio(tallies: Sequence[Tally], together: bool = False) -> Ratio | None:
+    """Do for the smallest ratio as `gap_between` does; None if no two rates can be divided.
+
+    Where the rule was fitted to these figures, the lower ends too must hold `together`.
+    """
     tallies = [tally[tally.defined] for tally in tallies]
     tallies = [tally for tally in tallies if len(tally.total) > 1 and tally.value.any()]
     if not tallies:
@@ -147,8 +173,14 @@ def least_ratio(tallies: Sequence[Tally]) -> Ratio | None:
     ends = np.ones(3)
     for tally in tallies:
         first, second = (tally[part] for part in np.nonzero(~np.eye(len(tally.total), dtype=bool)))
-        times, least, _ = ratio(first, second, z_score())
-        most = ratio(first, second, z_score(pairs_in(tallies)))[2]
+        strict, firm = z_score(pairs_in(tallies)), (first.firm, second.firm)
+        times, least, _ = ratio(*firm, strict if together else z_score())
+        most = ratio(*firm, strict)[2]
+        if tally.slack is not None:
+            (top_below, top_above), (below, above) = first.reach, second.reach
+            with np.errstate(divide="ignore", invalid="ignore"):
+                least = np.maximum(least * second.value - top_below, 0) / (second.value + above)
+                most = (most * second.value + top_above) / np.maximum(second.value - below, 0)
         ends = np.fmin(ends, np.fmin.reduce([times, least, most], axis=1))
     return Ratio(*ends.tolist())
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
@@ -70,17 +70,25 @@ class Tally:
     The first five rows of `sums` are the hits, the total, and of the noise on them: the variance
     of the hits, the covariance of both, and the variance of the total. If rows are weighted, two
     more add up the squared weights of the hits and of all. `clustering` multiplies the variance
-    due to sampling, where rows are not independent.
+    due to sampling, where rows are not independent. `slack` is how many fewer and how many more
+    hits there could be, where a cut-off splits a bin and nobody has counted the two parts.
     """
 
     sums: Floats
     clustering: float = 1.0
+    slack: Floats | None = None
 
     @classmethod
     def of(
-        cls, rate: Rate, counts: Counts, approval: Floats, squares: Counts | None = None
+        cls,
+        rate: Rate,
+        counts: Counts,
+        approval: Floats,
+        squares: Counts | None = None,
+        split: bool = False,
     ) -> "Tally":
-        """`approval[group, bin]` is the chance of a positive decision."""
+        """`approval[group, bin]` is the chance of a positive decision; or, if bins are `split` by
+        cut-offs, a guess at the share that gets one."""
         chance, masks = approval[:, None, :], rate.masks[:, None]
         hits, among = masks[..., :1] + (masks[..., 1:] - masks[..., :1]) * chance
         values, variance = counts.values, counts.variance
@@ -88,7 +96,15 @@ class Tally:
         parts += [hits**2 * variance, hits * among * variance, among**2 * variance]
         if squares is not None:
             parts += [hits * squares.values, among * squares.values]
-        return cls(np.array(parts).sum(axis=(2, 3)), counts.scope.design_effect)
+        sums, slack = np.array(parts).sum(axis=(2, 3)), None
+        if split:
+            # What approving a row adds to the hits, beyond what it adds to their expected number.
+            level = np.clip(sums[0] / np.maximum(sums[1], 1e-9), 0, 1)[:, None, None]
+            gained, entered = masks[..., 1:] - masks[..., :1]
+            effect = (gained - level * entered) * np.maximum(values, 0)
+            ends = effect * np.array([np.floor(chance) - chance, np.ceil(chance) - chance])
+            slack = np.array([-ends.min(axis=0), ends.max(axis=0)]).sum(axis=(2, 3))
+        return cls(sums, counts.scope.design_effect, slack)
 
     @classmethod
     def plain(cls, hits: Floats | Ints, total: Floats | Ints | int) -> "Tally":
@@ -103,23 +119,44 @@ class Tally:
     def merged(self, shape: tuple[int, ...], kept: tuple[int, ...]) -> "Tally":
         """Add up over all attributes but those `kept`."""
         others = tuple(1 + axis for axis in range(len(shape)) if axis not in kept)
-        sums = self.sums.reshape(len(self.sums), *shape).sum(axis=others)
-        return Tally(sums.reshape(len(self.sums), -1), self.clustering)
+
+        def add_up(part: Floats) -> Floats:
+            return np.reshape(part.reshape(len(part), *shape).sum(axis=others), (len(part), -1))
+
+        return self._mapped(add_up)
+
+    def _mapped(self, change: Callable[[Floats], Floats]) -> "Tally":
+        slack = None if self.slack is None else change(self.slack)
+        return Tally(change(self.sums), self.clustering, slack)
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
         """Put the groups of several tallies side by side."""
-        return cls(np.hstack([part.sums for part in parts]), max(p.clustering for p in parts))
+        slacks = [part.slack for part in parts if part.slack is not None]
+        slack = np.hstack(slacks) if len(slacks) == len(parts) else None
+        return cls(np.hstack([p.sums for p in parts]), max(p.clustering for p in parts), slack)
 
     def __getitem__(self, group_ids: Ints | Mask) -> "Tally":
-        return Tally(self.sums[:, group_ids], self.clustering)
+        return self._mapped(lambda part: part[:, group_ids])
 
     def rest_of(self, whole: "Tally") -> "Tally":
         """For each group, the rows of `whole` that are not in it."""
         rest = whole.sums - self.sums
-        return Tally(
-            np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0), self.clustering
-        )
+        slack = None if self.slack is None or whole.slack is None else whole.slack - self.slack
+        rest = np.where(np.abs(rest) > 1e-12 * np.abs(whole.sums), rest, 0.0)
+        return Tally(rest, self.clustering, slack)
+
+    @property
+    def firm(self) -> "Tally":
+        """The same, were the guesses at split bins right."""
+        return self if self.slack is None else Tally(self.sums, self.clustering)
+
+    @property
+    def reach(self) -> Floats:
+        """How far down and how far up wrong guesses at split bins could move each rate."""
+        if self.slack is None:
+            return np.zeros((2, len(self.total)))
+        return np.nan_to_num(quotient(np.maximum(self.slack, 0), self.total, self.defined))
 
     @property
     def hits(self) -> Floats:
@@ -181,6 +218,8 @@ class Tally:
         with np.errstate(divide="ignore", invalid="ignore"):
             root = np.sqrt(np.maximum(b**2 - a * c, 0))
             low, high = np.where(a > 0, (b - root) / a, 0), np.where(a > 0, (b + root) / a, 1)
+        if self.slack is not None:
+            low, high = low - self.reach[0], high + self.reach[1]
         return np.minimum(np.maximum(low, 0), value), np.maximum(np.minimum(high, 1), value)
 
 

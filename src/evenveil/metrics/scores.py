@@ -123,6 +123,12 @@ def add_scores(
         entry["gaps"][name] = judged
 
 
+def reliability(view: View, group: Ranked, edges: Floats) -> GroupEntry:
+    """Return one unweighted group's share of positive labels in each band of scores."""
+    sums = group.banded(edges)
+    return _curve(view, Tally(sums[:5], view.scope.design_effect), sums[-1], edges)
+
+
 def _curve(view: View, tally: Tally, score_sums: Floats, edges: Floats) -> GroupEntry:
     scores = np.clip(quotient(score_sums, tally.total, tally.defined), edges[:-1], edges[1:])
     rates = entries(tally, "")

@@ -10,7 +10,7 @@ import numpy as np
 from evenveil._base import Floats, Json, Result
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
-from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
+from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, RATES, SELECTION, TRUE_POSITIVE, Rate
 from evenveil.metrics.results import AttributeEntry, JudgedGap, Summary
 from evenveil.metrics.verdicts import gap_over, object_to
 from evenveil.metrics.views import Tallies, View, views_of
@@ -31,19 +31,41 @@ AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 def summarise(
-    counts: Counts, approval: Floats | None, max_gap: float | None, judged: Sequence[str]
+    counts: Counts,
+    approval: Floats | None,
+    max_gap: float | None,
+    judged: Sequence[str],
+    *,
+    split: bool = False,
+    min_ratio: float | None = None,
 ) -> Summary:
     """Report each attribute alone and, if there are several, their intersection.
 
     `approval[group, bin]` is the chance of a positive decision; None if the two bins are the
-    decisions themselves. The overall verdict is the worst among the `judged` notions.
+    decisions themselves. If bins are `split` by cut-offs, it is a guess at the share that gets one.
+    The overall verdict is the worst among the `judged` notions.
     """
-    if approval is not None:
-        scope = replace(counts.scope, design_effect=_FITTING * counts.scope.design_effect)
-        counts = replace(counts, variance=_FITTING * counts.variance, scope=scope)
-    whole, *views = views_of(counts, approval)
+    whole, *views = fitted_views(counts, approval, RATES, split, min_ratio)
     attributes = [attribute_entry(view, max_gap) for view in views]
     return conclude(whole, overall(whole), attributes, max_gap, judged)
+
+
+def as_fitted(counts: Counts) -> Counts:
+    """Allow for a rule that was fitted to the very rows that were counted."""
+    scope = replace(counts.scope, design_effect=_FITTING * counts.scope.design_effect)
+    return replace(counts, variance=_FITTING * counts.variance, scope=scope)
+
+
+def fitted_views(
+    counts: Counts,
+    approval: Floats | None,
+    rates: Sequence[Rate],
+    split: bool = False,
+    min_ratio: float | None = None,
+) -> list[View]:
+    """Return `views_of` counts to which the rule `approval`, if there is one, was fitted."""
+    counts = counts if approval is None else as_fitted(counts)
+    return views_of(counts, approval, rates, split=split, min_ratio=min_ratio)
 
 
 def conclude(
@@ -63,10 +85,11 @@ def conclude(
     if commonest is None and selected is not None:
         commonest = max(selected, 1 - selected)
     objections += filter(None, [all_alike(commonest, max_gap)])
+    usual = max_gap is None and selected is not None
     result: Summary = {
         "rows": round(whole.rows),
         "max_gap": tolerance(max_gap),
-        "min_ratio": FOUR_FIFTHS if max_gap is None and selected is not None else None,
+        "min_ratio": whole.min_ratio or (FOUR_FIFTHS if usual else None),
         "judged": list(judged),
         "verdict": INCONCLUSIVE,
         "reasons": objections,

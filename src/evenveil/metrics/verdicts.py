@@ -15,8 +15,8 @@ from evenveil.metrics.gaps import (
     PASS,
     Gap,
     Ratio,
+    gap_between,
     growth,
-    largest_gap,
     least_ratio,
     rounded_up,
     tolerance,
@@ -33,15 +33,16 @@ MANY_BLANKS = 0.05
 def gap_over(views: Sequence[View], rates: Sequence[Rate], max_gap: float | None) -> JudgedGap:
     """Judge the largest gap in any of `rates` within any of `views`, which are of one table.
 
-    With no `max_gap`, selection rates must also meet the four-fifths rule.
+    With no `max_gap`, selection rates must also meet the four-fifths rule, or else any
+    `min_ratio` of the views.
     """
     tallies, limit = [view.groups[rate] for view in views for rate in rates], tolerance(max_gap)
-    gap = largest_gap(tallies)
+    gap = gap_between(tallies)
     open_question = gap is not None and gap.verdict(limit) == INCONCLUSIVE
     more = growth(tallies, limit) if open_question else 0
     judged = judge(views[0], gap, missing_from(views, rates), max_gap, more)
-    if judged["verdict"] != FAIL and (least := _ratio(tallies, rates, max_gap)):
-        verdict = least.verdict(FOUR_FIFTHS)
+    if judged["verdict"] != FAIL and (least := _ratio(views[0], tallies, rates, max_gap)):
+        verdict = _ratio_verdict(views[0], least)
         object_to(judged, verdict, _ratio_sentence(views[0], least, verdict))
     return mind_blanks(judged, views, rates, max_gap)
 
@@ -102,7 +103,7 @@ def mind_blanks(
     for view in views:
         if blanks_could_decide(view, judged, max_gap):
             tallies = [Tally.joined([view.groups[rate], view.outside(rate)]) for rate in rates]
-            gap, least = largest_gap(tallies), _ratio(tallies, rates, max_gap)
+            gap, least = gap_between(tallies), _ratio(view, tallies, rates, max_gap)
             object_to(judged, INCONCLUSIVE, blanks_differ(view, gap, max_gap, least))
     return judged
 
@@ -118,7 +119,7 @@ def blanks_differ(
     view: View, gap: Gap | None, max_gap: float | None, least: Ratio | None = None
 ) -> str | None:
     """Say what is wrong with a `gap` and a `least` ratio in which the blanks count as a group."""
-    limit, ratio = tolerance(max_gap), least.verdict(FOUR_FIFTHS) if least else PASS
+    limit, ratio = tolerance(max_gap), _ratio_verdict(view, least) if least else PASS
     shown = ratio == FAIL or (gap is not None and gap.low > limit)
     estimated = ratio != PASS or (gap is not None and gap.value > limit)
     many = view.blank.rows >= MANY_BLANKS * view.whole[SELECTION].total[0]
@@ -148,14 +149,23 @@ def _hidden_groups(view: View) -> str | None:
     return None
 
 
-def _ratio(tallies: Sequence[Tally], rates: Sequence[Rate], max_gap: float | None) -> Ratio | None:
-    return least_ratio(tallies) if max_gap is None and tuple(rates) == (SELECTION,) else None
+def _ratio(
+    view: View, tallies: Sequence[Tally], rates: Sequence[Rate], max_gap: float | None
+) -> Ratio | None:
+    asked = view.min_ratio is not None
+    if tuple(rates) != (SELECTION,) or not (asked or max_gap is None):
+        return None
+    return least_ratio(tallies, asked)
+
+
+def _ratio_verdict(view: View, least: Ratio) -> str:
+    return least.verdict(view.min_ratio or FOUR_FIFTHS, view.min_ratio is not None)
 
 
 def _ratio_sentence(view: View, least: Ratio, verdict: str) -> str:
-    sure = "clearly" if verdict == FAIL else "by this estimate"
+    sure = "clearly" if verdict == FAIL else "possibly" if view.min_ratio else "by this estimate"
     return (
         f"One group of {listing(view.grouping.columns)} is selected "
-        f"{int(least.value * 100) / 100:g} times as often as another, which is {sure} under four "
-        "fifths."
+        f"{int(least.value * 100) / 100:g} times as often as another, which is {sure} under "
+        f"{view.min_ratio or 'four fifths'}."
     )

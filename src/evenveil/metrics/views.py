@@ -75,7 +75,8 @@ def groupings(attributes: Sequence[Attribute]) -> list[Grouping]:
 class View:
     """The `groups` of a grouping, and the `whole` table, which has the unknown rows too.
 
-    `rows` is how many the table has, whatever they weigh.
+    `rows` is how many the table has, whatever they weigh. `min_ratio` is the ratio of selection
+    rates that parity must be shown to reach, if one was asked for.
     """
 
     grouping: Grouping
@@ -84,6 +85,7 @@ class View:
     noisy: bool
     rows: float
     scope: Scope
+    min_ratio: float | None = None
 
     def amount(self, total: float) -> float:
         weight = float(f"{total:.12g}") if self.groups[SELECTION].weighted else round(total)
@@ -162,6 +164,9 @@ def views_of(
     rates: Sequence[Rate] = RATES,
     squares: Counts | None = None,
     rows: float | None = None,
+    *,
+    split: bool = False,
+    min_ratio: float | None = None,
 ) -> list[View]:
     """Return the view of the whole table, and then that of each grouping.
 
@@ -170,10 +175,10 @@ def views_of(
     """
     if approval is None:
         approval = np.tile([0.0, 1.0], (len(counts.values), 1))
-    tallies = {rate: Tally.of(rate, counts, approval, squares) for rate in rates}
+    tallies = {rate: Tally.of(rate, counts, approval, squares, split) for rate in rates}
     whole = {rate: tally.merged(counts.shape, ()) for rate, tally in tallies.items()}
     rows = max(float(whole[SELECTION].total[0]), 0.0) if rows is None else rows
-    shared = (whole, counts.noisy, rows, counts.scope)
+    shared = (whole, counts.noisy, rows, counts.scope, min_ratio)
     views = [View(Grouping(counts.attributes, ()), whole, *shared)]
     for grouping in groupings(counts.attributes):
         known = known_groups([counts.shape[axis] for axis in grouping.axes])

@@ -1,6 +1,5 @@
 """The private scorecard with no fairness rule, for several classes and for numbers."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,17 +12,14 @@ from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.discovery.domains import discover_notation
-from evenveil.privacy.mechanisms.moments import unit_moments
 from evenveil.scorecard.calibration import count_scores, fit_profile, score_bounds
 from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.learning.amounts import learn_amounts
 from evenveil.scorecard.learning.descent import LogisticLoss
 from evenveil.scorecard.learning.learner import Binned, bin_rows, bounded_rate, learn_scorecard
 from evenveil.scorecard.learning.leverage import left_out_points
 from evenveil.tables.cells import clean
 from evenveil.tables.schema import Schema
-
-_SIGNAL_FOR_TWO = 1_000
-_SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
 
 
 @dataclass(frozen=True)
@@ -36,21 +32,6 @@ class Cards(LearnerState):
         read = {column.name for card in self.cards for column in card.columns}
         enough = len(self.cards) == self.outputs or (bool(self.cards) and not self.labels)
         return enough and read <= set(self.inputs.features)
-
-
-class SquaredLoss:
-    """Scaled to the curvature that the logistic loss has at even odds."""
-
-    dual_share = 0.0
-
-    def __init__(self, targets: Floats) -> None:
-        self._targets = targets
-
-    def gradients(self, scores: Floats) -> Floats:
-        return (scores - self._targets) / 4
-
-    def dual_step(self, share: float, scores: Floats) -> None:
-        """This loss is fixed."""
 
 
 @settings
@@ -127,24 +108,7 @@ class PrivateScorecardRegressor(_Additive, PrivateRegressor):
     def _learn(self, context: LearnerContext, y: Any) -> Cards:
         values, target = context.numbers()
         budget, data = _binned(context)
-        mean, square = (float(moment[0]) for moment in target.moments)
-        errors, spread = values - mean, math.sqrt(max(square - mean**2, 1e-4))
-        span, cards = target.high - target.low, []
-        for part in allocation.AMOUNT_ROUNDS if context.signal() > _SIGNAL_FOR_TWO else (1.0,):
-            loss = SquaredLoss(errors * _SPREAD / spread)
-            card, _ = learn_scorecard(
-                budget, budget.left * part * allocation.AMOUNT_LEARNING, data, loss, silent
-            )
-            card = card.rescaled(spread / _SPREAD, 0.0)
-            errors = errors - card.points(data.bins, data.count)
-            scaled = np.clip(errors / (3 * spread), -1, 1)[:, None]
-            means, squares, doubt = unit_moments(
-                budget, allocation.AMOUNT_SHIFT if part < 1 else budget.left, scaled
-            )
-            shift = 3 * spread * float(means[0]) / (1 + (doubt / 0.03) ** 2)
-            cards.append(card.rescaled(span, span * shift))
-            errors, spread = errors - shift, 3 * spread * math.sqrt(squares[0] + doubt + 1e-4)
-        cards[0] = cards[0].rescaled(1.0, target.low + span * mean)
+        cards = [learn_amounts(budget, budget.left, data, values, target, silent)]
         return Cards(**context.done(), cards=tuple(cards))
 
 

@@ -21,7 +21,11 @@ COLUMN_COUNTS, PURE_COLUMN_COUNTS = 0.04, 0.08  # the rows in each bin
 COLUMN_ZOOM = 0.01  # each closer count where rows crowd together
 IDENTIFIERS = 0.005  # the distinct values of columns that may hold ids
 PURE_BUCKETS, PURE_SPELLING = 0.4, 0.6  # of the most for naming with no δ
+SPIKES = 0.01  # frequent exact values
+WEIGHTS = 0.005  # whether weights can be used as they are
 DELTA_DOMAINS, DELTA_COLUMNS = 0.3, 0.7  # of the δ for naming
+DELTA_SCORECARD, DELTA_SPIKES = 0.5, 0.1  # a scorecard's own division of the latter,
+DELTA_MEASURES = 0.05  # with this for a target of amounts, and again for bands
 
 # The scorecard. Learning gets whatever these leave.
 SCORECARD_NAMING = 0.08
@@ -30,10 +34,14 @@ ROUNDS, SHORT_ROUNDS = (0.25, 0.45, 1.0), (0.35, 1.0)  # each of what is left fo
 PAIRS = 0.06  # of learning, each time that pairs of columns are chosen
 DUAL_STEPS = 0.1  # of a group-blind descent, for each constrained rate
 CALIBRATION = 0.02
-RULE = (0.01, 0.25)  # the rows by group, label and score
-UNCONSTRAINED_RULE = 0.05  # the most for that, where groups are only reported on
+RULE = (0.04, 0.27)  # the rows by group, label and score
+RECOUNT = 0.5  # of that, to count again around each cut-off
+UNCONSTRAINED_RULE = 0.06  # the most for that, where groups are only reported on
 DRAWS = 0.02  # whether a lottery comes out as its chances say
 COLUMNS_ALONE = 0.05  # decisions by each column that has too many groups to intersect
+CLASS_OFFSETS, CLASS_FIGURES = 0.12, 0.08  # among several classes: the rule, and the verdict
+AMOUNT_EDGES, AMOUNT_MAP, AMOUNT_FIGURES, AMOUNT_FIT = 0.01, 0.07, 0.12, 0.02  # and for amounts
+AMOUNT_MEANS = (0.1, 0.85)  # of those figures, for the means: the more if they are judged
 
 # A federation, where it differs from that.
 SITE_NOTATION, SITE_DOMAINS, SITE_COLUMNS = 0.01, 0.05, 0.15  # each site's own discovery

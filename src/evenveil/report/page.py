@@ -10,7 +10,7 @@ from evenveil._base import Result
 from evenveil._base.version import __version__
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing
-from evenveil.report.text import findings, headline, words
+from evenveil.report.text import findings, headline, performance, words
 from evenveil.report.text import probe as probing
 from evenveil.report.text import study as studying
 
@@ -44,6 +44,7 @@ def _environment() -> jinja2.Environment:
         findings=findings,
         headline=headline,
         leaks=leaks,
+        performance=performance,
         probing=probing,
         studying=studying,
         ticks=ticks,

@@ -35,19 +35,22 @@ class ScoreProfile:
     def unshifted(self) -> "ScoreProfile":
         return replace(self, shift=0.0, bounds=self.bounds - self.shift)
 
-    def edges(self, bins: int) -> Floats:
+    def edges(self, bins: int, cut: float = 0.0, even: float = 0.0) -> Floats:
         """Cut the scores into about this many bins, narrow where decisions are close.
 
-        Zero, the most accurate cut when nothing is constrained, is always an edge.
+        The `cut` that is best when nothing is constrained is always an edge. The part `even` of the
+        bins is spread over all the rows instead, and most finely over the tails.
         """
-        chance = logistic((self.bounds[:-1] + self.bounds[1:]) / 2)
-        weight = np.append(
-            0.0, np.cumsum((self.rows + 1e-6) ** _FOCUS * (chance * (1 - chance)) ** _FOCUS)
+        chance = logistic((self.bounds[:-1] + self.bounds[1:]) / 2 - cut)
+        doubt = np.append(0.0, np.cumsum(((self.rows + 1e-6) * chance * (1 - chance)) ** _FOCUS))
+        rank = np.append(0.0, np.cumsum(self.rows + 1e-6))
+        tails = np.arccos(np.clip(1 - 2 * rank / rank[-1], -1, 1)) / np.pi
+        weight = (1 - even) * doubt / doubt[-1] + even * tails
+        marks = np.interp(cut, self.bounds, weight) + np.arange(-bins, bins + 1) / bins
+        inside = (np.abs(marks - 0.5) < 0.5 - _NARROWEST_END / bins) & (
+            np.arange(-bins, bins + 1) != 0
         )
-        at_zero = np.interp(0.0, self.bounds, weight)
-        marks = at_zero + np.arange(-bins, bins + 1) * weight[-1] / bins
-        inside = np.abs(marks / weight[-1] - 0.5) < 0.5 - _NARROWEST_END / bins
-        return np.unique(np.append(np.round(np.interp(marks[inside], weight, self.bounds), 4), 0.0))
+        return np.unique(np.append(np.round(np.interp(marks[inside], weight, self.bounds), 4), cut))
 
 
 def score_bounds(card: Scorecard) -> Floats:

@@ -120,3 +120,17 @@ class Scorecard:
             name, levels = self.columns[axis.column].name, self.level_labels(axis)
             labels = [f"{old}{old and ' with '}{name}: {new}" for old in labels for new in levels]
         return labels
+
+
+def added(first: Scorecard, second: Scorecard) -> Scorecard:
+    """Return one scorecard whose points are the sum of two with the same columns."""
+    count, terms = len(first.columns), []
+    for place, own in enumerate(zip(first.terms[:count], second.terms, strict=False)):
+        levels = [term.axes[0].levels for term in own]
+        starts = np.append(True, np.diff(levels).any(axis=0))
+        points = sum(term.points[each] for term, each in zip(own, levels, strict=True))
+        merged = (np.cumsum(starts) - 1).astype(np.int32)
+        shares = np.bincount(merged, own[0].bin_shares).astype(np.float64)
+        terms.append(Term((Axis(place, merged),), np.asarray(points)[starts], shares))
+    pairs = first.terms[count:] + second.terms[count:]
+    return Scorecard(first.columns, first.base + second.base, (*terms, *pairs))

@@ -1,37 +1,33 @@
 """The private and fair classifier, as a scikit-learn estimator."""
 
-from dataclasses import field, replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenveil._base import Floats, Ints, Json, settings, warn
-from evenveil.estimator.base import GROUPS_AND_PERSON, DecidingClassifier, PrivacySettings
-from evenveil.estimator.inputs import column_of, groups_for, read_fit_inputs, sized
+from evenveil.estimator.base import GROUPS_AND_PERSON, DecidingClassifier
 from evenveil.estimator.labels import typed_like
-from evenveil.metrics.gaps import notion_named
-from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.scorecard.estimator import ScorecardEstimator
 from evenveil.scorecard.learning.descent import logistic
-from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import Decisions, FairnessConstraint
+from evenveil.scorecard.model import FairScorecard
+from evenveil.scorecard.outcomes.models import ClassScorecard
 from evenveil.scorecard.reasons import decision_table
-from evenveil.scorecard.roles import ColumnRoles, check_roles
+from evenveil.scorecard.roles import LABELS
 from evenveil.scorecard.state import ScorecardState
-from evenveil.scorecard.tables import points_table, thresholds_table
-from evenveil.scorecard.training import train_scorecard
+from evenveil.scorecard.tables import offsets_table, thresholds_table
+from evenveil.scorecard.trained import ReadRows
 from evenveil.store.interface import typed_labels
-from evenveil.tables.frames import check_aligned, spell_label
-from evenveil.tables.notation import Notation
-from evenveil.tables.schema import as_schema
-from evenveil.tables.table import Table
-from evenveil.thresholds.cutoffs import agreeing, by_label, cutoffs_of
+from evenveil.thresholds.cutoffs import agreeing, agreeing_classes, by_label, cutoffs_of
+from evenveil.thresholds.goal import FairnessConstraint
 from evenveil.thresholds.lottery import public_seed
 
 
 @settings
-class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
+class PrivateFairClassifier(ScorecardEstimator, DecidingClassifier):
     """A scorecard and a fair decision rule, learned from a raw table under one (ε, δ).
 
     Column types, ranges, categories, groups and labels are discovered privately unless a public
@@ -51,11 +47,30 @@ class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
         "demographic_parity", "equal_opportunity", "equalized_odds" or None.
     max_gap
         The largest gap between groups to accept. None aims for no gap.
+    select
+        The share of rows that get the positive decision, such as 0.1.
+    cost
+        In place of `select`, the cost of a false positive, where a false negative costs 1 - `cost`.
+    min_ratio
+        The least ratio of two groups' selection rates to accept. The four-fifths rule is 0.8.
+    lottery
+        Let a draw decide for some rows, which can close gaps that cut-offs alone cannot.
     group_blind
         Read no sensitive column when deciding. The groups are still needed to fit.
     pos_label
         The positive label. Needed for equal opportunity unless the labels are 0/1, -1/1 or
-        boolean, and whenever there are more than two labels. Otherwise the greater label.
+        boolean. Without it, the greater of two labels is positive, and more than two are learned as
+        classes, with parity on each.
+    monotone
+        Columns in which the score may only rise or only fall, as in `{"income": "up"}`.
+    since
+        Dates that count by the days until another date, as in `{"opened": "applied"}`.
+    categorical
+        Columns whose numbers are codes.
+    bands
+        The edges at which to cut a sensitive column of numbers, as in `{"age": [25, 45]}`.
+    max_weight
+        A public bound on `sample_weight`, which needs one. The tighter it is, the more rows count.
     schema
         A public `Schema`, or the path of one.
     ledger
@@ -72,7 +87,7 @@ class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
     guarantee_
         The `Guarantee` that covers the fitted object, or a `NoGuarantee`.
     classes_
-        The two labels, sorted.
+        The labels, sorted.
     scorecard_, thresholds_
         What was learned, as polars tables.
 
@@ -89,71 +104,93 @@ class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
     [False, True]
     """
 
-    epsilon: float = field(default=1.0, kw_only=False)
-    fairness: str | None = "demographic_parity"
-    max_gap: float | None = None
-    group_blind: bool = False
+    select: float | None = None
+    cost: float | None = None
+    min_ratio: float | None = None
+    lottery: bool = False
     pos_label: Any = None
     random_state: Any = None
-    _state: ScorecardState = field(init=False)
     __metadata_request__fit = GROUPS_AND_PERSON
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, person: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        person: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
         """Learn from the rows, at a cost of (`epsilon`, `delta`).
 
-        `sensitive_features` is one column or several, and `person` a column of ids that makes the
-        person the unit of privacy. Either may be the name of a column of `X`. Columns of `X` that
-        share a name with them, or with `y`, are not used as features.
+        `sensitive_features` is one column or several, `person` a column of ids that makes the
+        person the unit of privacy, and `sample_weight` a weight for each row that no other row had
+        a say in. Each may be the name of a column of `X`. Columns of `X` that share a name with
+        them, or with `y`, are not used as features.
         """
-        goal, schema = self._goal, as_schema(self.schema)
-        data = read_fit_inputs(X, y, sensitive_features, person, schema, pos_label=self.pos_label)
-        inputs, positive = data.inputs, spell_label(self.pos_label)
-        roles = ColumnRoles(inputs.features, str(inputs.target), positive, inputs.sensitive)
-        check_roles(roles, goal, schema)
-        privacy, lottery = self._privacy(data.person), public_seed(self.random_state)
-        budget = GaussianAccountant(privacy, "fit", schema)
-        model = train_scorecard(LocalSource(data.table, roles, goal, schema, budget), lottery)
-        for note in model.notes:
-            warn(note)
+        others, seed = (sensitive_features, person, sample_weight), public_seed(self.random_state)
+        model, inputs = self._train(X, y, others, LABELS, self.pos_label, seed)
+        assert isinstance(model, FairScorecard | ClassScorecard)
         labels, label_type = typed_like(model.labels, y, self.pos_label)
-        model = replace(model, labels=labels)
-        paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
-        return self._adopt(ScorecardState(model, *paid, inputs, label_type))
+        return self._keep(replace(model, labels=labels), inputs, label_type)
 
-    @property
-    def scorecard_(self) -> pl.DataFrame:
-        """The `points` of each `value` of each `column` or pair, and its noisy `share` of the rows.
+    def adjust(
+        self,
+        *,
+        select: float | None = None,
+        cost: float | None = None,
+        fairness: str | None = None,
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        lottery: bool | None = None,
+    ) -> Self:
+        """Return a new model with the same scores and guarantee, and another decision rule.
 
-        A row's points add up, with the base in the first line, to the log-odds of its score.
+        It is solved from the stored counts, so it needs no rows and costs no privacy. Whichever of
+        `select`, `cost`, `fairness`, `max_gap`, `min_ratio` and `lottery` is None stays as it was;
+        for no notion, say `fairness="none"`. A group-blind model only moves its one cut-off.
         """
         check_is_fitted(self)
-        return points_table(self._state.model.scorecard)
+        asked = {"select": select, "cost": cost, "fairness": fairness, "max_gap": max_gap}
+        state = self._state.adjusted(**asked, min_ratio=min_ratio, lottery=lottery)
+        return self._restore(self._as_fitted | asdict(state.model.goal), state)
 
     @property
     def thresholds_(self) -> pl.DataFrame:
         """For each `group`, the `probability` of a positive decision from each `score` up.
 
-        The null group is everyone who has no rule of their own.
+        The null group is everyone who has no rule of their own. With several classes, each group
+        has an `offset` on the points of each `class` instead.
         """
         check_is_fitted(self)
-        return thresholds_table(self._state.model)
+        model = self._model
+        if isinstance(model, FairScorecard):
+            return thresholds_table(model)
+        return offsets_table(model, model.labels, model.offsets)
 
     @property
     def _goal(self) -> FairnessConstraint:
-        return FairnessConstraint(notion_named(self.fairness), self.max_gap, bool(self.group_blind))
+        asked = {"select": self.select, "cost": self.cost, "min_ratio": self.min_ratio}
+        return replace(super()._goal, lottery=bool(self.lottery), **asked)  # type: ignore[arg-type]
 
     @property
-    def _reads_groups(self) -> bool:
-        return self._goal.reads_groups
+    def _model(self) -> FairScorecard | ClassScorecard:
+        assert isinstance(self._state.model, FairScorecard | ClassScorecard)
+        return self._state.model
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Floats:
         """Return a value for each label, in the order of `classes_`, that agrees with `predict`.
 
         It is the score, stretched so that 0.5 lies at the row's own cut-off. Within a group it
-        keeps the order of the scores, but for rows that a draw decides. It is not calibrated: the
-        estimated chance of the positive label is `decide(...)["score"]`.
+        keeps the order of the scores, but for rows that a draw decides. Of several classes, the
+        one that was decided gets just over half. It is not calibrated: the estimated chance is
+        `decide(...)["score"]`.
         """
-        found, model = self._decide(X, sensitive_features, ids), self._state.model
+        rows, model = self._rows(X, sensitive_features, ids), self._model
+        if isinstance(model, ClassScorecard):
+            outcomes = model.outcomes(model.read(*rows[:3], warn))
+            return by_label(agreeing_classes(*outcomes), self._labels)
+        found = model.decide(*rows, warn)
         cutoffs = cutoffs_of(model.approval, logistic(model.edges), found.group_ids)
         return by_label(agreeing(found.score, found.approved, *cutoffs), self._labels)
 
@@ -163,8 +200,12 @@ class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
 
     def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
-        table, model = self._table(X), self._state.model
+        table, model = self._table(X), self._model
         notation = self._notation_of(table, model.layout.notation, model.expected)
+        if isinstance(model, ClassScorecard):
+            return model.outcomes(
+                ReadRows(*model.placed(table, notation), np.full(len(table), -1))
+            )[0]
         return logistic(model.points(table, notation, positive, people))
 
     def decide(
@@ -173,44 +214,30 @@ class PrivateFairClassifier(PrivacySettings, DecidingClassifier):
         """Return each row's `score`, `probability` of a positive decision, `decision` and `flags`.
 
         `flags` names the values that are unlike those in training. With `explain`, the three main
-        reasons and the rule that was applied come before it.
+        reasons, the rule that was applied and the smallest change `to_reverse` it come before it.
+        Of several classes, the score is the chance of the one that was decided.
         """
-        rows, model = self._rows(X, sensitive_features, ids), self._state.model
+        rows, model = self._rows(X, sensitive_features, ids), self._model
         labels = pl.Series(self._labels.tolist())
-        decided = decision_table(model, model.decide(*rows, warn), labels, explain)
+        if isinstance(model, ClassScorecard):
+            decided = model.table(model.read(*rows[:3], warn), explain, labels)
+        else:
+            decided = decision_table(model, model.decide(*rows, warn), labels, explain)
         return decided.with_columns(model.flags(*rows[:3]))
 
     @classmethod
     def _restore(cls, stored: Json, state: ScorecardState) -> Self:
-        """`evenveil train` stores no settings beside those that the state holds."""
-        goal = state.model.goal
-        held = {
-            "epsilon": state.epsilon,
-            "delta": state.delta,
-            "fairness": goal.fairness,
-            "max_gap": goal.max_gap,
-            "group_blind": goal.group_blind,
-            "pos_label": typed_labels(state.model.labels, state.label_type)[1],
-            "rows_per_person": state.rows_per_person,
-        }
-        return super()._restore(held | stored, state)
+        if isinstance(state.model, FairScorecard):
+            stored = {"pos_label": typed_labels(state.labels, state.label_type)[1]} | stored
+        return super()._restore(stored, state)
 
     def _decided(self, X: Any, sensitive_features: Any, ids: Any) -> Ints:
-        return self._decide(X, sensitive_features, ids).approved.astype(np.intp)
+        rows, model = self._rows(X, sensitive_features, ids), self._model
+        if isinstance(model, ClassScorecard):
+            return model.outcomes(model.read(*rows[:3], warn))[1]
+        return model.decide(*rows, warn).approved.astype(np.intp)
 
-    def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> Decisions:
-        rows = self._rows(X, sensitive_features, ids)
-        decisions: Decisions = self._state.model.decide(*rows, warn)
-        return decisions
-
-    def _rows(
-        self, X: Any, sensitive_features: Any, ids: Any
-    ) -> tuple[Table, list[pl.Series] | None, Notation, pl.Series | None]:
-        table, model = self._table(X), self._state.model
-        check_aligned(X=sized(X), sensitive_features=sensitive_features, ids=ids)
-        keyed_by = None if ids is None else column_of(ids, table, "ids")
-        groups = None
-        if model.goal.reads_groups:
-            groups = groups_for(sensitive_features, table, model.sensitive)
-        notation = self._notation_of(table, model.layout.notation, model.expected)
-        return table, groups, notation, keyed_by
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = True
+        return tags

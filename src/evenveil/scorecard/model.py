@@ -1,47 +1,40 @@
-"""A trained private and fair model. Everything in it has been released."""
+"""A trained private and fair model of a yes-or-no label."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from evenveil._base import Floats, InputError, Ints, Mask, listing
+from evenveil._base import Floats, Ints, Mask
 from evenveil.metrics.counts import LABELS, Counts
-from evenveil.metrics.gaps import NOTIONS, check_max_gap
 from evenveil.metrics.sites import SiteCounts
-from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.sidecar import is_learned
 from evenveil.scorecard.card import Scorecard, Term
 from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.learning.leverage import left_out_points
-from evenveil.tables.bins import Bins
-from evenveil.tables.cells import Cells, clean
-from evenveil.tables.groups import Attribute, group_ids_of
+from evenveil.scorecard.trained import Groups, TrainedModel, Warn
 from evenveil.tables.notation import Notation
-from evenveil.tables.schema import Column, Reading, Schema
 from evenveil.tables.table import Table
-from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
 from evenveil.thresholds import lottery
+
+MAX_EDGES = 4_096
 
 
 @dataclass(frozen=True)
-class FairnessConstraint:
-    """Which notion of fairness to enforce, how closely, and whether decisions may read groups."""
+class Evidence:
+    """The counts behind a verdict, and the share of each `[group, bin]` that the rule approves.
 
-    fairness: str | None
-    max_gap: float | None
-    group_blind: bool
+    A share between 0 and 1 is an estimate, for a bin that a cut-off splits.
+    """
+
+    counts: Counts
+    approval: Floats
 
     def __post_init__(self) -> None:
-        check_max_gap(self.max_gap)
-        if self.fairness not in (None, *NOTIONS):
-            raise ValueError("the fairness notion is not known")
-
-    @property
-    def reads_groups(self) -> bool:
-        return self.fairness is not None and not self.group_blind
+        fits = self.approval.shape == self.counts.values[:, 0].shape
+        if not (fits and np.all((self.approval >= 0) & (self.approval <= 1))):
+            raise ValueError("the evidence does not fit its counts")
 
 
 @dataclass(frozen=True)
@@ -59,44 +52,39 @@ class Decisions:
         return logistic(self.points)
 
 
-@dataclass(frozen=True)
-class FairScorecard:
+@dataclass(frozen=True, kw_only=True)
+class FairScorecard(TrainedModel):
     """A scorecard, and a rule `approval[group, bin]` over the score bins between `edges`.
 
-    `labels` are the negative and the positive one. `layout` says how the training file was
-    written. `counts` is the noisy table from which the rule was solved. `sites` are
-    those of a federation, where each has counted its own decisions. `alone` counts the decisions
-    by each column that has more groups than the rule could tell apart. `leverage` is how far a
-    training row pulled its own score.
+    `labels` are the negative and the positive one. `counts` is the noisy table from which the rule
+    was solved, and its own edges are the `grid` if they are not the rule's. The verdict rests on
+    it, or on other `evidence`. `sites` are those of a federation, where each has counted its own
+    decisions. `alone` counts the decisions by each column that has more groups than the rule could
+    tell apart. `leverage` is how far a training row pulled its own score.
     """
 
-    features: tuple[str, ...]
-    target: str
     labels: tuple[str, ...]
-    layout: Schema
-    goal: FairnessConstraint
     scorecard: Scorecard
     edges: Floats
     approval: Floats
     lottery: int
-    counts: Counts
-    guarantee: Guarantee | NoGuarantee
-    notes: tuple[str, ...]
     sites: SiteCounts | None = None
     alone: tuple[Counts, ...] = ()
     leverage: tuple[Term, ...] = ()
+    grid: Floats | None = None
+    evidence: Evidence | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         n_groups, bins = math.prod(self.counts.shape), len(self.edges) + 1
         is_valid = (
             len(self.labels) == 2
-            and {column.name for column in self.scorecard.columns} <= set(self.features)
-            and self.edges.ndim == 1
-            and bool(np.all(np.diff(self.edges) > 0))
-            and bins <= 256
+            and all(_rising(edges) for edges in (self.edges, self.score_edges))
             and self.approval.shape == (n_groups, bins)
             and bool(np.all((self.approval >= 0) & (self.approval <= 1)))
-            and self.counts.values.shape == (n_groups, len(LABELS), bins)
+            and self.counts.values.shape == (n_groups, len(LABELS), len(self.score_edges) + 1)
+            and (self.evidence is None or self.evidence.counts.shape == self.counts.shape)
+            and (self.evidence is not None or np.array_equal(self.edges, self.score_edges))
             and (self.sites is None or self.sites.values.shape[1] == n_groups)
             and all(len(c.attributes) == 1 and c.values.shape[-1] == 2 for c in self.alone)
             and 0 <= self.lottery < 2**64
@@ -107,51 +95,32 @@ class FairScorecard:
             Scorecard(self.scorecard.columns, 0.0, self.leverage)
 
     @property
-    def sensitive(self) -> list[str]:
-        return [attribute.column for attribute in self.counts.attributes]
+    def score_edges(self) -> Floats:
+        """The edges of `counts`."""
+        return self.edges if self.grid is None else self.grid
 
     @property
-    def synthetic(self) -> bool:
-        """Whether it learned from made-up rows."""
-        return self.counts.scope.synthetic or is_learned(self.guarantee)
+    def shown(self) -> Evidence:
+        """What the verdict rests on. Without `evidence`, a share is the chance in a draw."""
+        return self.evidence or Evidence(self.counts, self.approval)
 
     @property
-    def needs(self) -> list[str]:
-        """The columns that a decision reads."""
-        return [*self.features, *(self.sensitive if self.goal.reads_groups else ())]
-
-    @property
-    def expected(self) -> list[Expected]:
-        pairs = zip(self.scorecard.columns, self.scorecard.terms, strict=False)
-        return [Expected.of(bins, term.bin_shares) for bins, term in pairs]
+    def cards(self) -> tuple[Scorecard, ...]:
+        return (self.scorecard,)
 
     def decide(
-        self,
-        table: Table,
-        groups: Sequence[pl.Series] | None,
-        notation: Notation,
-        ids: pl.Series | None,
-        warn: Callable[[str], None],
+        self, table: Table, groups: Groups, notation: Notation, ids: pl.Series | None, warn: Warn
     ) -> Decisions:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
-        cells = cells_to_decide(table, self.features, self.scorecard.columns, notation)
-        bins = [column.place(cells[column.name]) for column in self.scorecard.columns]
+        rows = self.read(table, groups, notation, warn)
+        cells, bins, group_ids = rows.cells, rows.bins, rows.group_ids
         points = self.scorecard.points(bins, len(table))
-        group_ids: Ints = np.full(len(table), len(self.approval) - 1)
-        if self.goal.reads_groups:
-            group_ids = group_ids_for(self.counts.attributes, groups, len(table), warn)
         probability = self.approval[group_ids, np.searchsorted(self.edges, points, side="right")]
         approved = probability >= 1
         drawn = np.flatnonzero((probability > 0) & ~approved)
         draws = lottery.keyed_draws(self.lottery, list(cells.values()), ids, drawn, warn)
         approved[drawn] = draws < probability[drawn]
         return Decisions(bins, group_ids, points, probability, approved)
-
-    def flags(
-        self, table: Table, groups: Sequence[pl.Series] | None, notation: Notation
-    ) -> pl.Series:
-        pairs = zip(self.counts.attributes, groups or (), strict=False)
-        return flags_of(table, self.expected, notation, [ExpectedGroup(*pair) for pair in pairs])
 
     def points(
         self,
@@ -162,47 +131,11 @@ class FairScorecard:
     ) -> Floats:
         """Score each row, which needs no group. Training rows come with their `labels`, and are
         scored as if they had been left out."""
-        bins = [c.place(c.read(table[c.name], notation)) for c in self.scorecard.columns]
+        bins = self.placed(table, notation)[1]
         if labels is None or not self.leverage:
             return self.scorecard.points(bins, len(table))
         return left_out_points(self.scorecard, self.leverage, bins, labels, people)
 
 
-def cells_to_decide(
-    table: Table, features: Sequence[str], columns: Sequence[Bins], notation: Notation
-) -> dict[str, Cells]:
-    """Clean every feature, as its bins read it where it is among the `columns`."""
-    read = {column.name: column.read for column in columns}
-    return {name: read.get(name, clean)(table[name], notation) for name in features}
-
-
-def group_ids_for(
-    attributes: Sequence[Attribute],
-    groups: Sequence[pl.Series] | None,
-    rows: int,
-    warn: Callable[[str], None],
-) -> Ints:
-    """Return each row's group, and warn of rows whose group has no rule of its own."""
-    names = listing(attribute.column for attribute in attributes)
-    if groups is None:
-        raise InputError(
-            f"This model's decisions depend on {names}, and would not be fair without it. Pass "
-            "sensitive_features, or keep the column in X."
-        )
-    group_ids = group_ids_of(attributes, groups, rows)
-    if not attributes:
-        return group_ids
-    places = np.unravel_index(group_ids, [attribute.n_groups for attribute in attributes])
-    outside = [place >= len(a.named) for place, a in zip(places, attributes, strict=True)]
-    if unknown := np.count_nonzero(np.any(outside, axis=0)):
-        warn(
-            f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
-            f"know, in {names}. They got the pooled rule."
-        )
-    return group_ids
-
-
-def layout_of(schema: Schema, notation: Notation) -> Schema:
-    """Keep of a schema only how the table is written, and nothing of the one file."""
-    columns = () if schema.header else tuple(map(Column, schema.names))
-    return replace(schema, columns=columns, notation=notation, reading=Reading())
+def _rising(edges: Floats) -> bool:
+    return edges.ndim == 1 and 0 < len(edges) <= MAX_EDGES and bool(np.all(np.diff(edges) > 0))

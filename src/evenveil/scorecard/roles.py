@@ -1,15 +1,19 @@
 """Read: the part that each column of a table plays. This needs only its header."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evenveil._base import InputError
 from evenveil.estimator.labels import resolve_labels
 from evenveil.privacy.discovery.domains import check_declared_groups
-from evenveil.scorecard.model import FairnessConstraint
-from evenveil.tables.labels import check_positive
+from evenveil.tables.labels import check_positive, distinct_labels
 from evenveil.tables.schema import Schema
+from evenveil.tables.shaping import Shaping
 from evenveil.tables.table import Header
+from evenveil.thresholds.goal import EQUAL_MEANS, FairnessConstraint
+
+LABELS, CLASSES, AMOUNTS = "labels", "classes", "amounts"
+"""What a target holds. Labels are yes or no, unless none is named positive and there are more."""
 
 
 @dataclass(frozen=True)
@@ -17,12 +21,15 @@ class ColumnSpec:
     """The columns as the user named them."""
 
     target: str
-    positive: str
+    positive: str | None
     sensitive: Sequence[str]
     drop: Sequence[str] = ()
+    outcome: str = LABELS
+    shaping: Shaping = field(default_factory=Shaping)
 
     def special(self, person: str | None) -> list[str]:
-        return [self.target, *self.sensitive, *([] if person is None else [person])]
+        weight = self.shaping.weight
+        return [self.target, *self.sensitive, *filter(None, [person, weight])]
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,19 @@ class ColumnRoles:
     target: str
     positive: str | None
     sensitive: tuple[str, ...]
+    outcome: str = LABELS
+    shaping: Shaping = field(default_factory=Shaping)
+
+    @property
+    def learned(self) -> list[str]:
+        return self.shaping.learned(self.features)
+
+    @property
+    def measured(self) -> list[str]:
+        """The columns that may be read as numbers or dates."""
+        weight = self.shaping.weight
+        others = [weight, self.target if self.outcome == AMOUNTS else None]
+        return [*self.features, *(b.column for b in self.shaping.bands), *filter(None, others)]
 
 
 def roles_in(
@@ -43,16 +63,22 @@ def roles_in(
         if header.repeats(name):
             raise InputError(f"{header.origin} has two columns called {name!r}. Rename one.")
     if len(set(map(header.find, special))) < len(special):
-        raise InputError("--target, --person and each --sensitive must name different columns.")
+        raise InputError(
+            "--target, --person, --weight and each --sensitive must name different columns."
+        )
     for name in schema.names:
         if schema.column(name).type == "ignore":
             header.find(name)  # a misspelt name would let the real column in as a feature
-    left = header.without([*special, *columns.drop])
+    shaping = columns.shaping.named(header.find)
+    kept = {name for name in header.without(columns.drop) if schema.column(name).type != "ignore"}
+    kept |= {span.until for span in shaping.spans}
     return ColumnRoles(
-        tuple(name for name in left if schema.column(name).type != "ignore"),
+        tuple(name for name in header.without(special) if name in kept),
         header.find(columns.target),
         columns.positive,
         tuple(map(header.find, columns.sensitive)),
+        columns.outcome,
+        shaping,
     )
 
 
@@ -69,8 +95,49 @@ def check_roles(roles: ColumnRoles, goal: FairnessConstraint, schema: Schema) ->
         )
     if roles.target in roles.sensitive or len(set(roles.sensitive)) < len(roles.sensitive):
         raise InputError("The target and each sensitive column must be different columns.")
-    if declared := schema.column(roles.target).categories:
+    _check_shaping(roles, schema)
+    declared = schema.column(roles.target).categories
+    if roles.outcome == AMOUNTS or has_classes(declared, roles):
+        check_outcome(roles, goal)
+    elif goal.fairness == EQUAL_MEANS:
+        raise InputError("Only amounts have means to make equal, so that needs --regression.")
+    elif declared:
         label_names(declared, roles, goal, lambda _: None)
+
+
+def has_classes(values: Sequence[str], roles: ColumnRoles) -> bool:
+    """Say whether a target with these `values` is to be learned as several classes."""
+    several = roles.positive is None and len(distinct_labels(values, None)) > 2
+    return roles.outcome == CLASSES or (roles.outcome == LABELS and several)
+
+
+def check_outcome(roles: ColumnRoles, goal: FairnessConstraint) -> None:
+    """Refuse, for classes or amounts, what only a yes-or-no decision can have."""
+    amounts = roles.outcome == AMOUNTS
+    what = "Amounts" if amounts else "Several classes"
+    fix = "" if amounts else " For two, name the positive label (in Python, pos_label=)."
+    if goal.fairness not in (None, "demographic_parity", EQUAL_MEANS if amounts else None):
+        raise InputError(f"{what} cannot be held to {goal.fairness}.{fix}")
+    if goal.lottery or (goal.select, goal.cost, goal.min_ratio) != (None, None, None):
+        raise InputError(f"{what} have no cut-off for select, cost, min_ratio or lottery.{fix}")
+    if roles.shaping.trends and not amounts:
+        raise InputError(f"{what} have no one score that could be monotone.{fix}")
+
+
+def _check_shaping(roles: ColumnRoles, schema: Schema) -> None:
+    shaping, ends = roles.shaping, {span.until for span in roles.shaping.spans}
+    trends = [trend.column for trend in shaping.trends]
+    for name in [*trends, *(span.column for span in shaping.spans), *ends]:
+        if name not in roles.features:
+            raise InputError(f"{name!r} is no feature, so it cannot be monotone or part of a span.")
+        if schema.column(name).type == "category":
+            raise InputError(f"{name!r} holds categories, which have no order or distance.")
+    if len(set(trends)) < len(trends) or ends & set(trends):
+        raise InputError("A monotone column is named twice, or is the date that a span runs to.")
+    if any(span.column == span.until for span in shaping.spans):
+        raise InputError("A span needs two different columns.")
+    if strange := [b.column for b in shaping.bands if b.column not in roles.sensitive]:
+        raise InputError(f"Bands are for sensitive columns, and {strange[0]!r} is none.")
 
 
 def label_names(

@@ -1,25 +1,39 @@
-"""The decision rule: what its table of counts needs, and the rule that those counts give."""
+"""The decision rule: what its tables of counts need, and the rule that those counts give.
+
+A first table, over fine bins of the score, stays in the model and places the cut-offs. A second
+counts each group closely around its own cut-off. That settles the cut-off, and carries the verdict.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenveil._base import Floats
+from evenveil._base import Floats, Ints
 from evenveil.metrics.counts import POSITIVE, Counts, known_groups
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.scorecard.learning.learner import bounded_rate
-from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.model import Evidence
 from evenveil.tables.groups import Attribute
-from evenveil.thresholds.solver import ThresholdSolver
+from evenveil.thresholds.goal import FairnessConstraint
+from evenveil.thresholds.margins import usable_groups
+from evenveil.thresholds.placement import RATES, CutoffSolver
+from evenveil.thresholds.smoothing import estimated
+from evenveil.thresholds.solver import lottery_solver
+from evenveil.thresholds.steps import as_steps, cutoffs_within
 
-STEP = "Count by group, label and score"
+STEP, RECOUNT = "Count by group, label and score", "Count around each cut-off"
 _MATTERS = 0.02  # a group with less of the rows has no say in the plan
 _WANTED_SIGNAL = 1_100  # the smallest group's rows over the noise on a count; empirical
-_BINS_PER_ROOT_SIGNAL = 0.6  # finer bins place a threshold better, but each adds noise; empirical
-_BINS = (4, 40)
+# Finer bins place a cut-off better, but each adds noise. Where the same table carries the verdict,
+# it has the fewer. All of these are empirical.
+_BINS_PER_ROOT_SIGNAL, _JUDGED_BINS_PER_ROOT_SIGNAL, _BINS = 1.3, 0.6, (4, 80)
+_AROUND, _CLOSE_AROUND = (4, 2, 1, 0, -1, -2, -4), (1.5, 0, -1.5)  # the edges, in strides of rate
+_STRIDE, _LEAST_STRIDE = 0.6, 0.0025  # in standard errors of the first table, and as a rate
+_NOISY = 0.03  # from this standard error, the second table has the fewer edges
+_ON_EDGE = 0.1  # a cut-off this close to an edge, as a share of its bin, moves onto it
 
 
 @dataclass(frozen=True)
@@ -45,17 +59,19 @@ class GroupSizes:
 
 @dataclass(frozen=True)
 class RulePlan:
-    """The `share` and the score `bins` of the rule's table, and the share for `checks` after it."""
+    """The `share` and the score `bins` of the first table, the share to `recount`, and that for
+    `checks` after both."""
 
     enforced: FairnessConstraint
     share: float
     bins: int
     checks: float
+    recount: float = 0.0
 
     @property
     def reserved(self) -> float:
         """What learning must leave."""
-        return self.share + allocation.CALIBRATION + self.checks
+        return self.share + self.recount + allocation.CALIBRATION + self.checks
 
 
 def plan_rule(
@@ -64,18 +80,99 @@ def plan_rule(
     sizes: GroupSizes,
     more_checks: float = 0.0,
 ) -> RulePlan:
-    """The smallest group that matters sets the share and the bins."""
+    """The smallest group that matters sets the shares and the bins."""
     smallest, (least, most) = sizes.smallest(goal.fairness), allocation.RULE
     if goal.fairness is None:
         most = allocation.UNCONSTRAINED_RULE if sizes.attributes else least
     share = min(max((_WANTED_SIGNAL * budget.sigma(1.0) / smallest) ** 2, least), most)
-    bins = np.clip(_BINS_PER_ROOT_SIGNAL * math.sqrt(smallest / budget.sigma(share)), *_BINS)
-    checks = allocation.DRAWS * (goal.fairness is not None) + more_checks
-    return RulePlan(goal, share, int(bins), checks)
+    drawn = goal.lottery and goal.fairness is not None
+    recount = share * allocation.RECOUNT * (goal.needs_counts and not drawn)
+    fineness = _BINS_PER_ROOT_SIGNAL if recount else _JUDGED_BINS_PER_ROOT_SIGNAL
+    bins = np.clip(fineness * math.sqrt(smallest / budget.sigma(share - recount)), *_BINS)
+    checks = allocation.DRAWS * drawn + more_checks
+    return RulePlan(goal, share - recount, int(bins), checks, recount)
 
 
-def solve_rule(counts: Counts, edges: Floats, goal: FairnessConstraint) -> Floats:
-    """Return the chance of approval in each group and score bin."""
-    if goal.fairness is None:
-        return np.tile(np.append(0.0, edges >= 0), (len(counts.values), 1))
-    return ThresholdSolver(counts, goal.fairness, goal.group_blind).solve(goal.max_gap)
+@dataclass(frozen=True)
+class Rule:
+    """`approval[group, bin]` over the bins between `edges`, and the `evidence` for its verdict.
+
+    With none, the rule's bins are those of the first table, which is the evidence.
+    """
+
+    edges: Floats
+    approval: Floats
+    evidence: Evidence | None = None
+
+
+def solve_rule(
+    counts: Counts,
+    grid: Floats,
+    goal: FairnessConstraint,
+    recount: Callable[[Floats], Counts] | None = None,
+) -> Rule:
+    """Solve from `counts`, whose edges are the `grid`.
+
+    `recount` counts the rows again, between `edges[group, edge]`.
+    """
+    if goal.lottery and goal.fairness is not None:
+        return Rule(grid, _with_draws(counts, goal))
+    if not goal.needs_counts:
+        return _at_break_even(counts, grid, goal)
+    solver = CutoffSolver.within_bins(counts, goal)
+    if recount is None:
+        approval = solver.approval(solver.solve(reserve=0.5 / len(grid)))
+        approval = np.where(
+            np.abs(approval - approval.round()) < _ON_EDGE, approval.round(), approval
+        )
+        cutoffs = _cutoffs(counts, grid, goal, approval[:, None])[:, 0]
+        return Rule(*as_steps(cutoffs), Evidence(counts, approval))
+    places = _around(solver, counts, goal)
+    groups = np.arange(len(places))
+    edges = _cutoffs(counts, grid, goal, solver.approvals[groups[:, None], places])
+    edges = np.maximum.accumulate(edges, axis=1)
+    closely = solver.recounted(places, counted := recount(edges))
+    chosen = closely.solve()
+    return Rule(*as_steps(edges[groups, chosen]), Evidence(counted, closely.approval(chosen)))
+
+
+def _at_break_even(counts: Counts, grid: Floats, goal: FairnessConstraint) -> Rule:
+    """Cut the calibrated score where the two errors cost the same. Half of a split bin is a guess,
+    and the evidence allows for any other part."""
+    cut, groups = goal.break_even, len(counts.values)
+    lows, highs = np.append(-np.inf, grid), np.append(grid, np.inf)
+    approval = np.tile(np.where(lows >= cut, 1.0, 0.5 * (highs > cut)), (groups, 1))
+    return Rule(*as_steps(np.full(groups, cut)), Evidence(counts, approval))
+
+
+def _around(solver: CutoffSolver, counts: Counts, goal: FairnessConstraint) -> Ints:
+    """Return for each group the candidates around its best one, in order of rising points."""
+    best, errors, own = solver.solve(), solver.errors()[0], usable_groups(counts)
+    least = float(errors.min(initial=_NOISY))
+    strides = np.full(len(best), least)
+    if goal.reads_groups and len(own) > 1:
+        strides[own] = errors
+    offsets = _CLOSE_AROUND if np.median(strides[counts.known]) >= _NOISY else _AROUND
+    rates = RATES[best, None] + np.outer(np.maximum(_STRIDE * strides, _LEAST_STRIDE), offsets)
+    return np.asarray(np.abs(rates[..., None] - RATES).argmin(axis=-1))
+
+
+def _cutoffs(counts: Counts, grid: Floats, goal: FairnessConstraint, approvals: Floats) -> Floats:
+    """Turn `approvals[group, k, bin]` into points. Groups that share a rule share its points."""
+    rows, own = estimated(counts).sum(axis=1), usable_groups(counts)
+    apart = goal.reads_groups and len(own) > 1
+    return np.array(
+        [
+            cutoffs_within(rows[group] if apart and group in own else rows.sum(axis=0), grid, each)
+            for group, each in enumerate(approvals)
+        ]
+    )
+
+
+def _with_draws(counts: Counts, goal: FairnessConstraint) -> Floats:
+    gap = goal.max_gap
+    if goal.min_ratio is not None:  # as a gap, at the rates that plain cut-offs would give
+        plain = CutoffSolver.within_bins(counts, replace(goal, lottery=False))
+        top = (plain.candidates.at(plain.solve()[:, None]).rates[0, counts.known]).max(initial=0.0)
+        gap = min(float(top) * (1 - goal.min_ratio), 1.0 if gap is None else gap)
+    return lottery_solver(counts, goal).solve(gap)

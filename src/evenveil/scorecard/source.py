@@ -11,13 +11,14 @@ from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.scorecard.calibration import ScoreProfile
 from evenveil.scorecard.card import Scorecard, Term
-from evenveil.scorecard.model import FairnessConstraint, FairScorecard
+from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import ColumnRoles
 from evenveil.scorecard.rule import GroupSizes, RulePlan
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
 from evenveil.thresholds.drift import Draws
+from evenveil.thresholds.goal import FairnessConstraint
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Learned:
 
 
 class Source(ABC):
-    """Private rows. The methods are called once each, in this order, and return released values."""
+    """Private rows. The methods are called in this order, and return released values."""
 
     budget: GaussianAccountant
     roles: ColumnRoles
@@ -66,8 +67,8 @@ class Source(ABC):
         """Count the rows by points and label, each scored as if it had been left out."""
 
     @abstractmethod
-    def count_groups(self, share: float, profile: ScoreProfile, edges: Floats) -> Counts:
-        """Count them likewise by group, label and calibrated score."""
+    def count_groups(self, name: str, share: float, profile: ScoreProfile, edges: Floats) -> Counts:
+        """Count them likewise by group, label and calibrated score; `edges` may be by group."""
 
     @abstractmethod
     def count_draws(self, share: float, model: FairScorecard, draws: Draws) -> Noisy:

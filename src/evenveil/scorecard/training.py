@@ -6,21 +6,25 @@ is post-processing of those. Every share, threshold and bin count comes from rel
 
 from dataclasses import replace
 
-from evenveil._base import Progress, silent
+from evenveil._base import Floats, Progress, silent
+from evenveil.metrics.counts import Counts
 from evenveil.privacy import allocation
+from evenveil.scorecard import rule
 from evenveil.scorecard.calibration import fit_profile, score_bounds
 from evenveil.scorecard.learning.leverage import rescaled
-from evenveil.scorecard.model import FairScorecard, layout_of
-from evenveil.scorecard.rule import solve_rule
+from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.source import Source
+from evenveil.scorecard.trained import described
 from evenveil.thresholds.drift import Draws
+
+_EVEN_BINS = 0.65  # of the bins, spread over all scores so that `adjust` can cut anywhere
 
 
 def train_scorecard(source: Source, lottery: int = 0, progress: Progress = silent) -> FairScorecard:
     """Spend all of the source's budget on a model of its rows."""
     budget = source.budget
 
-    progress("Look at the columns", 0.0)
+    progress("Look at the columns", 0.5)
     found = source.discover()
     plan = source.plan(found)
 
@@ -31,17 +35,22 @@ def train_scorecard(source: Source, lottery: int = 0, progress: Progress = silen
     profile = fit_profile(bounds, source.count_scores(allocation.CALIBRATION, bounds))
     if learned.fair_at_zero:
         profile = profile.unshifted()
-    edges = profile.edges(plan.bins)
-    counts = source.count_groups(budget.left - plan.checks, profile, edges)
+    grid = profile.edges(plan.bins, source.goal.break_even, _EVEN_BINS)
+    counts = source.count_groups(rule.STEP, budget.left - plan.recount - plan.checks, profile, grid)
+
+    def recount(edges: Floats) -> Counts:
+        return source.count_groups(rule.RECOUNT, budget.left - plan.checks, profile, edges)
+
+    solved = rule.solve_rule(counts, grid, plan.enforced, recount)
     model = FairScorecard(
-        features=source.roles.features,
-        target=source.roles.target,
+        **described(source.roles, source.schema, found.notation),
         labels=found.labels,
-        layout=layout_of(source.schema, found.notation),
         goal=source.goal,
         scorecard=learned.card.rescaled(profile.slope, profile.shift),
-        edges=edges,
-        approval=solve_rule(counts, edges, plan.enforced),
+        edges=solved.edges,
+        approval=solved.approval,
+        grid=grid,
+        evidence=solved.evidence,
         lottery=lottery,
         counts=counts,
         guarantee=budget.guarantee(()),
@@ -49,7 +58,7 @@ def train_scorecard(source: Source, lottery: int = 0, progress: Progress = silen
         leverage=rescaled(learned.leverage, profile.slope),
     )
 
-    if (draws := Draws(model.approval)).could_drift(counts):
+    if solved.evidence is None and (draws := Draws(model.approval)).could_drift(counts):
         outcomes = source.count_draws(allocation.DRAWS, model, draws)
         model = replace(model, counts=draws.checked(counts, outcomes))
     return source.finish(model)

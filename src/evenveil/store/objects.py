@@ -76,10 +76,11 @@ class Packer:
             from evenveil.store import sklearn_codec
 
             name, plain, content = sklearn_codec.encode(thing, fitted, self.arrays, self.pack)
-            packed = {"kind": _FOREIGN + name, "settings": self._settings(plain)}
+            packed = {"kind": _FOREIGN + name, "settings": self._settings(plain, {})}
             return packed if content is None else {**packed, "content": content}
-        packed = {"kind": self._kind(type(thing)), "settings": self._settings(thing)}
         fitted = fitted or getattr(thing, "_frozen", False)
+        followed = getattr(thing, "_as_fitted", {}) if fitted else {}
+        packed = {"kind": self._kind(type(thing)), "settings": self._settings(thing, followed)}
         if fitted and hasattr(thing, "_state"):
             packed["content"] = flatten(thing._state, self.arrays, self.pack)
         return packed
@@ -97,11 +98,11 @@ class Packer:
                 return kind
         raise InputError(f"A {cls.__name__} cannot be saved: it is not one of evenveil's kinds.")
 
-    def _settings(self, thing: Any) -> Json:
+    def _settings(self, thing: Any, followed: Json) -> Json:
         """Keep the arguments of `__init__`; of another library's, those that were changed."""
         settings = {}
         for name, default in settings_of(type(thing)).items():
-            value = getattr(thing, name, default)
+            value = followed.get(name, getattr(thing, name, default))
             if name in NEVER_STORED or (name == "random_state" and hasattr(value, "random")):
                 continue
             if isinstance(thing, Stateful) or repr(value) != repr(default):

@@ -1,5 +1,6 @@
 """What an object must be to go in a model file."""
 
+import copy
 import inspect
 from typing import Any, Self
 
@@ -13,6 +14,11 @@ def settings_of(kind: Any) -> Json:
     return {name: given.default for name, given in inspect.signature(kind).parameters.items()}
 
 
+def _apart(value: Any) -> Any:
+    """Copy a wrapped estimator, whose settings `set_params` changes in place."""
+    return copy.copy(value) if hasattr(value, "get_params") else value
+
+
 class Stateful:
     """An object made of its settings and one frozen dataclass of all that it has learned.
 
@@ -21,10 +27,16 @@ class Stateful:
     """
 
     _state: Any
+    _as_fitted: Json
+    """The settings that `_state` was learned under, whatever they have been changed to since."""
 
     def _adopt(self, state: Any) -> Self:
         """Take on `state`, after a fit or a load. Override it to derive other attributes."""
         self._state = state
+        now = {name: getattr(self, name) for name in settings_of(type(self)) if hasattr(self, name)}
+        self._as_fitted = {
+            name: value if name in NEVER_STORED else _apart(value) for name, value in now.items()
+        }
         return self
 
     @classmethod

@@ -24,6 +24,10 @@ class Bands:
     column: str
     edges: tuple[float, ...]
 
+    def __post_init__(self) -> None:
+        if not self.edges or any(low >= high for low, high in itertools.pairwise(self.edges)):
+            raise ValueError("the edges of bands are not in order")
+
     @classmethod
     def at(cls, column: str, edges: Sequence[float]) -> "Bands":
         edges = list(np.ravel(np.array(edges, dtype=object)))

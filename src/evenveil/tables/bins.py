@@ -15,6 +15,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
 MAX_BINS = 4_096
+EXACT_WIDTH = 2.0**-12  # of the interval that one whole number has to itself among fractions
 
 
 @functools.lru_cache(maxsize=256)
@@ -107,6 +108,8 @@ class Bins:
             return self.show(low) if high <= low else f"{self.show(low)} to {self.show(high)}"
         if low == 0 and high < 1e-20:
             return "0"
+        if low.is_integer() and high - low == EXACT_WIDTH:
+            return self.show(low)
         return f"{self.show(low)} to under {self.show(high)}"
 
     def show(self, value: float) -> str:

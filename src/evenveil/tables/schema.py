@@ -3,6 +3,7 @@
 import datetime
 import math
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from evenveil.tables.io.delimited import SEPARATORS
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import MAX_COLUMNS, fold_name
 
-FORMAT = 1
+FORMATS = (1, 2)  # the second adds reason codes, and is written only where there are some
 MAX_BYTES = 4 << 20
 MAX_CATEGORIES = 500
 TYPES = ("number", "whole", "date", "category", "ignore")
@@ -37,7 +38,8 @@ _PREAMBLE = """\
 class Column:
     """What is declared about one column. With no `type`, only its name is.
 
-    `low` and `high` are numbers, or days since 1970 for dates.
+    `low` and `high` are numbers, or days since 1970 for dates. `reason` is the code to give when
+    this column is a reason for a decision.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Column:
     low: float | None = None
     high: float | None = None
     categories: tuple[str, ...] = ()
+    reason: str | None = None
 
     def __post_init__(self) -> None:
         where = f"Column {self.name!r} of the schema"
@@ -126,6 +129,17 @@ class Schema:
         alike = [column for column in self.columns if fold_name(column.name) == fold_name(name)]
         return min(alike, key=lambda column: column.name != name, default=Column(name))
 
+    def declaring(self, columns: Iterable[Column]) -> "Schema":
+        """Put these in the place of any of the same names."""
+        new = {fold_name(column.name): column for column in columns}
+        kept = [new.pop(fold_name(column.name), column) for column in self.columns]
+        return replace(self, columns=(*kept, *new.values()))
+
+    def with_categories(self, names: Iterable[str]) -> "Schema":
+        """Declare that these columns hold categories, even where those look like numbers."""
+        known = (self.column(str(name)) for name in names)
+        return self.declaring(replace(c, type="category", low=None, high=None) for c in known)
+
     def or_layout(self, layout: "Schema") -> "Schema":
         """Fall back on how a model's training file was laid out, if no column is declared."""
         return self if self.columns else replace(layout, reading=self.reading)
@@ -159,7 +173,7 @@ class Schema:
         kinds = {"format": int, "public": bool, "header": bool, "multiline": bool, "columns": list}
         texts = ["separator", "decimal", "dates", "encoding", "sheet"]
         _check_keys(data, kinds | dict.fromkeys(texts, str), "")
-        if data.get("format", FORMAT) != FORMAT:
+        if data.get("format", 1) not in FORMATS:
             raise InputError(f"format {data['format']} is not known. Upgrade evenveil.")
         return cls(
             tuple(_column(entry) for entry in data.get("columns", [])[: MAX_COLUMNS + 1]),
@@ -172,7 +186,7 @@ class Schema:
 
     def to_dict(self) -> Json:
         settings = {
-            "format": FORMAT,
+            "format": FORMATS[any(column.reason for column in self.columns)],
             "public": self.public,
             "header": self.header,
             "separator": None if self.header else self.separator,
@@ -208,6 +222,7 @@ def _check_keys(data: Any, kinds: dict[str, Any], where: str) -> None:
 def _column(entry: Any) -> Column:
     bound = int | float | datetime.date
     kinds = {"name": str, "type": str, "low": bound, "high": bound, "categories": list}
+    kinds["reason"] = str | int
     _check_keys(entry, kinds, " of a column")
 
     def read(key: str) -> float | None:
@@ -221,9 +236,8 @@ def _column(entry: Any) -> Column:
     categories = tuple(str(name) for name in entry.get("categories", []))
     implied = "date" if isinstance(entry.get("low"), datetime.date) else "number"
     kind = entry.get("type", implied if "low" in entry else "category" if categories else None)
-    return Column(
-        entry.get("name", ""), kind and kind.lower(), read("low"), read("high"), categories
-    )
+    facts = kind and kind.lower(), read("low"), read("high"), categories
+    return Column(entry.get("name", ""), *facts, str(entry.get("reason", "")) or None)
 
 
 def _entry(column: Column) -> Json:
@@ -238,5 +252,6 @@ def _entry(column: Column) -> Json:
         "low": write(column.low),
         "high": write(column.high),
         "categories": list(column.categories) or None,
+        "reason": column.reason,
     }
     return {key: value for key, value in entry.items() if value is not None}

@@ -16,6 +16,7 @@ from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, keys
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation
+from evenveil.tables.shaping import Span
 from evenveil.tables.table import Table
 from evenveil.tables.votes import count_spellings, notation_to_decide
 
@@ -32,12 +33,13 @@ _allowed = ContextVar("unusual", default=False)
 @dataclass(frozen=True)
 class Expected:
     """A column's `bins`, and the shares of training rows that were "other", blank, and in its
-    first and last interval."""
+    first and last interval. The column is worked out from two others if it is a `span`."""
 
     bins: Bins
     other: float
     blank: float
     ends: tuple[float, float] = (0.0, 0.0)
+    span: Span | None = None
 
     @classmethod
     def of(cls, bins: Bins, shares: Floats) -> "Expected":
@@ -56,7 +58,9 @@ class Expected:
 
     def codes(self, table: Table, notation: Notation) -> Ints:
         bins = self.bins
-        cells = bins.read(table[bins.name], notation)
+        cells = bins.read(
+            self.span.days(table, notation) if self.span else table[bins.name], notation
+        )
         placed, codes = bins.place(cells), np.zeros(len(table), dtype=np.int8)
         if bins.usual:
             codes[(placed < bins.intervals) & self._outside(cells.values)] = _OUTSIDE

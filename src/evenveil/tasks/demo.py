@@ -5,15 +5,14 @@ from importlib import resources
 from evenveil._base import Progress, Result
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
-from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import FairnessConstraint
+from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles
 from evenveil.scorecard.state import ScorecardState
-from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.io.files import open_table
 from evenveil.tables.schema import as_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.train.data import audit_held_out
+from evenveil.thresholds.goal import FairnessConstraint
 
 CREDIT = (
     "Data: Adult, by Barry Becker and Ronny Kohavi (UCI Machine Learning Repository), CC BY 4.0."
@@ -35,8 +34,8 @@ def run_demo(progress: Progress) -> tuple[ScorecardState, Result]:
     roles = ColumnRoles(features, "income", ">50K", ("sex",))
     privacy, schema = PrivacyConfig(1.0), as_schema(None)
     goal = FairnessConstraint("demographic_parity", None, False)
-    source = LocalSource(training, roles, goal, schema, GaussianAccountant(privacy, "demo", schema))
-    model = train_scorecard(source, progress=progress)
+    budget = GaussianAccountant(privacy, "demo", schema)
+    model = fit_table(training, roles, goal, schema, budget, progress=progress)
     return ScorecardState.trained(model, privacy.epsilon, privacy.delta, 1), audit_held_out(
         model, test
     )

@@ -44,7 +44,7 @@ def simulate_files(
     run = Simulation(dict(zip(names, paths, strict=True)), site_ledgers=ledgers, **settings)
     held_out = read_held_out(test, run.check(), run.agreement.schema, run.agreement.person)
     saved = run.run(progress)
-    return saved, describe(saved.model) | {"traffic": vars(run.server.traffic)}, held_out
+    return saved, dict(describe(saved.model)) | {"traffic": vars(run.server.traffic)}, held_out
 
 
 def write_app(

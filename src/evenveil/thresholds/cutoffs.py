@@ -14,10 +14,12 @@ from evenveil._base import Floats, Ints, Mask
 _MARGIN = 1e-9  # keeps a score that lies on its cut-off to one side, for > and >= alike
 
 
-def cutoffs_of(approval: Floats, edges: Floats, group_ids: Ints) -> tuple[Floats, Floats]:
+def cutoffs_of(
+    approval: Floats, edges: Floats, group_ids: Ints, ends: tuple[float, float] = (0.0, 1.0)
+) -> tuple[Floats, Floats]:
     """Return for each row the score under which its group is never approved, and that from which
     it always is. They are the same unless a draw decides in between."""
-    bounds = np.concatenate([[0.0], edges, [1.0]])
+    bounds = np.concatenate([ends[:1], edges, ends[1:]])
     never = np.logical_and.accumulate(approval <= 0, axis=1).sum(axis=1)
     always = np.logical_and.accumulate(approval[:, ::-1] >= 1, axis=1).sum(axis=1)
     return bounds[never][group_ids], bounds[-1 - always][group_ids]

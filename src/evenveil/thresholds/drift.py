@@ -23,6 +23,10 @@ _OBJECTION = (
     "Many identical rows share one draw, so the decisions miss the rates that are shown. Those "
     "hold only if each row has an id: --id COLUMN (in Python, ids=)."
 )
+UNCHECKED = (
+    "Identical rows share one draw, and without the rows nobody can check that these draws come "
+    "out as their chances say. Audit the model, or adjust it with no lottery."
+)
 
 
 class Draws:
@@ -59,3 +63,9 @@ class Draws:
             clear, NEGLIGIBLE_SHARE * counts.values.sum(axis=(1, 2))
         )
         return replace(counts, scope=counts.scope.doubting(_OBJECTION if drifted.any() else None))
+
+
+def unchecked(counts: Counts) -> Counts:
+    """Drop what was said of the draws of a rule that is no longer used."""
+    doubts = tuple(doubt for doubt in counts.scope.doubts if doubt not in (_OBJECTION, UNCHECKED))
+    return replace(counts, scope=replace(counts.scope, doubts=doubts))

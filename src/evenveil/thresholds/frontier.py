@@ -1,12 +1,16 @@
 """What other tolerances would have given, read from the model's own noisy counts for free."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evenveil._base import Floats, Json
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.gaps import NOTIONS, largest_gap
 from evenveil.metrics.rates import ACCURACY, SELECTION, Tally
-from evenveil.thresholds.solver import ThresholdSolver
+from evenveil.thresholds.goal import FairnessConstraint
+from evenveil.thresholds.placement import CutoffSolver
+from evenveil.thresholds.solver import lottery_solver
 
 _POINTS = 9
 
@@ -20,15 +24,23 @@ def position(counts: Counts, approval: Floats, notion: str) -> Json | None:
     return {"gap": gap.value, "accuracy": float(accuracy.value[0])}
 
 
-def frontier(counts: Counts, notion: str, blind: bool) -> list[Json]:
+def frontier(counts: Counts, goal: FairnessConstraint) -> list[Json]:
     """Return the best rule's gap and accuracy at tolerances from none to no constraint at all."""
-    solver = ThresholdSolver(counts, notion, blind)
+    notion = goal.fairness or "demographic_parity"
+    goal = replace(goal, fairness=notion)
+    solver = (
+        lottery_solver(counts, goal) if goal.lottery else CutoffSolver.within_bins(counts, goal)
+    )
     errors = solver.errors()
 
     def at(tolerance: float) -> Json | None:
-        return position(counts, solver.within(np.full_like(errors, tolerance / 2), errors), notion)
+        if isinstance(solver, CutoffSolver):
+            rule = solver.approval(solver.within(tolerance, None, errors, 0 * errors))
+        else:
+            rule = solver.within(np.full_like(errors, tolerance / 2), errors)
+        return position(counts, rule, notion)
 
-    free = at(1.0)
+    free = at(2.0)
     if free is None:
         return []
     points = [*map(at, np.linspace(0, free["gap"], _POINTS)[:-1]), free]

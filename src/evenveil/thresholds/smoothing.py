@@ -14,6 +14,11 @@ _FLOOR, _LEAST_TOTAL = 0.1, 0.5  # in deviations of the noise: of a pooled bin, 
 _LEAST_OF_MODEL = 0.05  # no estimate is less of the model's, so none is 0
 
 
+def estimated(counts: Counts) -> Floats:
+    """Return positive estimates of `values[group, label, bin]`, whether or not there is noise."""
+    return smoothed(counts) if counts.noisy else counts.values[:, :2] + 1e-12
+
+
 def smoothed(counts: Counts) -> Floats:
     """Return positive estimates of `values[group, label, bin]` for the two labels.
 

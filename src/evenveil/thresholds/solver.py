@@ -4,7 +4,6 @@ This is the linear programme of Hardt, Price and Srebro (2016) with a tolerance,
 of groups. It reads only released counts, so it costs no privacy.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +12,18 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from evenveil._base import Floats, InputError, Ints
+from evenveil._base import Floats, InputError
 from evenveil.metrics.counts import NEGATIVE, POSITIVE, Counts
 from evenveil.metrics.gaps import NOTIONS
-from evenveil.metrics.rates import SELECTION, Rate, Tally, z_score
-from evenveil.thresholds.smoothing import smoothed
+from evenveil.metrics.rates import Rate, Tally
+from evenveil.thresholds import margins
+from evenveil.thresholds.goal import FairnessConstraint
+from evenveil.thresholds.smoothing import estimated
 
 Limit = tuple[Floats, Floats]
 """Weights of `[group, bin]` approvals, and a bound on each group's sum or one on the whole."""
 
-_SURE = 0.02  # a rate known this well is held to its constraint at any cost in accuracy
-_DEAREST = 50  # the most accuracy that a unit of gap is worth; it keeps the programme well scaled
+_NEARLY_FREE = 1e-3  # as the cost of a false positive, it fills any share that may be selected
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,7 @@ class ThresholdSolver:
     ) -> None:
         self._counts, self._rates, self._blind = counts, NOTIONS[notion], blind
         self._side = side or SideConstraints()
-        self.estimate = smoothed(counts) if counts.noisy else counts.values[:, :2] + 1e-12
-        sizes = Tally.of(SELECTION, counts, np.ones_like(counts.values[:, 0]))
-        self._groups: Ints = counts.known[sizes.defined[counts.known]]
+        self.estimate, self._groups = estimated(counts), margins.usable_groups(counts)
 
     def solve(self, max_gap: float | None) -> Floats:
         """Return the most accurate rule whose gap the counts can show to be within `max_gap`.
@@ -69,8 +67,7 @@ class ThresholdSolver:
         With None, or if the intervals are wider than `max_gap`, aim for no gap at all.
         """
         errors = self.errors()
-        farthest = max(z_score(), math.sqrt(2 * math.log(max(len(self._groups), 1))))
-        return self.within(np.maximum((max_gap or 0.0) / 2 - farthest * errors, 0.0), errors)
+        return self.within(np.maximum((max_gap or 0.0) / 2 - margins.margins(errors), 0.0), errors)
 
     def exactly(self, max_gap: float) -> Floats:
         """Return the most accurate rule whose gap on these exact counts is at most `max_gap`."""
@@ -86,26 +83,18 @@ class ThresholdSolver:
 
     def rates(self, approval: Floats) -> Floats:
         """Estimate each group's first constrained rate."""
-        return np.asarray(
-            (_score_distribution(self.estimate, self._rates[0]) * approval).sum(axis=-1)
-        )
+        return np.asarray((rows_of(self.estimate, self._rates[0]) * approval).sum(axis=-1))
 
     def errors(self) -> Floats:
         """Return the standard error of each constrained rate in each group, near the solution."""
-        guess = np.full((len(self._rates), len(self._groups)), _SURE)
+        guess = np.full((len(self._rates), len(self._groups)), margins.SURE)
         approval = self.within(np.zeros_like(guess), guess)
-        ends = [
-            Tally.of(rate, self._counts, approval)[self._groups].interval(z_score())
-            for rate in self._rates
-        ]
-        widths = np.array([high - low for low, high in ends])
-        return np.asarray(np.nan_to_num(widths, nan=1.0) / (2 * z_score()))
+        return margins.standard_errors(self._counts, approval, self._rates, self._groups)
 
     def within(self, slack: Floats, errors: Floats) -> Floats:
         """Keep each group's rates within `slack[rate, group]` of common values.
 
-        The bound is soft where `errors` is large. Otherwise one tiny group, whose counts are
-        mostly noise, could drag every other group down to guessing.
+        The bound is soft where `errors` is large.
         """
         n_groups, side = len(self.estimate), self._side
         everyone, groups = self.estimate.sum(axis=0), self.estimate[self._groups]
@@ -115,9 +104,9 @@ class ThresholdSolver:
         if alone:
             groups, slack, errors = everyone[None], *np.ones((2, len(self._rates), 1))
         gains = side.gains(groups) / everyone.sum()
-        mixes = [_score_distribution(groups, rate) for rate in self._rates]
+        mixes = [rows_of(groups, rate) for rate in self._rates]
         sizes = groups.sum(axis=(1, 2)) / everyone.sum()
-        penalties = 2 * sizes + np.minimum((_SURE / np.maximum(errors, 1e-6)) ** 2, _DEAREST)
+        penalties = margins.penalties(sizes, errors)
         if self._blind:
             # One rule for all can often close a gap only by approving nobody. Give up at most a
             # point of accuracy for a point of gap, and chase no gap that may be chance.
@@ -128,9 +117,7 @@ class ThresholdSolver:
             return np.tile(chosen[0], (n_groups, 1))
         if hard or not self._counts.noisy:  # the common value is loose wherever there is slack
             common = [np.average((mixes[0] * chosen).sum(axis=1), weights=sizes)]
-        approval = np.tile(
-            _cut_at(_score_distribution(everyone, self._rates[0]), common[0]), (n_groups, 1)
-        )
+        approval = np.tile(cut_at(rows_of(everyone, self._rates[0]), common[0]), (n_groups, 1))
         approval[self._groups] = chosen
         return approval
 
@@ -144,10 +131,17 @@ class ThresholdSolver:
         return limits
 
 
-def _score_distribution(table: Floats, rate: Rate) -> Floats:
+def lottery_solver(counts: Counts, goal: FairnessConstraint) -> ThresholdSolver:
+    side = SideConstraints() if goal.cost is None else SideConstraints(goal.cost)
+    if goal.select is not None:
+        side = SideConstraints(_NEARLY_FREE, goal.select)
+    return ThresholdSolver(counts, goal.fairness or "demographic_parity", goal.group_blind, side)
+
+
+def rows_of(table: Floats, rate: Rate) -> Floats:
     """Return how the rows that `rate` is about are spread over the bins."""
     rows = table[..., [label for label in rate.labels if label <= POSITIVE], :].sum(axis=-2)
-    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
+    return np.asarray(rows / np.maximum(rows.sum(axis=-1, keepdims=True), 1e-300))
 
 
 def _best_cut(gains: Floats) -> Floats:
@@ -155,9 +149,9 @@ def _best_cut(gains: Floats) -> Floats:
     return (np.arange(len(gains)) >= np.argmax(above)).astype(np.float64)
 
 
-def _cut_at(mix: Floats, rate: float) -> Floats:
+def cut_at(mix: Floats, rate: Floats | float) -> Floats:
     """Approve from the top bin down until `rate` is reached."""
-    above = np.cumsum(mix[::-1])[::-1] - mix
+    above = _from_here_up(mix) - mix
     return np.asarray(np.clip((rate - above) / mix, 0, 1).round(6), dtype=np.float64)
 
 

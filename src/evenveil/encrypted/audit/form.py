@@ -11,7 +11,7 @@ from evenveil._base import Floats, Ints
 from evenveil.mitigation.core.features import Features
 from evenveil.privacy.discovery.encoding import Encoding
 from evenveil.scorecard.card import Axis, cells_of
-from evenveil.scorecard.model import cells_to_decide, group_ids_for
+from evenveil.scorecard.trained import cells_to_decide, group_ids_for
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 from evenveil.tables.notation import Notation

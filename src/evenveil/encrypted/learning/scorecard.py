@@ -19,6 +19,7 @@ from evenveil.encrypted.learning.scoring import Scoring
 from evenveil.estimator.inputs import read_features
 from evenveil.models.additive import Cards
 from evenveil.scorecard.card import Scorecard, Term
+from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.state import ScorecardState
 from evenveil.tables.bins import Bins
 from evenveil.tables.notation import Notation
@@ -138,6 +139,10 @@ def _cards(model: Any) -> tuple[list[tuple[Scorecard, ...]], Notation]:
     """Return, for each output, the cards that add up to it. They all have the same columns."""
     state = getattr(model, "_state", None)
     if isinstance(state, ScorecardState):
+        if not isinstance(state.model, FairScorecard) or state.model.shaping.spans:
+            raise InputError(
+                "A fair model must have two labels here, and be trained without since=."
+            )
         return [(state.model.scorecard,)], state.model.layout.notation
     if isinstance(state, Cards):
         outputs = [(card,) for card in state.cards] if state.labels else [state.cards]

@@ -9,6 +9,7 @@ from evenveil.scorecard.card import Axis
 from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.design import Design
 from evenveil.scorecard.learning.learner import INTERCEPT
+from evenveil.scorecard.model import MAX_EDGES
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute
 
@@ -113,7 +114,8 @@ class Gradient:
 class CountScores:
     """Count the rows by label and by the `edges` that their score lies between.
 
-    With the scorecard's `leverage`, each row is scored as if it had been left out.
+    With the scorecard's `leverage`, each row is scored as if it had been left out. Counted
+    `by_group`, each group may have a line of `edges` of its own.
     """
 
     points: PointTables
@@ -122,7 +124,8 @@ class CountScores:
     leverage: PointTables | None = None
 
     def __post_init__(self) -> None:
-        if self.edges.ndim != 1 or len(self.edges) > 255 or np.any(np.diff(self.edges) < 0):
+        shaped = 1 <= self.edges.ndim <= 1 + self.by_group and self.edges.shape[-1] <= MAX_EDGES
+        if not shaped or np.any(np.diff(self.edges) < 0):
             raise ValueError("the edges are too many, or not in order")
 
 

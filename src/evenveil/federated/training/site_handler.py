@@ -35,6 +35,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Reading
 from evenveil.tables.table import Table, fold_name
 from evenveil.thresholds.drift import Draws
+from evenveil.thresholds.steps import bins_among
 
 SiteTable = PathLike | Table
 _SUMS = (
@@ -156,7 +157,7 @@ class SiteHandler:
             case q.Gradient():
                 return self._gradient(asked, share, honest)
             case q.CountScores(_, edges, by_group):
-                bins, size = self._score_bins(asked), len(edges) + 1
+                bins, size = self._score_bins(asked), edges.shape[-1] + 1
                 codes = (
                     rows.outcomes(bins, size) if by_group else (bins * 2 + rows.labels, 2 * size)
                 )
@@ -221,8 +222,16 @@ class SiteHandler:
         points = rows.points(asked.points)
         if asked.leverage is not None:
             people = self._budget.people(self._table) if self._agreement.person else None
-            points = left_out(points, rows.looked_up(asked.leverage), rows.labels, people)
-        return np.searchsorted(asked.edges, points, side="right")
+            points = left_out(
+                points,
+                rows.looked_up(asked.leverage),
+                rows.labels,
+                people,
+                self._budget.coins(rows.count),
+            )
+        if asked.edges.shape[:-1] not in ((), (rows.n_groups,)):
+            raise ValueError("the edges do not fit the groups")
+        return bins_among(asked.edges, rows.group_ids, points)
 
     def _outside(self) -> list[tuple[Ints, int]]:
         columns = [self._admitted[name] for name in self.roles.sensitive]
@@ -230,7 +239,7 @@ class SiteHandler:
         return census_codes(attributes, columns, self._labelled, self._anonymous)
 
     def _fitting(self, rule: q.CountDecisions) -> Floats:
-        if rule.approval.shape != (self._rows.n_groups, len(rule.scores.edges) + 1):
+        if rule.approval.shape != (self._rows.n_groups, rule.scores.edges.shape[-1] + 1):
             raise ValueError("the rule does not fit the groups")
         return rule.approval
 

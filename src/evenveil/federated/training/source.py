@@ -37,9 +37,10 @@ from evenveil.privacy.distributed.shared_noise import ServerAccountant
 from evenveil.privacy.distributed.site_discovery import SiteDomains, merged_notation
 from evenveil.scorecard import calibration, rule
 from evenveil.scorecard.card import Scorecard
-from evenveil.scorecard.learning.bands import in_bands
+from evenveil.scorecard.learning.descent import CLIP
 from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
 from evenveil.scorecard.learning.learner import (
+    Path,
     add_points,
     blank_card,
     intervals_affordable,
@@ -112,9 +113,9 @@ class FederatedSource(Source):
         return Discovery(rows, labels, self._census.attributes, sizes, notation, histograms)
 
     def plan(self, found: Discovery) -> rule.RulePlan:
-        checks = allocation.SITE_FIGURES + allocation.DRAWS * self._agreement.has_rule
+        checks = allocation.SITE_FIGURES
         if self._agreement.has_rule:
-            return replace(rule.plan_rule(self.budget, self.goal, found.sizes), checks=checks)
+            return rule.plan_rule(self.budget, self.goal, found.sizes, checks)
         none = replace(self.goal, fairness=None)
         return rule.RulePlan(none, allocation.REPORT_ONLY_RULE, _REPORT_ONLY_BINS, checks)
 
@@ -129,9 +130,14 @@ class FederatedSource(Source):
         loss = loss_for(budget, self.goal, found.attributes, _NO_ROWS, _NO_ROWS)
         known = (setting, design, loss, card.base, rows, rate * (1 - rate))
         context = TrainingContext(self._server, budget, agreed, *known, reserved, progress)
+        path, noise = Path(), CLIP * budget.deviation(budget.left - reserved) / rows
         card = add_points(card, blocks, design.tables(LEARNERS[agreed.method](context)))
-        levers = leverage(card, blocks, [sum(context.path)] * len(blocks), rows)
-        self._card, self._levers = in_bands(card), Scorecard(card.columns, 0.0, levers)
+        path.add([1.0] * len(blocks), sum(context.path), noise)
+        levers = leverage(card, blocks, path.times.tolist(), rows)
+        self._card, self._levers = (
+            path.banded(card, blocks, rows),
+            Scorecard(card.columns, 0.0, levers),
+        )
         fair_at_zero = agreed.method != SCORECARD or isinstance(loss, LagrangianLoss)
         return Learned(self._card, levers, fair_at_zero)
 
@@ -141,13 +147,13 @@ class FederatedSource(Source):
         return self._count(calibration.STEP, share, query, [2 * (len(bounds) - 1)])
 
     def count_groups(
-        self, share: float, profile: calibration.ScoreProfile, edges: Floats
+        self, name: str, share: float, profile: calibration.ScoreProfile, edges: Floats
     ) -> Counts:
         agreed, attributes = self._agreement, self._census.attributes
         card = _points(self._card.rescaled(profile.slope, profile.shift))
         query = q.CountScores(card, edges, True, _points(self._levers.rescaled(profile.slope, 0.0)))
-        share = max(share, self.budget.left / 2)
-        noisy = self._count(rule.STEP, share, query, [_cells(attributes) * (len(edges) + 1)])
+        share = max(share, self.budget.left / 4)
+        noisy = self._count(name, share, query, [_cells(attributes) * (edges.shape[-1] + 1)])
         scope = scope_of(agreed.rows_per_person, agreed.person is not None, self._census)
         if lost := len(agreed.roster.names) - len(self._server.present):
             scope = scope.doubting(

@@ -12,7 +12,7 @@ from evenveil.estimator.base import Estimator
 from evenveil.estimator.inputs import column_of, groups_for, indexable, take
 from evenveil.estimator.wrapped import chances_of, steps_of
 from evenveil.mitigation.core.state import MitigationState, Wrapped, indicators
-from evenveil.scorecard.model import group_ids_for
+from evenveil.scorecard.trained import group_ids_for
 from evenveil.tables.cells import clean
 from evenveil.tables.frames import check_aligned, column_names
 from evenveil.tables.notation import Notation

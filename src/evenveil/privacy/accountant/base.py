@@ -115,7 +115,11 @@ class Accountant(ABC):
 
     def random_partition(self, rows: int, parts: int) -> Ints:
         """Give each row one of `parts`, secretly and whatever the other rows get. Free."""
-        return (self._noise.uniform(rows) * parts).astype(np.intp)
+        return (self.coins(rows) * parts).astype(np.intp)
+
+    def coins(self, rows: int) -> Floats:
+        """Give each row a number from 0 to 1, secretly and whatever the other rows get. Free."""
+        return self._noise.uniform(rows)
 
     def histograms(self, name: str, share: float, columns: Sequence[tuple[Ints, int]]) -> Noisy:
         """Count the rows of each code from 0 up to a public size, for several (codes, size).

@@ -23,7 +23,7 @@ from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant, Noisy
 from evenveil.privacy.discovery import grid
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import DATE, NUMBER, Cells, Keys
+from evenveil.tables.cells import BLANK, DATE, NUMBER, Cells, Keys, encode
 from evenveil.tables.schema import Column
 
 STEP = "Find column types, ranges and categories"
@@ -57,6 +57,7 @@ class ColumnHistogram:
 
     `bounds` are the ends of its intervals, the outer two included, and `rows` estimates the rows
     in each bin, in the order of `Bins`. `noise` is that on these, once they have been counted.
+    The intervals at `spikes` each hold one frequent value.
     """
 
     name: str
@@ -66,6 +67,7 @@ class ColumnHistogram:
     rows: Floats
     declared: bool = False
     noise: float = math.inf
+    spikes: tuple[int, ...] = ()
 
     @property
     def bins(self) -> Bins:
@@ -172,8 +174,21 @@ def _numbered(budget: Accountant, cells: Cells, column: Column, floor: int) -> C
     move every later one. So words that the caller has left unhashed are hashed for this count."""
     if column.categories and not budget.has_delta:
         return hashed(cells)
+    if column.type == "category" and budget.has_delta:
+        cells = _numbers_as_words(cells)
     words = budget.align_codes(Keys(cells.codes, cells.words), floor)
     return Cells(words.codes, cells.values, words.names)
+
+
+def _numbers_as_words(cells: Cells) -> Cells:
+    """Spell each number in one way, so that a code can be named as a category."""
+    numeric = cells.codes == NUMBER
+    distinct, places = np.unique(cells.values[numeric], return_inverse=True)
+    spelled = pl.Series([f"{value + 0.0:.15g}" for value in distinct], dtype=pl.String)
+    merged = encode(pl.concat([cells.words, spelled]))
+    codes = np.where(cells.codes >= 0, cells.codes, -1)
+    codes[numeric] = len(cells.words) + places
+    return replace(cells, codes=np.append(merged.codes, BLANK)[codes], words=merged.names)
 
 
 def _clear_codes(

@@ -65,7 +65,7 @@ def discover_encoding(
     ]
     histograms = column_histograms(budget, cells, columns, rows, note, effort, naming)
     fields = (
-        _field(histogram, column, in_buckets)
+        field_of(histogram, column, in_buckets)
         for histogram, column, in_buckets in zip(histograms, columns, bucketed, strict=True)
         if histogram is not None
     )
@@ -103,7 +103,7 @@ def note_unused(
         )
 
 
-def _field(histogram: ColumnHistogram, column: Column, in_buckets: bool) -> Field:
+def field_of(histogram: ColumnHistogram, column: Column, in_buckets: bool) -> Field:
     low, high, noise = 0.0, 1.0, histogram.noise
     if histogram.type != "category":
         (low, high), bulk = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evenveil._base import Result
+from evenveil.metrics.gaps import DEFAULT_MAX_GAP, FOUR_FIFTHS
 from evenveil.report.text import words
 
 _MOST_GROUPS = 6
@@ -40,7 +41,10 @@ def _verdict(result: Result) -> str:
     on += " at every threshold" * ("thresholds" in result and result["verdict"] != "fail")
     if result["verdict"] == "pass":
         among = f" of {_counted(result)}" * (_counted(result) == "persons")
-        return f"With 95% confidence, the gap between groups{among} {on} is within {limit}."
+        said = f"With 95% confidence, the gap between groups{among} {on} is within {limit}"
+        if _asks_ratio(result):
+            said += f", and the ratio of their selection rates is at least {result['min_ratio']:g}"
+        return f"{said}."
     gaps = [
         attribute["gaps"][name]
         for part in [result, *result.get("thresholds", ())]
@@ -58,6 +62,12 @@ def _verdict(result: Result) -> str:
         f"The data cannot show whether the gap between groups {on} is within {limit}. "
         "This is not a pass."
     )
+
+
+def _asks_ratio(result: Result) -> bool:
+    """The four-fifths rule that goes with the usual limit is only estimated to hold."""
+    limits = (result.get("min_ratio"), result["max_gap"])
+    return limits[0] is not None and limits != (FOUR_FIFTHS, DEFAULT_MAX_GAP)
 
 
 def _compared(result: Result) -> str:

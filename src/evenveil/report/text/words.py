@@ -12,6 +12,7 @@ NOTIONS = {
     "predictive_parity": "Predictive parity",
     "accuracy_discrepancy": "Accuracy discrepancy",
     "conditional_parity": "Conditional parity",
+    "equal_means": "Equal means",
     "auc": "AUC",
     "calibration": "Calibration",
 }
@@ -27,6 +28,8 @@ MEANINGS = {
     "accuracy_discrepancy": "No group suffers more mistakes than people do overall.",
     "conditional_parity": "Among people alike in the control columns, every group gets the "
     "positive decision equally often.",
+    "equal_means": "Every group gets the same amount on average. A point is a hundredth of the "
+    "target's standard deviation.",
     "auc": "Scores rank people equally well in every group.",
     "calibration": "A score stands for the same share of positive outcomes in every group.",
 }
@@ -181,7 +184,8 @@ def performance_line(result: Result) -> str:
     overall = result["overall"]
     if result.get("task") == "regression":
         known = (name for name in MEASURES if overall[name]["value"] is not None)
-        return " ".join(f"{MEASURES[name]} {overall[name]['value']:.3g}." for name in known)
+        fit = [f"R² about {overall['r2']:.2f}."] if "r2" in overall else []
+        return " ".join(fit + [f"{MEASURES[name]} {overall[name]['value']:.3g}." for name in known])
     selected = f"{percent(overall['selection_rate']['value'])} get the positive decision."
     baseline = overall["majority_baseline"]
     if result.get("task") == "classes":
@@ -221,7 +225,8 @@ def kind_line(result: Result) -> str:
     aim = f"Enforces {NOTIONS[result['fairness']].lower()}."
     if result["group_blind"]:
         return f"{aim} Group-blind: decisions never read {columns}; one rule applies to everyone."
-    return f"{aim} Group-aware: decisions read {columns}, and each group has its own threshold."
+    own = {"classes": "offsets", "regression": "map"}.get(result.get("task", ""), "threshold")
+    return f"{aim} Group-aware: decisions read {columns}, and each group has its own {own}."
 
 
 def column_line(column: Result) -> str:

@@ -88,6 +88,6 @@ def _attribute(attribute: Result, result: Result) -> Iterator[RenderableType]:
 
 
 def _remark(name: str, gap: Result, result: Result) -> str:
-    unjudged = "not enforced" if "rules" in result else "not judged"
+    unjudged = "not enforced" if result["kind"] == "model" else "not judged"
     remarks = ["" if name in result["judged"] else unjudged, words.needed_text(gap)]
     return "; ".join(filter(None, remarks))

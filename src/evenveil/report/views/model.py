@@ -6,8 +6,8 @@ from rich.console import RenderableType
 
 from evenveil._base import Result
 from evenveil.report.terminal import grid, plain, verdict
-from evenveil.report.text import words
-from evenveil.report.views.audit import fairness, notes
+from evenveil.report.text import performance, words
+from evenveil.report.views.audit import fairness, notes, tables
 
 _MOST_SITES = 30
 
@@ -15,8 +15,12 @@ _MOST_SITES = 30
 def summary(result: Result) -> Iterator[RenderableType]:
     yield plain(words.privacy_line(result), "bold")
     yield plain(words.kind_line(result))
+    yield from (plain(line, "yellow") for line in performance.cautions(result))
     yield plain("Estimated from noisy counts of the training rows:")
+    if "performance" in result:
+        yield plain(performance.lead(result), "bold")
     yield from fairness(result)
+    yield from tables(performance.sections(result))
     yield from _sites(result)
     yield from _pooling(result)
     yield from notes(result)
@@ -26,17 +30,23 @@ def summary(result: Result) -> Iterator[RenderableType]:
 def details(result: Result) -> Iterator[RenderableType]:
     """A model's spend, rule, columns and scorecard."""
     yield from spending(result)
+    if "rules" in result:
+        yield from _rule(result)
+    yield plain("\nColumns", "bold")
+    columns = ((c["name"], c["type"], words.column_line(c)) for c in result["columns"])
+    yield grid(["Column", "Type", "How it is read"], columns)
+    for card in result.get("scorecards") or [result["scorecard"]]:
+        whose = f" for {card['label']}" if "label" in card else ""
+        yield plain(f"\nScorecard{whose}: start at {card['base']:+.2f} and add", "bold")
+        yield grid(["Column", "Value", "Points"], (r for t in card["terms"] for r in _points(t)))
+
+
+def _rule(result: Result) -> Iterator[RenderableType]:
     yield plain("\nDecision rule", "bold")
     others = "everyone" if result["group_blind"] else "anyone else"
     rules = ((words.title(rule["group"] or [others]), rule["text"]) for rule in result["rules"])
     yield grid(["For", "Decision"], rules)
     yield plain(f"Drawn at random: {words.percent(result['randomised_share'])} of decisions.")
-    yield plain("\nColumns", "bold")
-    columns = ((c["name"], c["type"], words.column_line(c)) for c in result["columns"])
-    yield grid(["Column", "Type", "How it is read"], columns)
-    card = result["scorecard"]
-    yield plain(f"\nScorecard: start at {card['base']:+.2f} and add", "bold")
-    yield grid(["Column", "Value", "Points"], (row for t in card["terms"] for row in _points(t)))
 
 
 def spending(result: Result) -> Iterator[RenderableType]:

@@ -5,6 +5,7 @@ neighbouring intervals share strength, and spends no sensitivity on what all row
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,9 +58,8 @@ def unfilled(histogram: ColumnHistogram) -> Mask:
 def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Block:
     shares = shares_of(histogram)
     axis = Axis(column, np.arange(len(shares), dtype=np.int32))
-    return Block(
-        (axis,), shares, _basis(shares, histogram.bins.intervals, signal, unfilled(histogram))
-    )
+    ordered, neutral = histogram.bins.intervals, unfilled(histogram)
+    return Block((axis,), shares, _basis(shares, ordered, signal, neutral, histogram.spikes))
 
 
 def coarse_block(column: int, histogram: ColumnHistogram, levels: int, signal: float) -> Block:
@@ -96,16 +96,21 @@ def runs(shares: Floats, levels: int) -> Ints:
     return np.unique((middles * levels).astype(np.int32), return_inverse=True)[1]
 
 
-def _basis(shares: Floats, intervals: int, signal: float, neutral: Mask) -> Floats:
+def _basis(
+    shares: Floats, intervals: int, signal: float, neutral: Mask, spikes: Sequence[int] = ()
+) -> Floats:
     """No direction moves a `neutral` cell, since only noise would. It keeps the average points."""
-    moving = _directions(shares[~neutral] / shares[~neutral].sum(), intervals, signal)
+    moving = _directions(shares[~neutral] / shares[~neutral].sum(), intervals, signal, spikes)
     basis = np.zeros((len(shares), moving.shape[1]))
     basis[~neutral] = moving
     return basis
 
 
-def _directions(shares: Floats, intervals: int, signal: float) -> Floats:
-    """The first `intervals` cells are ordered. `signal` is the ratio of rows to noise."""
+def _directions(shares: Floats, intervals: int, signal: float, spikes: Sequence[int]) -> Floats:
+    """The first `intervals` cells are ordered, and the `spikes` among them can also move alone.
+
+    `signal` is the ratio of rows to noise.
+    """
     likeness = np.eye(len(shares))
     richness = math.log10(max(signal, 1.0))
     if intervals:
@@ -116,6 +121,7 @@ def _directions(shares: Floats, intervals: int, signal: float) -> Floats:
         height = np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS)
         narrowness = np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESS)
         likeness[:intervals, :intervals] = _TREND_HEIGHT * near + height * near**narrowness
+        likeness[list(spikes), list(spikes)] += 1.0
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors
     variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)

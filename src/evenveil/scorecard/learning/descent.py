@@ -35,6 +35,21 @@ class DesignMatrix(RowVectors, Protocol):
     def scores(self, weights: Floats) -> Floats: ...
 
 
+@dataclass(frozen=True)
+class _Outer:
+    """Where a row has several scores: its vector times each of its `gradients`, end to end."""
+
+    design: DesignMatrix
+    gradients: Floats
+
+    @property
+    def norms(self) -> Floats:
+        return np.asarray(self.design.norms * np.linalg.norm(self.gradients, axis=1))
+
+    def weighted_sum(self, weights: Floats) -> Floats:
+        return self.design.weighted_sum(weights[:, None] * self.gradients)
+
+
 class Loss(Protocol):
     """`dual_share` is the part of the descent's budget that the loss spends to adapt itself."""
 
@@ -93,9 +108,15 @@ class StepSchedule:
 
 
 def step_schedule(
-    signal: float, rows: float, terms: int, curvature: float, fewest: int = _FEWEST_STEPS
+    signal: float,
+    rows: float,
+    terms: int,
+    curvature: float,
+    fewest: int = _FEWEST_STEPS,
+    farthest: float = math.inf,
 ) -> StepSchedule:
     distance, largest = distance_to_go(signal, rows, terms, curvature)
+    distance = min(distance, farthest)
     half = int(np.clip(distance / largest / 2, fewest // 2, _MOST_STEPS // 2))
     return StepSchedule(2 * half, min(distance / (2 * half), largest), half)
 
@@ -138,6 +159,7 @@ def descend(
     name: str = STEP,
     clip: float = CLIP,
     fewest: int = _FEWEST_STEPS,
+    farthest: float = math.inf,
     exposed: Callable[[Floats], Floats] | None = None,
 ) -> Floats:
     """Return the weights of `design` to add to the scores `start`.
@@ -147,7 +169,9 @@ def descend(
     `curvature`, which are released estimates. `exposed` gives the gradients of a further loss that
     reads nothing protected, and so gets neither clipping nor noise.
     """
-    schedule = step_schedule(rows / budget.sigma(share), rows, design.terms, curvature, fewest)
+    schedule = step_schedule(
+        rows / budget.sigma(share), rows, design.terms, curvature, fewest, farthest
+    )
     each = share / schedule.steps
 
     def gradient_at(step: int, weights: Floats) -> Floats:
@@ -155,7 +179,13 @@ def descend(
         if loss.dual_share and step % 2:
             loss.dual_step(2 * each * loss.dual_share, scores)
         spent = each * (1 - loss.dual_share)
-        total = budget.clipped_sum(name, spent, design, loss.gradients(scores), clip)
+        gradients = loss.gradients(scores)
+        if gradients.ndim == 1:
+            total = budget.clipped_sum(name, spent, design, gradients, clip)
+        else:
+            total = budget.clipped_sum(
+                name, spent, _Outer(design, gradients), np.ones(len(scores)), clip
+            )
         if exposed is not None:
             total += design.weighted_sum(exposed(scores))
         tick((step + 1) / schedule.steps)

@@ -105,3 +105,18 @@ def _spread(packs: list[list[int]], sizes: Sequence[int], starts: Ints) -> csr_a
         start += parts.shape[1]
     where = (np.concatenate(joint), np.concatenate(cells))
     return csr_array((np.ones(len(where[0])), where), shape=(start, starts[-1]))
+
+
+class StackedDesign:
+    """A `design` for each of several `outputs`, whose weights stand end to end."""
+
+    def __init__(self, design: Design, outputs: int) -> None:
+        self._design, self._outputs = design, outputs
+        self.norms, self.terms, self.width = design.norms, design.terms, design.width * outputs
+
+    def scores(self, weights: Floats) -> Floats:
+        return np.array([self._design.scores(own) for own in np.split(weights, self._outputs)]).T
+
+    def weighted_sum(self, weights: Floats) -> Floats:
+        columns = np.ascontiguousarray(weights.T)
+        return np.concatenate([self._design.weighted_sum(own) for own in columns])

@@ -3,6 +3,7 @@
 It is the Lagrangian of Agarwal and others (2018), solved inside the descent: the logistic loss,
 plus a multiplier on each group's predicted rate. A group's multiplier rises while its rate is above
 the others' and falls while it is below. A term proportional to the current gap damps the swings.
+Rates are those at the operating point: the cut-off follows the cost, or the share to be selected.
 
 Privacy argument. A row's gradient depends on its own score, label and group and on the multipliers.
 The multipliers depend only on noisy histograms of (group, label, decision), in which a row counts
@@ -22,8 +23,8 @@ from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Noisy
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.scorecard.learning.descent import LogisticLoss, Loss, logistic
-from evenveil.scorecard.model import FairnessConstraint
 from evenveil.tables.groups import Attribute
+from evenveil.thresholds.goal import FairnessConstraint
 
 STEP = "Steer the scorecard towards fairness"
 # All of these are empirical, and benchmarks/training_accuracy.py shows their effect.
@@ -33,6 +34,7 @@ _AIM = 0.6  # of `max_gap`, to leave room for the interval
 _LEAST_RESPONSE = 0.25  # of a rate to its multiplier, beside that of a rate of one half
 _NOISY_RATE, _NOISY_DAMPING = 0.4, 0.05  # the noise on a rate that halves each gain
 _RECENCY = 0.7  # the weight of the latest gap in the damping
+_CUT_GAIN, _RAREST = 0.3, 1e-3  # how fast the cut-off follows a share that is asked for
 _SHRINKAGE = 0.5  # of gradients, for each unit of the largest multiplier
 
 
@@ -45,13 +47,13 @@ class LagrangianLoss:
         labels: Ints,
         groups: Ints,
         count: int,
-        notion: str,
-        max_gap: float | None,
+        goal: FairnessConstraint,
     ) -> None:
-        rates = NOTIONS[notion]
+        rates = NOTIONS[str(goal.fairness)]
+        self._select, self._cut = goal.select, goal.break_even
         self.dual_share = allocation.DUAL_STEPS * len(rates)
         self._budget, self._labels = budget, labels.astype(np.float64)
-        self._slack = _AIM * (max_gap or 0.0)
+        self._slack = _AIM * (goal.max_gap or 0.0)
         # A cell is one constrained rate of one group. Rows in none get the last, which is free.
         self._shape = (len(rates), count)
         cells = np.full(len(labels), len(rates) * count)
@@ -70,9 +72,8 @@ class LagrangianLoss:
 
     def gradients(self, scores: Floats) -> Floats:
         chance = logistic(scores)
-        return self.scale * (
-            chance - self._labels + 2 * self._row_multipliers * chance * (1 - chance)
-        )
+        near = logistic(scores - self._cut) if self._cut else chance
+        return self.scale * (chance - self._labels + 2 * self._row_multipliers * near * (1 - near))
 
     def dual_step(self, share: float, scores: Floats) -> None:
         """Spend `share` on one count of the groups' rates, and move the multipliers."""
@@ -80,11 +81,18 @@ class LagrangianLoss:
 
     def codes(self, scores: Floats) -> tuple[Ints, int]:
         """Return each row's cell and decision as one code, and the number of codes."""
-        return self._cells * 2 + (scores >= 0), 2 * self._duals.size
+        cells = self._duals.size + (self._select is not None)  # a share is of the free rows too
+        return self._cells * 2 + (scores >= self._cut), 2 * cells
 
     def adapt(self, noisy: Noisy) -> None:
         """Move the multipliers, given a histogram of `codes`."""
-        declined, approved = noisy.arrays[0].reshape(-1, 2).T.reshape(2, *self._shape)
+        decided = noisy.arrays[0].reshape(-1, 2)
+        if self._select is not None:
+            selected = decided[:, 1].sum() / max(decided.sum(), 1.0)
+            self._cut += _CUT_GAIN * float(
+                np.clip(_log_odds(selected) - _log_odds(self._select), -1, 1)
+            )
+        declined, approved = decided[: self._duals.size].T.reshape(2, *self._shape)
         self._counted += 1
         self._sizes += (declined + approved - self._sizes) / self._counted
         sizes = np.maximum(self._sizes, 1.0)
@@ -113,6 +121,11 @@ class LagrangianLoss:
         )
 
 
+def _log_odds(share: float) -> float:
+    share = min(max(share, _RAREST), 1 - _RAREST)
+    return math.log(share / (1 - share))
+
+
 def _shrink(values: Floats, by: Floats) -> Floats:
     return np.asarray(np.sign(values) * np.maximum(np.abs(values) - by, 0))
 
@@ -130,6 +143,4 @@ def loss_for(
         return LogisticLoss(labels)
     numbers = np.full(math.prod(shape), len(known))
     numbers[known] = range(len(known))
-    return LagrangianLoss(
-        budget, labels, numbers[group_ids], len(known), goal.fairness, goal.max_gap
-    )
+    return LagrangianLoss(budget, labels, numbers[group_ids], len(known), goal)

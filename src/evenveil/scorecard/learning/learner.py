@@ -11,8 +11,8 @@ Bases, the weights of terms and the final bands are post-processing of what thos
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,12 +21,13 @@ from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.privacy.discovery.features import column_histograms, with_extent
+from evenveil.privacy.discovery.spikes import discover_spikes, with_spikes
 from evenveil.scorecard.card import Scorecard, Term, cells_of
-from evenveil.scorecard.learning.bands import in_bands
+from evenveil.scorecard.learning.bands import in_bands, monotone, shrunk
 from evenveil.scorecard.learning.basis import Block, coarse_block, column_block, pair_block
 from evenveil.scorecard.learning.descent import CLIP, STEP, Loss, descend, step_schedule
 from evenveil.scorecard.learning.design import Design
-from evenveil.scorecard.learning.leverage import leverage, travelled
+from evenveil.scorecard.learning.leverage import errors_of, leverage, travelled
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -39,6 +40,10 @@ _RAREST = 0.01  # a noisy share of positive rows is kept this far from 0 and 1
 _INTERVALS_PER_ROOT_SIGNAL, _INTERVALS = 2.5, (16, 160)
 _SIGNAL_FOR_PAIRS = 2_500
 _SIGNAL_FOR_THREE_ROUNDS = 3_000
+_FIRST_DISTANCE, _PER_VARIANCE, _LEAST_DISTANCE = 650, 600, 400
+"""The farthest that a round goes. After the first, it follows the variance of the scores so far:
+where there is little to find, going far only fits noise."""
+_AMPLE_SIGNAL = 8_000  # from here, those limits grow with the signal
 _IDLE_TERM, _NEW_TERM = 0.25, 2  # the emphasis that every term has, and a new one, in typical terms
 _LARGEST_SCALE = 2  # of the most emphasised block, so that columns which hardly vary do not blow up
 _CANDIDATE_COLUMNS, _LEAST_ENERGY = 24, 0.05  # which columns may pair
@@ -53,6 +58,7 @@ class Binned:
     """Private rows as bins, with what has been released about them.
 
     `count` is their exact number, good only for sizing arrays; `rows` is its released estimate.
+    `rising` has the direction of each monotone column, by its place.
     """
 
     bins: Sequence[Ints]
@@ -60,6 +66,7 @@ class Binned:
     histograms: Sequence[ColumnHistogram]
     rows: float
     positive_share: float
+    rising: Mapping[int, bool] = field(default_factory=dict)
 
     @property
     def variance(self) -> float:
@@ -89,11 +96,36 @@ def bin_rows(
     """Discover the `features`, and cut them as finely as the rest of the budget affords."""
     cells = [clean(table[name], notation) for name in features]
     declared = [replace(schema.column(name), name=name) for name in features]
-    found = column_histograms(budget, cells, declared, rows, note)
+    found = column_histograms(budget, cells, declared, rows, note, 1.0, allocation.DELTA_SCORECARD)
+    cells = [column for column, histogram in zip(cells, found, strict=True) if histogram]
+    coarse = [histogram for histogram in found if histogram]
+    spikes = discover_spikes(budget, cells, coarse, rows)
     intervals = intervals_affordable(rows / budget.sigma(budget.left))
-    kept = [(s.finer(intervals), c) for s, c in zip(found, cells, strict=True) if s is not None]
-    bins = [histogram.bins.place(column) for histogram, column in kept]
-    return Binned(bins, len(table), [histogram for histogram, _ in kept], rows, positive_share)
+    fine = [with_spikes(*pair, intervals) for pair in zip(coarse, spikes, strict=True)]
+    bins = [histogram.bins.place(column) for histogram, column in zip(fine, cells, strict=True)]
+    return Binned(bins, len(table), fine, rows, positive_share)
+
+
+@dataclass
+class Path:
+    """For each block: the `times` that it has flowed for, and the `variances` that noise would have
+    added to its weights over those, were the loss flat."""
+
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    variances: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def add(self, scales: Sequence[float], time: float, noise: float) -> None:
+        """Record a descent of blocks at these `scales`, with this noise on its mean gradient."""
+        more = (0, len(scales) - len(self.times))
+        self.times = np.pad(self.times, more) + time * np.array(scales)
+        self.variances = np.pad(self.variances, more) + np.array(scales) * (time * noise) ** 2
+
+    def errors(self, card: Scorecard, blocks: Sequence[Block], rows: float) -> list[Floats]:
+        noises = np.sqrt(self.variances) / np.maximum(self.times, 1e-300)
+        return errors_of(card, blocks, self.times.tolist(), noises.tolist(), rows)
+
+    def banded(self, card: Scorecard, blocks: Sequence[Block], rows: float) -> Scorecard:
+        return in_bands(card, self.errors(card, blocks, rows))
 
 
 def learn_scorecard(
@@ -107,24 +139,34 @@ def learn_scorecard(
     def tick(number: int, done: float) -> None:
         progress(STEP, (number + done) / len(rounds))
 
-    scores, times = card.points(data.bins, data.count), np.zeros(0)
+    scores, path = card.points(data.bins, data.count), Path()
     for number, part in enumerate(rounds):  # each round takes its part of what is left
-        emphasis = _emphasis(card, len(blocks))
+        emphasis = emphasis_of([term.spread for term in card.terms], len(blocks))
         weighted = weigh_blocks(blocks, emphasis)
         design = Design(weighted, INTERCEPT, data.bins, data.count)
         spend, ticker = (budget.left - reserved) * part, functools.partial(tick, number)
         own = data.rows / budget.sigma(spend)
-        schedule = step_schedule(own, data.rows, design.terms, data.variance)
-        times = np.pad(times, (0, len(blocks) - len(times)))
-        times += travelled(schedule) * np.array(_scales(blocks, emphasis))
-        weights = descend(budget, spend, design, loss, scores, data.rows, data.variance, ticker)
+        farthest: float = _FIRST_DISTANCE
+        if number:
+            found = shrunk(card, path.errors(card, blocks, data.rows)).spread
+            farthest = max(_PER_VARIANCE * found**2, _LEAST_DISTANCE)
+        farthest *= max(own / _AMPLE_SIGNAL, 1.0)
+        schedule = step_schedule(own, data.rows, design.terms, data.variance, farthest=farthest)
+        path.add(scales_of(blocks, emphasis), travelled(schedule), CLIP / own)
+        weights = descend(
+            budget, spend, design, loss, scores, data.rows, data.variance, ticker, farthest=farthest
+        )
         card = add_points(card, weighted, design.tables(weights))
         scores = scores + design.scores(weights)
+        if data.rising:
+            card = monotone(card, data.rising)
+            scores = card.points(data.bins, data.count)
         if part < 1 and signal > _SIGNAL_FOR_PAIRS:
             # Clipped as in the descent, the errors cancel out within each single column.
             missed = np.clip(loss.gradients(scores), -CLIP / design.norms, CLIP / design.norms)
             blocks += _choose_pairs(budget, share * allocation.PAIRS, data, card, missed)
-    return in_bands(card), leverage(card, blocks, times.tolist(), data.rows)
+    levers = leverage(card, blocks, path.times.tolist(), data.rows)
+    return monotone(path.banded(card, blocks, data.rows), data.rising), levers
 
 
 def blank_card(
@@ -140,9 +182,8 @@ def blank_card(
     return card, blocks
 
 
-def _emphasis(card: Scorecard, blocks: int) -> list[float]:
+def emphasis_of(sizes: Sequence[float], blocks: int) -> list[float]:
     """Weigh each term by how far it moves the scores, and each new block as a large term."""
-    sizes = [term.spread for term in card.terms]
     typical = sum(sizes) / max(len(sizes), 1) + 1e-9
     return [size + _IDLE_TERM * typical for size in sizes] + [_NEW_TERM * typical] * (
         blocks - len(sizes)
@@ -151,11 +192,11 @@ def _emphasis(card: Scorecard, blocks: int) -> list[float]:
 
 def weigh_blocks(blocks: list[Block], weights: Sequence[float]) -> list[Block]:
     """Scale the blocks in proportion to `weights`, so that their energies add up to 1."""
-    pairs = zip(blocks, _scales(blocks, weights), strict=True)
+    pairs = zip(blocks, scales_of(blocks, weights), strict=True)
     return [replace(block, basis=block.basis * math.sqrt(scale)) for block, scale in pairs]
 
 
-def _scales(blocks: list[Block], weights: Sequence[float]) -> list[float]:
+def scales_of(blocks: list[Block], weights: Sequence[float]) -> list[float]:
     total = sum(w * block.energy for block, w in zip(blocks, weights, strict=True))
     floor = max(weights, default=0.0) / _LARGEST_SCALE
     return [w / max(total, floor) for w in weights]
@@ -176,7 +217,8 @@ def _choose_pairs(
     """Pick the pairs of columns in whose cells the errors left over cancel out least."""
     signal = data.rows / budget.sigma(share)
     levels = int(np.clip(math.sqrt(signal) / _ROOT_SIGNAL_PER_LEVEL, *_LEVELS))
-    useful = sorted(range(len(card.columns)), key=lambda column: -card.terms[column].spread)
+    free = set(range(len(card.columns))) - set(data.rising)  # a pair could undo a monotone column
+    useful = sorted(sorted(free), key=lambda column: -card.terms[column].spread)
     coarse = [
         coarse_block(column, data.histograms[column], levels, signal)
         for column in sorted(useful[:_CANDIDATE_COLUMNS])

@@ -5,7 +5,8 @@ will on new ones. Taking that pull off gives each row nearly the score that it w
 had been left out (Rad and Maleki 2020), which is the one to count.
 
 Privacy argument. The leverage of a cell is worked out from released values alone. A row's score is
-then moved by an amount that depends on those, and on the cells and labels of its own unit.
+then moved by an amount that depends on those, on the cells and labels of its own unit, and on
+a coin of its own.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,7 @@ _SURVIVING = 0.85
 """Blocks overlap and bands are merged. This part of the pull is left, on made-up tables."""
 _NORMAL = np.linspace(-3, 3, 61)  # where a normal density is summed
 _LEAST_CURVATURE = 0.01
+_STEP = 0.2  # in log-odds; small enough that rounding a pull to it hardly blurs the scores
 
 
 def travelled(schedule: StepSchedule) -> float:
@@ -39,19 +41,49 @@ def leverage(
     """
     curvature, terms = _curvature(card), []
     for block, time in zip(blocks, times, strict=True):
-        variances, directions = np.linalg.eigh((block.basis.T * block.shares) @ block.basis)
-        bends = np.maximum(curvature * variances, 1e-12)
-        by_cell = np.square(block.basis @ directions) @ (-np.expm1(-time * bends) / bends)
-        terms.append(Term(block.axes, _SURVIVING * by_cell / rows, block.shares))
+        vectors, _, gains = _response(block, time, curvature)
+        terms.append(Term(block.axes, _SURVIVING * np.square(vectors) @ gains / rows, block.shares))
     return tuple(terms)
 
 
+def errors_of(
+    card: Scorecard,
+    blocks: Sequence[Block],
+    times: Sequence[float],
+    noises: Sequence[float],
+    rows: float,
+) -> list[Floats]:
+    """Return for each block how independent sources of error move the points of its cells.
+
+    They are chance in the labels, and noise of these deviations on each block's mean gradient.
+    """
+    curvature, found = _curvature(card), []
+    for block, time, noise in zip(blocks, times, noises, strict=False):
+        vectors, bends, gains = _response(block, time, curvature)
+        found.append(vectors * gains * np.sqrt(noise**2 + bends / rows))
+    return found
+
+
+def _response(block: Block, time: float, curvature: float) -> tuple[Floats, Floats, Floats]:
+    """Return the cells' vectors along the block's main directions, the loss's curvature along
+    each, and how far a steady gradient of 1 moves each."""
+    variances, directions = np.linalg.eigh((block.basis.T * block.shares) @ block.basis)
+    bends = np.maximum(curvature * variances, 1e-12)
+    return block.basis @ directions, bends, -np.expm1(-time * bends) / bends
+
+
 def left_out(
-    points: Floats, levers: Iterable[tuple[Floats, Ints]], labels: Ints, people: Ints | None
+    points: Floats,
+    levers: Iterable[tuple[Floats, Ints]],
+    labels: Ints,
+    people: Ints | None,
+    coins: Floats | None = None,
 ) -> Floats:
     """Take each row's own pull off its `points`, and that of its person's rows in the same cell.
 
-    `levers` holds each term's leverage by cell, and each row's cell.
+    `levers` holds each term's leverage by cell, and each row's cell. However slight, a pull would
+    sort equal scores by label, and a cut-off between them would seem to split rows that it cannot.
+    With `coins`, pulls are therefore rounded at random to a coarse step, which leaves most at 0.
     """
     gradients, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
     for table, cells in levers:
@@ -60,15 +92,20 @@ def left_out(
             shared = np.unique(people.astype(np.int64) * len(table) + cells, return_inverse=True)[1]
             own = np.bincount(shared, gradients).astype(np.float64)[shared]
         pull += table[cells] * own
-    return points - pull
+    return points - (pull if coins is None else _STEP * np.floor(pull / _STEP + coins))
 
 
 def left_out_points(
-    card: Scorecard, terms: Sequence[Term], bins: Sequence[Ints], labels: Ints, people: Ints | None
+    card: Scorecard,
+    terms: Sequence[Term],
+    bins: Sequence[Ints],
+    labels: Ints,
+    people: Ints | None,
+    coins: Floats | None = None,
 ) -> Floats:
     """Do so for the training rows of `card`, whose `leverage` is `terms`."""
     levers = ((term.points, cells_of(term.axes, bins)) for term in terms)
-    return left_out(card.points(bins, len(labels)), levers, labels, people)
+    return left_out(card.points(bins, len(labels)), levers, labels, people, coins)
 
 
 def rescaled(terms: tuple[Term, ...], gradient: float) -> tuple[Term, ...]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from evenveil._base import Floats, InputError, Ints, listing
+from evenveil._base import Floats, InputError, Ints, Json, listing
 from evenveil.metrics.custom import Metric
 from evenveil.metrics.disparities import COUNTED_NOTIONS
 from evenveil.metrics.gaps import NOTIONS, check_max_gap, notion_named
@@ -16,11 +16,15 @@ from evenveil.metrics.individual import check_constant
 from evenveil.metrics.scores import SCORE_NOTIONS
 from evenveil.metrics.summary import UNLABELLED_NOTIONS
 from evenveil.scorecard.model import FairScorecard
+from evenveil.scorecard.outcomes.models import AmountScorecard, OutcomeModel
+from evenveil.scorecard.trained import TrainedModel
 from evenveil.tables.bands import Bands
 from evenveil.tables.cells import keys_of
 from evenveil.tables.labels import check_positive, positive_among
+from evenveil.tables.shaping import Weighting
 from evenveil.tables.table import Header, Table, fold_name
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
+from evenveil.thresholds.goal import EQUAL_MEANS
 
 CONDITIONAL = "conditional_parity"
 DECISIONS = "the model's decisions"
@@ -86,7 +90,8 @@ class AuditConfig:
     `fairness` names the notion that the overall verdict is about. Without it, that is the notion
     that the model enforces, or else the three main ones. `references` names a group of some
     columns, and `shares` gives their groups' expected shares. In an exact audit, `person` says
-    whose row each is; a private one has that in its privacy settings.
+    whose row each is; a private one has that in its privacy settings. A `predictor` is a model of
+    classes or amounts, whose decisions are audited as if they stood in `column`.
     """
 
     sensitive: tuple[str, ...]
@@ -107,6 +112,8 @@ class AuditConfig:
     extras: Extras = field(default_factory=Extras)
     person: str | None = None
     low_is_positive: bool = False
+    max_weight: float | None = None
+    predictor: OutcomeModel | None = None
 
     def __post_init__(self) -> None:
         check_max_gap(self.max_gap)
@@ -161,7 +168,8 @@ class AuditConfig:
 
     def check_private(self) -> None:
         """Refuse what no noisy count can answer."""
-        parts = {"Weighting": self.weight, "Regression": self.regression, **self.extras.exact_only}
+        Weighting.of(self.weight, self.max_weight)
+        parts = {"Regression": self.regression, **self.extras.exact_only}
         for name, asked in parts.items():
             if asked:
                 raise InputError(
@@ -178,11 +186,15 @@ class AuditConfig:
                 raise InputError(f"{what} are for {listing(among)}, not {strange[0]!r}.")
             return {known[fold_name(name)]: value for name, value in settings.items()}
 
+        trained = self.predictor or self.model
+        known = trained.shaping.bands if isinstance(trained, TrainedModel) else ()
+        wanted = set(map(fold_name, self.sensitive))
+        own = {header.find(b.column): b for b in known if fold_name(b.column) in wanted}
         return replace(
             self,
             sensitive=tuple(map(header.find, self.sensitive)),
             controls=tuple(map(header.find, self.controls)),
-            bands=keyed(self.bands, self.grouped, "Bands"),
+            bands=own | keyed(self.bands, self.grouped, "Bands"),
             references=keyed(self.references, self.sensitive, "Reference groups"),
             shares=keyed(self.shares, self.sensitive, "Expected shares"),
         )
@@ -190,6 +202,16 @@ class AuditConfig:
     @property
     def decider(self) -> Decider | None:
         return ScorecardDecider(self.model) if isinstance(self.model, FairScorecard) else self.model
+
+    @property
+    def reader(self) -> Decider | OutcomeModel | None:
+        """The model of any kind that reads the rows."""
+        return self.decider or self.predictor
+
+    @property
+    def written(self) -> str | None:
+        """The column of the table that holds what is audited."""
+        return None if self.predictor else self.column
 
     @property
     def grouped(self) -> tuple[str, ...]:
@@ -232,28 +254,49 @@ class AuditConfig:
         if self.fairness is None and self.decider is not None and self.target is not None:
             notion = self.decider.fairness
         every = self.target is not None and not self.regression
+        every &= not (self.predictor and self.predictor.goal.fairness)
         return [notion] if notion else list(NOTIONS)[: None if every else 1]
+
+    @property
+    def min_ratio(self) -> float | None:
+        """The ratio that a model was given, unless this audit has a limit of its own."""
+        own = self.max_gap is None and self.fairness is None
+        return self.model.goal.min_ratio if own and isinstance(self.model, FairScorecard) else None
 
     @property
     def tolerance(self) -> float | None:
         """The largest gap to accept, if the user set one here or for the model."""
         gaps = [self.max_gap, self.decider.max_gap if self.decider else None]
+        if self.predictor and self.predictor.goal.fairness != EQUAL_MEANS:
+            gaps.append(self.predictor.goal.max_gap)
+        gaps.append(self.min_ratio and round(1 - self.min_ratio, 12))
         return next((float(gap) for gap in gaps if gap is not None), None)
 
     @property
     def measured(self) -> list[str]:
         """The columns that are read as numbers or dates."""
         names = [*self.bands, self.weight, *self.extras.columns]
-        names += [None if self.decision_column else self.column]
+        names += [None if self.decision_column or self.predictor else self.column]
         names += [self.target] if self.regression else []
-        return _distinct([*names, *(self.decider.features if self.decider else ())])
+        return _distinct([*names, *(self.reader.features if self.reader else ())])
 
     @property
     def columns(self) -> list[str]:
         """Every column that the audit reads."""
-        names = [*self.grouped, self.target, self.column, self.ids, self.weight, self.person]
-        names += self.decider.needs if self.decider else ()
+        names = [*self.grouped, self.target, self.written, self.ids, self.weight, self.person]
+        names += self.reader.needs if self.reader else ()
         return _distinct([*names, *self.extras.columns])
+
+
+def asked_of(model: OutcomeModel | FairScorecard | Decider) -> Json:
+    """Return the fields of an `AuditConfig` that make it one of this model."""
+    if not isinstance(model, OutcomeModel):
+        return {"model": model}
+    return {
+        "predictor": model,
+        "column": DECISIONS,
+        "regression": isinstance(model, AmountScorecard),
+    }
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

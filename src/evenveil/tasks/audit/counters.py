@@ -22,6 +22,7 @@ from evenveil.privacy.discovery.census import Census, take_census
 from evenveil.privacy.discovery.domains import (
     check_declared_groups,
     count_conditions,
+    count_rows,
     discover_values,
     domains_of,
     elect_notation,
@@ -29,12 +30,15 @@ from evenveil.privacy.discovery.domains import (
 )
 from evenveil.privacy.discovery.features import column_histograms
 from evenveil.privacy.guarantee import NoGuarantee, Stated, guarantee_json
+from evenveil.privacy.mechanisms.weighting import kept_by_weight
 from evenveil.tables.cells import clean
 from evenveil.tables.groups import Attribute, check_intersections, exact_attribute, exact_values
 from evenveil.tables.io.batches import Batches, InMemory
 from evenveil.tables.labels import positive_among
 from evenveil.tables.notation import Notation
+from evenveil.tables.numbers import numbers_in
 from evenveil.tables.schema import Column, Schema
+from evenveil.tables.shaping import Weighting
 from evenveil.tables.table import Table
 from evenveil.tables.votes import count_spellings, elected, notation_to_decide
 from evenveil.tasks.audit.config import AuditConfig
@@ -42,6 +46,7 @@ from evenveil.tasks.audit.rows import (
     FIRST_SHAPE,
     AuditRows,
     RowReader,
+    decided,
     first_codes,
     first_counts,
     owners,
@@ -71,7 +76,7 @@ def audit_census(
 
 
 def _fallback(config: AuditConfig) -> Notation:
-    return config.decider.layout.notation if config.decider else Notation()
+    return config.reader.layout.notation if config.reader else Notation()
 
 
 class ExactCounter:
@@ -92,7 +97,7 @@ class ExactCounter:
             source = InMemory(self.table)
         if config.measured:
             cast = source.total(functools.partial(count_spellings, config.measured), operator.add)
-            if config.decider is None:
+            if config.reader is None:
                 self.notation = elected(cast, schema.notation, refuse, Notation())
             else:
                 self.notation = notation_to_decide(cast, schema.notation, _fallback(config))
@@ -185,13 +190,14 @@ class PrivateCounter:
             f"Several columns are called {name!r}. The first was used."
             for name in filter(source.header.repeats, config.columns)
         ]
-        if config.decider is not None:
+        if config.reader is not None:
             self.notes.append(_GIVEN)
         self.edges = self._score_edges()
 
         self._budget = budget = CondensedAccountant(privacy, "audit", schema)
         source = source.paid(budget.receipt)
         held = isinstance(source, InMemory) or privacy.person or config.extras or self._holds_rows
+        held = held or bool(config.weight)
         if held:
             self.table = budget.bound_contributions(source.whole())
             usable, *cast = first_codes(config, self.table)
@@ -206,7 +212,16 @@ class PrivateCounter:
             self.notation = elect_notation(budget, cast, known, self._size)
         self.notation = self.notation.otherwise(_fallback(config))
 
-        reader = RowReader(config, self.notation, exact=False, edges=self.edges)
+        if weighting := Weighting.of(config.weight, config.max_weight):
+            weights = numbers_in(self.table[weighting.column], self.notation)
+            self.table = self.table.rows(
+                kept_by_weight(budget, weighting, weights, self.notes.append)
+            )
+            self._size = count_rows(budget, self.table, decided(config, self.table), why=why)
+
+        reader = RowReader(
+            replace(config, weight=None), self.notation, exact=False, edges=self.edges
+        )
         rows = reader.rows(self.table) if held else source.total(reader.condensed, reader.added)
         self.rows = AuditRows(rows.frame)  # without its exact notes
         budget.repeats = None if held else rows.repeats
@@ -297,9 +312,9 @@ RowCounter = ExactCounter | PrivateCounter
 
 def _with_bands(schema: Schema, config: AuditConfig) -> Schema:
     """Bands are public, so they need no discovery."""
-    banded = [Column(n, "category", categories=b.names) for n, b in config.bands.items()]
-    others = [column for column in schema.columns if column.name not in config.bands]
-    return replace(schema, columns=(*banded, *others))
+    return schema.declaring(
+        Column(n, "category", categories=b.names) for n, b in config.bands.items()
+    )
 
 
 def unlabelled(seen: Observations) -> Observations:

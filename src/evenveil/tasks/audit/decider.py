@@ -110,6 +110,5 @@ class ScorecardDecider:
         self, table: Table, notation: Notation, ids: pl.Series | None, warn: Callable[[str], None]
     ) -> tuple[Mask, Floats]:
         model = self.model
-        groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
-        decisions = model.decide(table, groups, notation, ids, warn)
+        decisions = model.decide(table, model.groups_in(table), notation, ids, warn)
         return decisions.approved, decisions.score

@@ -110,7 +110,9 @@ def _decisions(
 
     def at(passed: int, scores: bool) -> Findings:
         cut, weights = cut_at(counts, passed), squares and cut_at(squares, passed)
-        whole, *views = views_of(cut, None, AUDITED_RATES, weights, rows)
+        whole, *views = views_of(
+            cut, None, AUDITED_RATES, weights, rows, min_ratio=config.min_ratio
+        )
         entries = [audited_entry(view, max_gap, named) for view in views]
         if strata is not None:
             tables = cut_at(strata[0], passed), strata[1] and cut_at(strata[1], passed)

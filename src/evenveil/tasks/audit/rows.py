@@ -117,6 +117,12 @@ class RowReader:
         config, notes = self.config, list[str]()
         if self.exact:
             table.check_copies_agree(config.columns)
+        if (model := config.predictor) is not None:
+            notes += complaints(table, model.expected, self.notation) if self.exact else ()
+            read = model.read(table, model.groups_in(table), self.notation, notes.append)
+            outcomes = model.table(read, False)["decision"].alias(DECISIONS)
+            others = table.frame.drop(DECISIONS, strict=False)
+            table = replace(Table.of([*others, outcomes], table.header.origin), start=table.start)
         columns = {
             f"group {place}": self._group(table, name) for place, name in enumerate(config.grouped)
         }
@@ -226,7 +232,7 @@ def owners(people: pl.Series) -> Ints:
 
 def decided(config: AuditConfig, table: Table) -> Mask:
     """Mark the rows that may hold a decision, whatever the notation."""
-    if config.column is None:
+    if config.column is None or config.predictor:
         return np.ones(len(table), dtype=bool)
     if config.decision_column is not None:
         positive = config.positive

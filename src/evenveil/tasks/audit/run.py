@@ -55,9 +55,9 @@ def audit_files(
     With `diagnose_but`, every column that has no other role and is not listed there is diagnosed.
     """
     person = [privacy.person] if privacy and privacy.person else []
-    model = config.decider
+    model = config.reader
     layout = schema.or_layout(model.layout) if model else schema
-    roles = [*config.grouped, config.target, config.column, config.ids, config.weight]
+    roles = [*config.grouped, config.target, config.written, config.ids, config.weight]
     taken = [*filter(None, [*roles, config.person]), *person, *(diagnose_but or ())]
 
     def others(header: Header) -> list[str]:
@@ -128,7 +128,7 @@ def audit_through(counter: RowCounter, config: AuditConfig, header: Header) -> A
     searchable = found.result["task"] == "binary" and config.weight is None
     if searchable and (crossed or len(config.sensitive) > 1):
         result["subgroups"] = features.worst_subgroups(config, found.counts, crossed)
-    if config.weight is not None and extras.columns:
+    if config.weight is not None and extras.columns and isinstance(counter, ExactCounter):
         counter.notes.append(
             "Weights apply to the groups' figures. Elsewhere each row counts once."
         )

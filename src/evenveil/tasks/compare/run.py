@@ -42,7 +42,7 @@ def compare_file(
     check_number("--jobs", 1 if jobs is None else jobs, 1)
     configs = grid.configs()
     for config in configs:
-        config.make(columns.positive, schema)
+        config.make(str(columns.positive), schema)
         if config.privacy is not None:
             config.privacy.charge("compare", schema)  # there is no ledger, but it checks the schema
     source, roles = open_training(path, columns, grid.person, schema)

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from evenveil._base import Json, PathLike, Result
+from evenveil._base import InputError, Json, PathLike, Result
 from evenveil.catalogue import KINDS
+from evenveil.scorecard import state
 from evenveil.scorecard.model import FairScorecard
-from evenveil.scorecard.state import KIND, ScorecardState
+from evenveil.scorecard.outcomes.models import OutcomeModel
+from evenveil.scorecard.state import Model, ScorecardState
 from evenveil.store.archive import open_archive
 from evenveil.store.objects import Unpacker
 from evenveil.tasks.model_files.usage import Usage
@@ -16,17 +18,29 @@ if TYPE_CHECKING:
     from evenveil.tasks.model_files.adapter import EstimatorAdapter
 
 
-def _read(manifest: Json, arrays: list[NDArray[Any]]) -> FairScorecard | tuple[Any, Usage]:
-    if manifest["kind"] == KIND:
+def _read(manifest: Json, arrays: list[NDArray[Any]]) -> Model | tuple[Any, Usage]:
+    if manifest["kind"] in state.KINDS:
         return ScorecardState.of(manifest, arrays).model
     reader = Unpacker(arrays, KINDS)
     return reader.unpack(manifest), reader.rebuild(Usage, manifest.get("usage", {}))
 
 
-def open_model(path: PathLike) -> "FairScorecard | EstimatorAdapter":
-    """Open a classifier of raw tables."""
+def open_plain(path: PathLike) -> "FairScorecard | EstimatorAdapter":
+    """Open a model of a yes-or-no label that reads its columns as they stand."""
+    model = open_model(path)
+    if isinstance(model, OutcomeModel) or (
+        isinstance(model, FairScorecard) and model.shaping.derives
+    ):
+        raise InputError(
+            "This needs a model of a yes-or-no label, trained with neither --since nor bands."
+        )
+    return model
+
+
+def open_model(path: PathLike) -> "Model | EstimatorAdapter":
+    """Open a model of raw tables."""
     found = open_archive(path, _read)
-    if isinstance(found, FairScorecard):
+    if not isinstance(found, tuple):
         return found
     from evenveil.tasks.model_files.adapter import EstimatorAdapter
 
@@ -35,7 +49,7 @@ def open_model(path: PathLike) -> "FairScorecard | EstimatorAdapter":
 
 def describe_file(path: PathLike) -> Result:
     found = open_archive(path, _read)
-    if isinstance(found, FairScorecard):
+    if not isinstance(found, tuple):
         from evenveil.tasks.model_files.describe import describe
 
         return describe(found)

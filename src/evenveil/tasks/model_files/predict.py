@@ -8,7 +8,10 @@ import polars as pl
 
 from evenveil._base import InputError, PathLike
 from evenveil.scorecard.model import FairScorecard
+from evenveil.scorecard.outcomes.models import OutcomeModel
 from evenveil.scorecard.reasons import decision_table
+from evenveil.scorecard.state import Model
+from evenveil.scorecard.trained import TrainedModel
 from evenveil.tables.io.files import open_table
 from evenveil.tables.io.records import filled
 from evenveil.tables.schema import Schema
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def predict_file(
-    model: "FairScorecard | EstimatorAdapter",
+    model: "Model | EstimatorAdapter",
     path: PathLike,
     schema: Schema,
     ids: str | None,
@@ -30,7 +33,7 @@ def predict_file(
 
     With no ids, only its place says whose a decision is. So a blank row gets a blank line.
     """
-    if explain and not isinstance(model, FairScorecard):
+    if explain and not isinstance(model, TrainedModel):
         raise InputError("--explain needs a scorecard, which train makes if given no --method.")
     needed = model.needs + ([] if ids is None else [ids])
     whole = open_table(path, needed, schema.or_layout(model.layout), blanks=ids is None).read()
@@ -41,13 +44,15 @@ def predict_file(
     notation = checked_notation(table, model.features, schema.notation, fitted, model.expected)
     keyed_by = None if ids is None else table[ids]
     if isinstance(model, FairScorecard):
-        groups = [table[name] for name in model.sensitive] if model.goal.reads_groups else None
-        decisions = model.decide(table, groups, notation, keyed_by, warn)
+        decisions = model.decide(table, model.groups_in(table), notation, keyed_by, warn)
         result = decision_table(model, decisions, pl.Series(model.labels), explain)
-        result = result.with_columns(model.flags(table, groups, notation))
+    elif isinstance(model, OutcomeModel):
+        result = model.table(model.read(table, model.groups_in(table), notation, warn), explain)
     else:
         result = model.decide(table, notation, keyed_by, warn)
         result = result.with_columns(model.flags(table, notation))
+    if isinstance(model, TrainedModel):
+        result = result.with_columns(model.flags(table, model.groups_in(table), notation))
     if flagged := result["flags"].count():
         warn(f"{flagged:,} of {len(table):,} rows hold an unusual value. See the column flags.")
     if keyed_by is None and not held.all():

@@ -23,7 +23,7 @@ from evenveil.tables.table import Table
 from evenveil.tables.votes import count_spellings, notation_to_decide
 from evenveil.tasks.audit.config import DECISIONS
 from evenveil.tasks.audit.decider import Decider, ScorecardDecider
-from evenveil.tasks.model_files.opening import open_model
+from evenveil.tasks.model_files.opening import open_plain
 from evenveil.tasks.secure_audit.matching import matched
 from evenveil.tasks.secure_audit.models import split
 
@@ -60,7 +60,7 @@ def serve(
     announce: Callable[[Address], None],
 ) -> Order:
     """Take part in one three-party audit."""
-    form, circuit = split(open_model(model))
+    form, circuit = split(open_plain(model))
     with Mesh(COMPANY, parties, timeout) as mesh:
         mesh.join(listen, {HELPER: helper}, announce)
         return mpc.as_company(mesh, form, circuit, max_cells)
@@ -91,7 +91,7 @@ def respond(
     request, parts = counting.read_request(
         read_file(request_file, counting.REQUEST), str(request_file)
     )
-    opened = None if decided.model is None else open_model(decided.model)
+    opened = None if decided.model is None else open_plain(decided.model)
     model = ScorecardDecider(opened) if isinstance(opened, FairScorecard) else opened
     needed = [*filter(None, [decided.column, decided.ids, decided.match])]
     layout = decided.schema.or_layout(model.layout) if model else decided.schema

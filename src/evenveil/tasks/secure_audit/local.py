@@ -14,7 +14,7 @@ from evenveil.encrypted.audit.mesh import Address, address
 from evenveil.scorecard.model import FairScorecard
 from evenveil.tasks.audit.decider import ScorecardDecider
 from evenveil.tasks.audit.run import AuditResult
-from evenveil.tasks.model_files.opening import open_model
+from evenveil.tasks.model_files.opening import open_plain
 from evenveil.tasks.secure_audit import auditor
 from evenveil.tasks.secure_audit.auditor import Brief
 from evenveil.tasks.secure_audit.counters import Unseen
@@ -53,7 +53,7 @@ def _counting(
 ) -> AuditResult:
     if brief.privacy and brief.privacy.person:
         raise InputError("--person needs the mpc protocol.")
-    opened = open_model(model)
+    opened = open_plain(model)
     known = ScorecardDecider(opened) if isinstance(opened, FairScorecard) else opened
     positive = replace(brief.config, model=known).positive_label
     written = Unseen(known.labels, layout=known.layout)  # so that the file is read as it was

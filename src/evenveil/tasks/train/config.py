@@ -1,13 +1,13 @@
 """What `evenveil train` is asked to do."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from evenveil._base import DEFAULT_DELTA, InputError, PathLike, near_match
 from evenveil.catalogue import DEFAULT_METHOD
 from evenveil.privacy.config import PrivacyConfig
-from evenveil.scorecard.roles import ColumnSpec
+from evenveil.scorecard.roles import LABELS, ColumnSpec
 from evenveil.tables.io.batches import Paths
 from evenveil.tables.schema import Schema
 
@@ -33,6 +33,30 @@ class TrainConfig:
     settings: Mapping[str, Any] = field(default_factory=dict)
     test: PathLike | None = None
     scheduler: str | None = None
+    select: float | None = None
+    cost: float | None = None
+    min_ratio: float | None = None
+    lottery: bool = False
+    categories: Sequence[str] = ()
+
+    @property
+    def scorecard_flags(self) -> list[str]:
+        """Name the flags that are given, among those that only the default method has."""
+        shaping, outcome = self.columns.shaping, self.columns.outcome
+        given = {
+            "--scheduler to train on a cluster": self.scheduler is not None,
+            "--select": self.select is not None,
+            "--cost": self.cost is not None,
+            "--min-ratio": self.min_ratio is not None,
+            "--lottery": self.lottery,
+            "--category": self.categories,
+            "--monotone": shaping.trends,
+            "--since": shaping.spans,
+            "--bands": shaping.bands,
+            "--weight": shaping.weighting,
+            "--multiclass or --regression": outcome != LABELS,
+        }
+        return [flag for flag, value in given.items() if value]
 
 
 def check_privacy_asked(method: str, private: str, privacy: PrivacyConfig | None) -> None:

@@ -10,15 +10,15 @@ import numpy as np
 from evenveil._base import Progress
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.distributed.central_noise import Ask, Coordinator, PartyAccountant
-from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import FairnessConstraint, FairScorecard
+from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles
-from evenveil.scorecard.training import train_scorecard
+from evenveil.scorecard.state import Model
 from evenveil.tables.cells import identities
 from evenveil.tables.io.batches import Files, stacked
 from evenveil.tables.io.workers import connected, in_step
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Receipt, Table
+from evenveil.thresholds.goal import FairnessConstraint
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,10 @@ class WorkerJob:
     lottery: int = 0
     parties: int = 1
 
-    def run(self, party: int, ask: Ask) -> FairScorecard:
+    def run(self, party: int, ask: Ask) -> Model:
         budget = PartyAccountant(self.privacy, self.schema, self.parties, ask)
         table = self._rows(party, budget.receipt)
-        source = LocalSource(table, self.roles, self.goal, self.schema, budget)
-        return train_scorecard(source, self.lottery)
+        return fit_table(table, self.roles, self.goal, self.schema, budget, self.lottery)
 
     def _rows(self, party: int, receipt: Receipt | None) -> Table:
         """Take a share of the files. With persons, read all and take a share of the persons."""
@@ -56,7 +55,7 @@ def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
     return table.rows(np.array([*homes, 0])[ids.codes] == party)
 
 
-def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> FairScorecard:
+def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> Model:
     """Charge the ledger only once the cluster is known to be fit for the work."""
     with connected(address, job.files.paths) as client:
         workers = sorted(client.nthreads())[: None if job.privacy.person else len(job.files.paths)]
@@ -64,5 +63,5 @@ def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> FairSc
         files = job.files.on(map)
         job = replace(job, files=files, privacy=coordinator.privacy, parties=len(workers))
         progress(f"Train on {len(workers)} workers", 0.0)
-        model: FairScorecard = in_step(client, workers, job.run, coordinator.answer)
+        model: Model = in_step(client, workers, job.run, coordinator.answer)
     return model

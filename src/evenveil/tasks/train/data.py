@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evenveil._base import PathLike
-from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
+from evenveil.scorecard.state import Model
+from evenveil.scorecard.trained import TrainedModel
 from evenveil.tables.io.batches import Files, Paths, table_paths
 from evenveil.tables.io.files import TableFile, open_table
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 from evenveil.tasks.audit import AuditConfig, audit_table
+from evenveil.tasks.audit.config import asked_of
 from evenveil.tasks.audit.run import AuditResult, unless_synthetic
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class HeldOut:
     table: Table
     person: str | None
 
-    def audit(self, model: "FairScorecard | EstimatorAdapter") -> AuditResult:
+    def audit(self, model: "Model | EstimatorAdapter") -> AuditResult:
         return unless_synthetic(audit_held_out(model, self.table, self.person), [self.path])
 
 
@@ -55,17 +57,22 @@ def read_held_out(
     if path is None:
         return None
     needed = [roles.target, *roles.sensitive, *roles.features]
+    needed += filter(None, [roles.shaping.weight])
     table = open_table(path, needed, schema).read()
     return HeldOut(path, table, person if person and table.header.copies(person) else None)
 
 
 def audit_held_out(
-    model: "FairScorecard | EstimatorAdapter",
+    model: "Model | EstimatorAdapter",
     table: Table,
     person: str | None = None,
     max_gap: float | None = None,
 ) -> AuditResult:
     """Audit the model on rows that it did not see. The figures are exact, so not private."""
     sensitive = tuple(model.sensitive)
-    config = AuditConfig(sensitive, model.target, model=model, max_gap=max_gap, person=person)
+    weight = model.shaping.weight if isinstance(model, TrainedModel) else None
+    weight = weight if weight and table.header.copies(weight) else None
+    config = AuditConfig(
+        sensitive, model.target, max_gap=max_gap, person=person, weight=weight, **asked_of(model)
+    )
     return audit_table(table, config, Schema(), None)

@@ -15,8 +15,8 @@ from evenveil.estimator.wrapped import fit_model, reads_groups, steps_of
 from evenveil.metrics.gaps import check_max_gap, notion_named
 from evenveil.metrics.summary import CONCLUDED, doubted
 from evenveil.privacy.config import PrivacyConfig
-from evenveil.scorecard.model import layout_of
 from evenveil.scorecard.roles import ColumnRoles
+from evenveil.scorecard.trained import layout_of
 from evenveil.tables.labels import check_positive, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -123,7 +123,7 @@ def train_method(
     privacy, schema = method.privacy, config.schema
     person, model = (
         privacy.person if privacy else None,
-        method.make(config.columns.positive, schema),
+        method.make(str(config.columns.positive), schema),
     )
     source, roles = open_training(config.data, config.columns, person, schema, bool(privacy))
     if not roles.features:

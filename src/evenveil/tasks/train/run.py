@@ -9,21 +9,19 @@ from typing import TYPE_CHECKING
 
 from evenveil._base import InputError, Progress, Result, check_number, silent
 from evenveil.catalogue import DEFAULT_METHOD, check_trainable
-from evenveil.metrics.gaps import notion_named
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig, optional_privacy
 from evenveil.privacy.sidecar import any_synthetic
-from evenveil.scorecard.local import LocalSource
-from evenveil.scorecard.model import FairnessConstraint, FairScorecard
+from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import check_roles
-from evenveil.scorecard.state import ScorecardState
-from evenveil.scorecard.training import train_scorecard
+from evenveil.scorecard.state import Model, ScorecardState
 from evenveil.tables.io.batches import Files, table_paths
 from evenveil.tasks.model_files.describe import describe
 from evenveil.tasks.train.config import TrainConfig, check_privacy_asked, check_settings
 from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
 from evenveil.tasks.train.data import HeldOut, open_training, read_held_out
 from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
+from evenveil.thresholds.goal import FairnessConstraint, goal_named
 from evenveil.thresholds.lottery import public_seed
 
 if TYPE_CHECKING:
@@ -34,7 +32,7 @@ if TYPE_CHECKING:
 class Trained:
     """The `model`, what there is to say of it, and any rows that are `held_out` to audit it on."""
 
-    model: "FairScorecard | EstimatorAdapter"
+    model: "Model | EstimatorAdapter"
     result: Result
     held_out: HeldOut | None
 
@@ -55,8 +53,8 @@ def train(config: TrainConfig, tell: Callable[[str], None], progress: Progress =
         state = (restated(state, released) if released else state).of_files(paths)
         state.write(config.out)
         return Trained(state.model, describe(state.model), held_out)
-    if config.scheduler is not None:
-        raise InputError("Only the default method can train on a cluster.")
+    for flag in config.scorecard_flags:
+        raise InputError(f"Only the default method takes {flag}.")
     from evenveil.tasks.train.method import MethodConfig, train_method  # loads scikit-learn
 
     asked = (config.fairness, config.max_gap, config.group_blind, config.settings)
@@ -75,9 +73,14 @@ def _scorecard(
     if (seed := config.settings.get("random_state")) is not None:
         check_number("random_state", seed, 0, 2**32 - 1)
     lottery, blind = public_seed(seed), bool(config.settings.get("group_blind", config.group_blind))
-    notion, schema = notion_named(config.fairness or "demographic_parity"), config.schema
-    goal, spread = FairnessConstraint(notion, config.max_gap, blind), config.scheduler is not None
+    notion, schema = goal_named(config.fairness or "demographic_parity"), config.schema
+    point = (config.select, config.cost, config.min_ratio, config.lottery)
+    goal, spread = (
+        FairnessConstraint(notion, config.max_gap, blind, *point),
+        config.scheduler is not None,
+    )
     files, roles = open_training(config.data, config.columns, privacy.person, schema, True, spread)
+    schema = schema.with_categories(map(files.header.find, config.categories))
     check_roles(roles, goal, schema)
     held_out = read_held_out(config.test, roles, schema, privacy.person)
     if config.scheduler is not None:
@@ -87,7 +90,8 @@ def _scorecard(
     else:
         budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
-        source = LocalSource(files.read(budget.receipt), roles, goal, schema, budget)
-        model = train_scorecard(source, lottery, progress)
+        model = fit_table(
+            files.read(budget.receipt), roles, goal, schema, budget, lottery, progress
+        )
     paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
     return ScorecardState.trained(model, *paid), held_out

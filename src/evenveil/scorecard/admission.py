@@ -1,0 +1,171 @@
+"""The first stage on the rows of a table in this process, whatever kind of outcome they have.
+
+Privacy argument. After `bound_contributions`, a unit holds at most k rows. Each step reads them
+through one of the accountant's mechanisms, passing values that each row computes for itself from
+what has been released so far. The exact number of rows only sizes arrays.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenveil._base import Floats, InputError, Mask
+from evenveil.metrics.levels import discovered_bins
+from evenveil.privacy import allocation
+from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.privacy.discovery.census import share_beside_a_model, take_census
+from evenveil.privacy.discovery.columns import ColumnHistogram, discover_columns
+from evenveil.privacy.discovery.domains import (
+    Found,
+    count_rows,
+    discover_notation,
+    discover_values,
+    domains_of,
+    in_full,
+)
+from evenveil.privacy.mechanisms.weighting import kept_by_weight
+from evenveil.scorecard.learning.learner import Binned, bin_rows
+from evenveil.scorecard.roles import AMOUNTS, ColumnRoles
+from evenveil.tables.bands import Bands
+from evenveil.tables.cells import BLANK, NUMBER, clean, keys
+from evenveil.tables.groups import group_ids_of
+from evenveil.tables.labels import ticked
+from evenveil.tables.numbers import numbers_in
+from evenveil.tables.schema import Column, Schema
+from evenveil.tables.table import Table
+from evenveil.thresholds.population import group_notes, scope_of
+
+_MANY_NUMBERS = 20  # a sensitive column that has more is a measurement, and no list of codes
+_NAMED, _MEASURED = 0.5, 0.8  # so is one with less of its rows named, if this many hold numbers
+
+
+class Admitted:
+    """Making one finds how the table is written, its labels' `values` and its groups.
+
+    `table` then holds the rows to learn from, and `group_ids` their groups. `rows` is a released
+    estimate of their number. The columns in `alone` have too many groups to be intersected in full.
+    """
+
+    def __init__(
+        self, table: Table, roles: ColumnRoles, schema: Schema, budget: GaussianAccountant
+    ) -> None:
+        self.roles, self.schema, self.budget, self.notes = roles, schema, budget, list[str]()
+        self.protected = table.header.names
+        self.table = ticked(budget.bound_contributions(table), roles.target, roles.positive)
+        self.rows = count_rows(budget, self.table, self._labelled(), self.note, self._lack)
+        self.notation = discover_notation(
+            budget, self.table, roles.measured, schema.notation, self.rows
+        )
+        if weighting := roles.shaping.weighting:
+            weights = numbers_in(self.table[weighting.column], self.notation)
+            self.table = self.table.rows(kept_by_weight(budget, weighting, weights, self.note))
+            self.rows = count_rows(budget, self.table, self._labelled(), why=self._lack)
+        self._find_groups()
+
+    def note(self, said: str) -> None:
+        self.notes.append(said)
+
+    @property
+    def _lack(self) -> str:
+        return f"they have no {'amount' if self.roles.outcome == AMOUNTS else 'label'}"
+
+    def _labelled(self) -> Mask:
+        target = self.table[self.roles.target]
+        if self.roles.outcome != AMOUNTS:
+            return np.asarray(keys(target).codes != BLANK)
+        notation = getattr(self, "notation", self.schema.notation)
+        return np.asarray(clean(target, notation).codes == NUMBER)
+
+    def _find_groups(self) -> None:
+        budget, roles, labelled = self.budget, self.roles, self._labelled()
+        labels = [] if roles.outcome == AMOUNTS else [roles.target]
+        wanted, naming = [*labels, *roles.sensitive], allocation.SCORECARD_NAMING
+        found = discover_values(budget, self.table, wanted, self._listed(), self.rows, naming)
+        self._band_measurements(found)
+        values, named = domains_of(labels, roles.sensitive, self._listed(), found)
+        groups = self.groups()
+        census = take_census(
+            budget, named, groups, self.rows, share_beside_a_model(self.rows), labelled
+        )
+        self.notes += group_notes(census.attributes)
+        self.table, self.values = self.table.rows(labelled), values[0] if values else []
+        self.attributes, self.alone = census.attributes, in_full(named, found)
+        self.group_ids = group_ids_of(self.attributes, self.groups(), len(self.table))
+        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+
+    def groups(self) -> list[pl.Series]:
+        shaping = self.roles.shaping
+        return [shaping.banded(n, self.table[n], self.notation) for n in self.roles.sensitive]
+
+    def _listed(self) -> Schema:
+        """Bands are public or released, so their names need no discovery."""
+        bands = self.roles.shaping.bands
+        return self.schema.declaring(
+            Column(b.column, "category", categories=b.names) for b in bands
+        )
+
+    def _band_measurements(self, found: Found) -> None:
+        """Cut into fifths each sensitive column that holds too many numbers to be groups."""
+        names = [name for name in self.roles.sensitive if self._is_measurement(name, found)]
+        if not names:
+            return
+        self.notation = discover_notation(self.budget, self.table, names, self.notation, self.rows)
+        for name, histogram in zip(names, self._histograms(names), strict=True):
+            if histogram is None or histogram.type not in ("whole", "number"):
+                continue
+            edges = discovered_bins(histogram).edges
+            if len(edges) and histogram.interval_rows.sum() > _MEASURED * self.rows:
+                self._band(Bands.at(name, edges.tolist()))
+                del found[name]
+
+    def _band(self, bands: Bands) -> None:
+        shaping = replace(self.roles.shaping, bands=(*self.roles.shaping.bands, bands))
+        self.roles = replace(self.roles, shaping=shaping)
+        self.note(
+            f"{bands.column!r} holds many numbers, so its groups are bands, cut at "
+            f"{', '.join(f'{edge:.12g}' for edge in bands.edges)}. Choose others with --bands. If "
+            "the numbers are codes, say so with --category."
+        )
+
+    def _is_measurement(self, name: str, found: Found) -> bool:
+        if name not in found or self.schema.column(name).type == "category":
+            return False
+        named = pl.Series(list(found[name]), dtype=pl.String)
+        numbers = np.isfinite(numbers_in(named, self.notation))
+        sparse = sum(found[name].values()) < _NAMED * self.rows and numbers.all()
+        return bool(numbers.sum() > _MANY_NUMBERS or (sparse and not 0 < len(named) < 3))
+
+    def _histograms(self, names: list[str]) -> list[ColumnHistogram | None]:
+        cells = [clean(self.table[name], self.notation) for name in names]
+        declared = [replace(self.schema.column(name), name=name) for name in names]
+        shares = allocation.TARGET_COLUMN, allocation.DELTA_MEASURES
+        return discover_columns(self.budget, cells, declared, self.rows, *shares)
+
+    def amounts(self) -> tuple[Floats, ColumnHistogram]:
+        """Return each row's target, and what has been released of how those are spread."""
+        target = self.roles.target
+        (histogram,) = self._histograms([target])
+        if histogram is None or histogram.type not in ("whole", "number"):
+            raise InputError(
+                f"Too few numbers in {target!r} agree on a range: one sample, or a handful, cannot "
+                "show it privately. Give its low and high in a public schema."
+            )
+        return numbers_in(self.table[target], self.notation), histogram
+
+    def binned(self, positive_share: float) -> Binned:
+        """Discover the features, and place each row in their bins."""
+        shaping = self.roles.shaping
+        table, names = shaping.with_spans(self.table, self.notation), self.roles.learned
+        known = (self.schema, self.notation, self.rows, positive_share, self.note)
+        data = bin_rows(self.budget, table, names, *known)
+        directions, rising = shaping.directions(), {}
+        for place, histogram in enumerate(data.histograms):
+            if histogram.name in directions:
+                if histogram.type == "category":
+                    raise InputError(
+                        f"{histogram.name!r} holds words, which have no order, so it cannot be "
+                        "monotone. Recode it as numbers."
+                    )
+                rising[place] = directions[histogram.name]
+        return replace(data, rising=rising)

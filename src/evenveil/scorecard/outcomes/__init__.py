@@ -1,0 +1,1 @@
+"""The main job where the target has several classes, or holds amounts."""

@@ -1,0 +1,184 @@
+"""What every trained model of the main job holds, and how it reads new rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypedDict
+
+import numpy as np
+import polars as pl
+
+from evenveil._base import InputError, Ints, listing
+from evenveil.metrics.counts import Counts
+from evenveil.privacy.guarantee import Guarantee, NoGuarantee
+from evenveil.privacy.sidecar import is_learned
+from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.roles import ColumnRoles
+from evenveil.tables.bins import Bins
+from evenveil.tables.cells import Cells, clean
+from evenveil.tables.groups import Attribute, group_ids_of
+from evenveil.tables.notation import Notation
+from evenveil.tables.schema import Column, Reading, Schema
+from evenveil.tables.shaping import Shaping
+from evenveil.tables.table import Table
+from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
+from evenveil.thresholds.goal import FairnessConstraint
+
+Groups = Sequence[pl.Series] | None
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class ReasonCode:
+    """The user's own `code` for a reason that rests on this `column`."""
+
+    column: str
+    code: str
+
+
+@dataclass(frozen=True)
+class ReadRows:
+    """Each row's cleaned features, its bin in each column of the scorecard, and its group."""
+
+    cells: dict[str, Cells]
+    bins: Sequence[Ints]
+    group_ids: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedModel:
+    """Everything in it has been released.
+
+    `features` are the columns that it reads, and `layout` says how the training file was written.
+    `counts` is a noisy table of the training rows by group.
+    """
+
+    features: tuple[str, ...]
+    target: str
+    layout: Schema
+    goal: FairnessConstraint
+    counts: Counts
+    guarantee: Guarantee | NoGuarantee
+    notes: tuple[str, ...]
+    shaping: Shaping = field(default_factory=Shaping)
+    reason_codes: tuple[ReasonCode, ...] = ()
+
+    def __post_init__(self) -> None:
+        dates = {name for span in self.shaping.spans for name in (span.column, span.until)}
+        read = {column.name for card in self.cards for column in card.columns}
+        if not (read <= set(self.shaping.learned(self.features)) and dates <= set(self.features)):
+            raise ValueError("the parts of the model do not fit together")
+
+    @property
+    def cards(self) -> tuple[Scorecard, ...]:
+        """Its scorecards, which share their columns."""
+        raise NotImplementedError
+
+    @property
+    def sensitive(self) -> list[str]:
+        return [attribute.column for attribute in self.counts.attributes]
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether it learned from made-up rows."""
+        return self.counts.scope.synthetic or is_learned(self.guarantee)
+
+    @property
+    def needs(self) -> list[str]:
+        """The columns that a decision reads."""
+        return [*self.features, *(self.sensitive if self.goal.reads_groups else ())]
+
+    @property
+    def expected(self) -> list[Expected]:
+        spans, card = {span.name: span for span in self.shaping.spans}, self.cards[0]
+        return [
+            replace(Expected.of(bins, term.bin_shares), span=spans.get(bins.name))
+            for bins, term in zip(card.columns, card.terms, strict=False)
+        ]
+
+    def groups_in(self, table: Table) -> Groups:
+        return [table[name] for name in self.sensitive] if self.goal.reads_groups else None
+
+    def read(self, table: Table, groups: Groups, notation: Notation, warn: Warn) -> ReadRows:
+        """Read each row from that row alone. What `warn` is told is exact, so not private."""
+        cells, bins = self.placed(table, notation)
+        group_ids: Ints = np.full(len(table), len(self.counts.values) - 1)
+        if self.goal.reads_groups:
+            banded = self._banded(groups, notation)
+            group_ids = group_ids_for(self.counts.attributes, banded, len(table), warn)
+        return ReadRows(cells, bins, group_ids)
+
+    def placed(self, table: Table, notation: Notation) -> tuple[dict[str, Cells], list[Ints]]:
+        columns, spans = self.cards[0].columns, [span.name for span in self.shaping.spans]
+        table = self.shaping.with_spans(table, notation)
+        cells = cells_to_decide(table, [*self.features, *spans], columns, notation)
+        return cells, [column.place(cells[column.name]) for column in columns]
+
+    def flags(self, table: Table, groups: Groups, notation: Notation) -> pl.Series:
+        pairs = zip(self.counts.attributes, self._banded(groups, notation) or (), strict=False)
+        return flags_of(table, self.expected, notation, [ExpectedGroup(*pair) for pair in pairs])
+
+    def _banded(self, groups: Groups, notation: Notation) -> Groups:
+        pairs = zip(self.sensitive, groups or (), strict=False)
+        return groups and [self.shaping.banded(*pair, notation) for pair in pairs]
+
+
+class Described(TypedDict):
+    """The fields of a `TrainedModel` that say what it reads."""
+
+    features: tuple[str, ...]
+    target: str
+    layout: Schema
+    shaping: Shaping
+    reason_codes: tuple[ReasonCode, ...]
+
+
+def described(roles: ColumnRoles, schema: Schema, notation: Notation) -> Described:
+    spans = {span.column: span.name for span in roles.shaping.spans}
+    codes = ((spans.get(name, name), schema.column(name).reason) for name in roles.features)
+    return {
+        "features": roles.features,
+        "target": roles.target,
+        "layout": layout_of(schema, notation),
+        "shaping": roles.shaping,
+        "reason_codes": tuple(ReasonCode(name, code) for name, code in codes if code),
+    }
+
+
+def cells_to_decide(
+    table: Table, features: Sequence[str], columns: Sequence[Bins], notation: Notation
+) -> dict[str, Cells]:
+    """Clean every feature, as its bins read it where it is among the `columns`."""
+    read = {column.name: column.read for column in columns}
+    return {name: read.get(name, clean)(table[name], notation) for name in features}
+
+
+def group_ids_for(
+    attributes: Sequence[Attribute],
+    groups: Sequence[pl.Series] | None,
+    rows: int,
+    warn: Callable[[str], None],
+) -> Ints:
+    """Return each row's group, and warn of rows whose group has no rule of its own."""
+    names = listing(attribute.column for attribute in attributes)
+    if groups is None:
+        raise InputError(
+            f"This model's decisions depend on {names}, and would not be fair without it. Pass "
+            "sensitive_features, or keep the column in X."
+        )
+    group_ids = group_ids_of(attributes, groups, rows)
+    if not attributes:
+        return group_ids
+    places = np.unravel_index(group_ids, [attribute.n_groups for attribute in attributes])
+    outside = [place >= len(a.named) for place, a in zip(places, attributes, strict=True)]
+    if unknown := np.count_nonzero(np.any(outside, axis=0)):
+        warn(
+            f"{unknown:,} of {rows:,} rows have a blank group, or one that the model does not "
+            f"know, in {names}. They got the pooled rule."
+        )
+    return group_ids
+
+
+def layout_of(schema: Schema, notation: Notation) -> Schema:
+    """Keep of a schema only how the table is written, and nothing of the one file."""
+    columns = () if schema.header else tuple(map(Column, schema.names))
+    return replace(schema, columns=columns, notation=notation, reading=Reading())

@@ -1,0 +1,31 @@
+"""Write a model file again with another decision rule."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from evenveil._base import InputError, Json, PathLike, Result
+from evenveil.scorecard.state import KINDS, ScorecardState
+from evenveil.store.archive import open_archive
+from evenveil.tasks.model_files.describe import describe
+
+
+def _read(manifest: Json, arrays: list[NDArray[Any]]) -> tuple[ScorecardState, Json] | None:
+    if manifest["kind"] not in KINDS:
+        return None
+    return ScorecardState.of(manifest, arrays), dict(manifest.get("settings", {}))
+
+
+def adjust_file(path: PathLike, out: PathLike, **asked: Any) -> Result:
+    """Change what is `asked` and not None, and describe the new model."""
+    found = open_archive(path, _read)
+    if found is None:
+        raise InputError("Only a scorecard can be adjusted, which train makes given no --method.")
+    state = found[0].adjusted(**asked)
+    kept: Json = {
+        name: found[1][name]
+        for name in ("pos_label", "random_state", "categorical")
+        if name in found[1]
+    }
+    state.write(out, kept)
+    return describe(state.model)
