@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base import DEFAULT_DELTA, check_outputs
+from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, write_report
 
@@ -24,6 +24,8 @@ def run(
     fairness: str = "demographic-parity",
     accept_gap: float | None = None,
     group_blind: bool = False,
+    alternatives: bool = False,
+    select: flags.Select = None,
     repeats: int = 5,
     jobs: int | None = None,
     checkpoint: Path | None = None,
@@ -57,6 +59,9 @@ def run(
         the four-fifths rule too.
     group_blind
         Try only models that read no sensitive column when they decide.
+    alternatives
+        Search for less discriminatory alternatives to a plain scorecard, at one --epsilon (by
+        default 1), and write the record of that search.
     repeats
         How many random splits to average over. Default: 5.
     jobs
@@ -67,39 +72,59 @@ def run(
         A column to leave out. Repeat it for several.
     """
     from evenveil.catalogue import check_trainable
-    from evenveil.report.views import compare as view
+    from evenveil.report.terminal import view_of
     from evenveil.scorecard.roles import ColumnSpec
     from evenveil.tasks.compare import Grid, compare_file
+    from evenveil.tasks.compare.alternatives import search_alternatives
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
 
     check_outputs([report, checkpoint], [data, reading.schema])
-    tried = (method or (), epsilon or EPSILONS, max_gap or TOLERANCES)
+    if select is not None and not alternatives:
+        raise InputError("--select goes with --alternatives.")
+    tried = (method or (), epsilon or ((1.0,) if alternatives else EPSILONS), max_gap or TOLERANCES)
     grid = Grid(*tried, fairness, accept_gap, repeats, delta, person, rows_per_person, group_blind)
-    columns = ColumnSpec(target, positive, sensitive, drop or ())
-    with progress_bar() as progress:
-        result = compare_file(data, columns, grid, reading.declared(), checkpoint, jobs, progress)
-    if best := result["recommendation"]:
-        private = best["epsilon"] is not None
+    columns, schema = ColumnSpec(target, positive, sensitive, drop or ()), reading.declared()
+
+    def command(own: dict[str, Any], dropped: str | None = None) -> str:
+        private = own["epsilon"] is not None
         given = {
             "target": target,
             "positive": positive,
             "sensitive": sensitive,
-            "drop": drop,
+            "drop": [*(drop or ()), dropped],
             **reading.given(),
-            "method": best["method"],
-            "fairness": "fairness" in check_trainable(best["method"]).defaults() and fairness,
-            "max-gap": best["max_gap"],
-            "group-blind": group_blind,
-            "epsilon": best["epsilon"],
+            **own,
             "no-privacy": not private,
             "delta": private and delta != DEFAULT_DELTA and delta,
             "person": private and person,
             "rows-per-person": private and rows_per_person != 1 and rows_per_person,
             "out": "model.evenveil",
         }
-        result["recommendation"] = {**best, "command": _train_command(data, given)}
+        return _train_command(data, given)
+
+    with progress_bar() as progress:
+        if alternatives:
+            result = search_alternatives(
+                data, columns, grid, select, schema, checkpoint, jobs, progress
+            )
+        else:
+            result = compare_file(data, columns, grid, schema, checkpoint, jobs, progress)
+    if alternatives:
+        for each in [result["baseline"], *result["alternatives"]]:
+            aim = {"fairness": each["fairness"], "max-gap": each["max_gap"], "select": select}
+            own = {**aim, "group-blind": each["group_blind"], "epsilon": result["epsilon"]}
+            each["command"] = command(own, each["drop"])
+    elif best := result["recommendation"]:
+        own = {
+            "method": best["method"],
+            "fairness": "fairness" in check_trainable(best["method"]).defaults() and fairness,
+            "max-gap": best["max_gap"],
+            "group-blind": group_blind,
+            "epsilon": best["epsilon"],
+        }
+        result["recommendation"] = {**best, "command": command(own)}
     write_report(result, report)
-    emit(result, as_json, view.summary(result))
+    emit(result, as_json, view_of(result).summary(result))
 
 
 def _train_command(data: Path, given: dict[str, Any]) -> str:

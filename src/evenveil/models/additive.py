@@ -108,7 +108,7 @@ class PrivateScorecardRegressor(_Additive, PrivateRegressor):
     def _learn(self, context: LearnerContext, y: Any) -> Cards:
         values, target = context.numbers()
         budget, data = _binned(context)
-        cards = [learn_amounts(budget, budget.left, data, values, target, silent)]
+        cards = [learn_amounts(budget, budget.left, data, values, target, silent)[0]]
         return Cards(**context.done(), cards=tuple(cards))
 
 

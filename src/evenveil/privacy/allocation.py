@@ -41,6 +41,7 @@ DRAWS = 0.02  # whether a lottery comes out as its chances say
 COLUMNS_ALONE = 0.05  # decisions by each column that has too many groups to intersect
 CLASS_OFFSETS, CLASS_FIGURES = 0.12, 0.08  # among several classes: the rule, and the verdict
 AMOUNT_EDGES, AMOUNT_MAP, AMOUNT_FIGURES, AMOUNT_FIT = 0.01, 0.07, 0.12, 0.02  # and for amounts
+AMOUNT_SPREAD = 0.03  # the mean and the deviation of the target
 AMOUNT_MEANS = (0.1, 0.85)  # of those figures, for the means: the more if they are judged
 
 # A federation, where it differs from that.

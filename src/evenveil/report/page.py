@@ -8,9 +8,9 @@ import jinja2
 
 from evenveil._base import Result
 from evenveil._base.version import __version__
+from evenveil.report.text import alternatives, findings, headline, performance, words
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing
-from evenveil.report.text import findings, headline, performance, words
 from evenveil.report.text import probe as probing
 from evenveil.report.text import study as studying
 
@@ -39,6 +39,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
+        alternatives=alternatives,
         comparing=comparing,
         w=words,
         findings=findings,

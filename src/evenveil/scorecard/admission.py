@@ -57,9 +57,11 @@ class Admitted:
         self.notation = discover_notation(
             budget, self.table, roles.measured, schema.notation, self.rows
         )
+        self._doubt = None
         if weighting := roles.shaping.weighting:
             weights = numbers_in(self.table[weighting.column], self.notation)
-            self.table = self.table.rows(kept_by_weight(budget, weighting, weights, self.note))
+            kept, self._doubt = kept_by_weight(budget, weighting, weights, self.note)
+            self.table = self.table.rows(kept)
             self.rows = count_rows(budget, self.table, self._labelled(), why=self._lack)
         self._find_groups()
 
@@ -92,7 +94,7 @@ class Admitted:
         self.table, self.values = self.table.rows(labelled), values[0] if values else []
         self.attributes, self.alone = census.attributes, in_full(named, found)
         self.group_ids = group_ids_of(self.attributes, self.groups(), len(self.table))
-        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census).doubting(self._doubt)
 
     def groups(self) -> list[pl.Series]:
         shaping = self.roles.shaping

@@ -19,7 +19,7 @@ from evenveil.scorecard.admission import Admitted
 from evenveil.scorecard.calibration import ScoreProfile, count_scores
 from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
 from evenveil.scorecard.learning.learner import learn_scorecard
-from evenveil.scorecard.learning.leverage import left_out_points
+from evenveil.scorecard.learning.leverage import left_out, levers_of
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import label_names
 from evenveil.scorecard.source import Discovery, Learned, Source
@@ -61,7 +61,8 @@ class LocalSource(Source):
         loss = loss_for(budget, self.goal, found.attributes, seen.group_ids, seen.labels)
         card, levers = learn_scorecard(budget, budget.left - reserved, data, loss, progress)
         people, coins = budget.people(self._table), budget.coins(data.count)
-        self._points = left_out_points(card, levers, data.bins, seen.labels, people, coins)
+        points, pulls = card.points(data.bins, data.count), levers_of(levers, data.bins)
+        self._points = left_out(points, pulls, loss.gradients(points), people, coins)
         return Learned(card, levers, isinstance(loss, LagrangianLoss))
 
     def count_scores(self, share: float, bounds: Floats) -> Noisy:

@@ -114,7 +114,8 @@ class Gradient:
 class CountScores:
     """Count the rows by label and by the `edges` that their score lies between.
 
-    With the scorecard's `leverage`, each row is scored as if it had been left out. Counted
+    With the scorecard's `leverage`, each row is scored as if it had been left out, under any
+    `multipliers` and `scale` of the last `Gradient`. Counted
     `by_group`, each group may have a line of `edges` of its own.
     """
 
@@ -122,8 +123,11 @@ class CountScores:
     edges: Floats
     by_group: bool
     leverage: PointTables | None = None
+    multipliers: Floats | None = None
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
+        check_size(self.scale, 0.0 if self.multipliers is None else self.multipliers)
         shaped = 1 <= self.edges.ndim <= 1 + self.by_group and self.edges.shape[-1] <= MAX_EDGES
         if not shaped or np.any(np.diff(self.edges) < 0):
             raise ValueError("the edges are too many, or not in order")

@@ -24,7 +24,7 @@ from evenveil.privacy.distributed.shared_noise import SiteAccountant
 from evenveil.privacy.distributed.site_discovery import SiteDiscovery, SiteDomains
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed
-from evenveil.scorecard.learning.descent import CLIP, LogisticLoss
+from evenveil.scorecard.learning.descent import CLIP, LogisticLoss, Loss
 from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
 from evenveil.scorecard.learning.leverage import left_out
 from evenveil.scorecard.roles import ColumnRoles, check_roles, roles_in
@@ -200,16 +200,8 @@ class SiteHandler:
     def _gradient(self, asked: q.Gradient, share: float, honest: int) -> Ints:
         budget, rows = self._budget, self._rows
         scores, parts = rows.scores(asked.weights), []
-        loss: Any = LogisticLoss(rows.labels)
-        if asked.multipliers is not None:
-            groups = (rows.setting.attributes, rows.group_ids, rows.labels)
-            loss = loss_for(budget, self._agreement.goal, *groups)
-            if (
-                not isinstance(loss, LagrangianLoss)
-                or asked.multipliers.shape != loss.multipliers.shape
-            ):
-                raise ValueError("the multipliers do not fit the groups")
-            loss.set_multipliers(asked.multipliers, asked.scale)
+        loss = self._loss(asked.multipliers, asked.scale)
+        if isinstance(loss, LagrangianLoss):
             parts = [budget.part_of_counts(share * loss.dual_share, honest, [loss.codes(scores)])]
         share *= 1 - loss.dual_share
         gradients = loss.gradients(scores)
@@ -217,18 +209,25 @@ class SiteHandler:
             [budget.part_of_sum(share, honest, rows.design, gradients, CLIP), *parts]
         )
 
+    def _loss(self, multipliers: Floats | None, scale: float) -> Loss:
+        rows = self._rows
+        if multipliers is None:
+            return LogisticLoss(rows.labels)
+        groups = (rows.setting.attributes, rows.group_ids, rows.labels)
+        loss = loss_for(self._budget, self._agreement.goal, *groups)
+        if not isinstance(loss, LagrangianLoss) or multipliers.shape != loss.multipliers.shape:
+            raise ValueError("the multipliers do not fit the groups")
+        loss.set_multipliers(multipliers, scale)
+        return loss
+
     def _score_bins(self, asked: q.CountScores) -> Ints:
         rows = self._rows
         points = rows.points(asked.points)
         if asked.leverage is not None:
             people = self._budget.people(self._table) if self._agreement.person else None
-            points = left_out(
-                points,
-                rows.looked_up(asked.leverage),
-                rows.labels,
-                people,
-                self._budget.coins(rows.count),
-            )
+            gradients = self._loss(asked.multipliers, asked.scale).gradients(points)
+            levers, coins = rows.looked_up(asked.leverage), self._budget.coins(rows.count)
+            points = left_out(points, levers, gradients, people, coins)
         if asked.edges.shape[:-1] not in ((), (rows.n_groups,)):
             raise ValueError("the edges do not fit the groups")
         return bins_among(asked.edges, rows.group_ids, points)

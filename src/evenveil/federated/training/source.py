@@ -127,7 +127,7 @@ class FederatedSource(Source):
         setting = q.Setting(found.attributes, card.columns, tuple(block.basis for block in blocks))
         self._server.settle(setting)
         design = setting.design([_NO_ROWS] * len(blocks), 0)
-        loss = loss_for(budget, self.goal, found.attributes, _NO_ROWS, _NO_ROWS)
+        self._loss = loss = loss_for(budget, self.goal, found.attributes, _NO_ROWS, _NO_ROWS)
         known = (setting, design, loss, card.base, rows, rate * (1 - rate))
         context = TrainingContext(self._server, budget, agreed, *known, reserved, progress)
         path, noise = Path(), CLIP * budget.deviation(budget.left - reserved) / rows
@@ -152,6 +152,8 @@ class FederatedSource(Source):
         agreed, attributes = self._agreement, self._census.attributes
         card = _points(self._card.rescaled(profile.slope, profile.shift))
         query = q.CountScores(card, edges, True, _points(self._levers.rescaled(profile.slope, 0.0)))
+        if isinstance(self._loss, LagrangianLoss) and agreed.method == SCORECARD:
+            query = replace(query, multipliers=self._loss.multipliers, scale=self._loss.scale)
         share = max(share, self.budget.left / 4)
         noisy = self._count(name, share, query, [_cells(attributes) * (edges.shape[-1] + 1)])
         scope = scope_of(agreed.rows_per_person, agreed.person is not None, self._census)

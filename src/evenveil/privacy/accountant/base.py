@@ -173,6 +173,11 @@ class Accountant(ABC):
 
         The caller proves these bounds. By Cauchy-Schwarz, `l1` is at most √(entries) times `l2`.
         """
+        return self._perturbed(name, share, values, l2, l1)
+
+    def _perturbed(
+        self, name: str, share: float, values: Floats, l2: float, l1: float | None
+    ) -> Noisy:
         widest = math.sqrt(values.size) * l2
         sensitivity = l2 if self.order == 2 else min(widest, l1 or widest)
         scale = self._spend(name, self._SUMS, share, sensitivity)
@@ -194,13 +199,13 @@ class Accountant(ABC):
         """
         rows = clip_rows(matrix, clip, self.order)
         if groups is None:
-            return self.perturb(name, share, rows.sum(axis=0), clip, clip)
+            return self._perturbed(name, share, rows.sum(axis=0), clip, clip)
         from scipy.sparse import csr_array  # slow to import, and audits never get here
 
         codes, size = groups
         kept = np.flatnonzero((codes >= 0) & (codes < size))
         members = csr_array((np.ones(len(kept)), (codes[kept], kept)), shape=(size, len(codes)))
-        return self.perturb(name, share, members @ rows, clip, clip)
+        return self._perturbed(name, share, members @ rows, clip, clip)
 
     def exponential_mechanism(
         self, name: str, share: float, scores: Floats, score_range: float

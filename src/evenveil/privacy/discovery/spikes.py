@@ -19,7 +19,7 @@ from evenveil.tables.cells import BLANK, NUMBER, Cells, Keys
 
 _FREQUENT = 0.01  # of the rows
 _VISIBLE = 50  # rows over the noise on a count, under which not even a tenth of them could be named
-_TALLER = 4  # than an even spread over the value's interval would make it
+_TALLER, _NEARBY = 3, 2  # than an even spread over its interval, and so far around it, would be
 _LARGEST = 1e12
 
 Spikes = dict[float, float]
@@ -53,7 +53,11 @@ def with_spikes(histogram: ColumnHistogram, spikes: Spikes, intervals: float) ->
     np.subtract.at(rows, np.searchsorted(histogram.bounds[1:-1], values, side="right"), counts)
     rest = histogram.with_intervals(histogram.bounds, np.maximum(rows, 0.0)).finer(intervals)
     ends = values + (1.0 if histogram.type == "whole" else EXACT_WIDTH)
-    bounds = np.unique(np.concatenate([rest.bounds, values, ends, [values[0] - 1, ends[-1] + 1]]))
+    bounds = np.concatenate([rest.bounds, values, ends])
+    low, high = min(rest.bounds[0], values[0] - 1), max(rest.bounds[-1], ends[-1] + 1)
+    bounds = np.unique(
+        np.append(bounds, [low, high])
+    )  # the outer intervals are open, so no spike's
     rows = np.diff(np.interp(bounds, rest.bounds, np.append(0.0, np.cumsum(rest.interval_rows))))
     own = np.searchsorted(bounds, values)
     rows[own] += counts
@@ -76,8 +80,12 @@ def _stands_out(histogram: ColumnHistogram, value: float, count: float) -> bool:
     width = bounds[place + 1] - bounds[place]
     if width <= grid.TINY or (histogram.type == "whole" and width <= 1):
         return False
-    # Where a column has fractions, rounding alone can make each whole number frequent.
-    return bool(count * max(width, 1.0) > _TALLER * histogram.interval_rows[place])
+    # Where a column has fractions, rounding alone can make every whole number frequent.
+    window = np.array(
+        [min(bounds[place], value - _NEARBY), max(bounds[place + 1], value + _NEARBY + 1)]
+    )
+    nearby = np.ptp(np.interp(window, bounds, np.append(0.0, np.cumsum(histogram.interval_rows))))
+    return bool(count * np.ptp(window) > _TALLER * nearby)
 
 
 def _whole_numbers(cells: Cells) -> Keys:

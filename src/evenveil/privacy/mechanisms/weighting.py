@@ -18,27 +18,33 @@ from evenveil.privacy.accountant.base import Accountant
 from evenveil.tables.shaping import Weighting
 
 _CLEAR = 6  # deviations, which noise alone reaches once in a billion counts
-_MOST_ODD = 0.05  # of the rows may have no weight, or one over the bound, before a run stops
+_LIKELY = 3  # deviations, which it reaches once in 700
+_MOST_UNUSABLE = 0.05  # of the rows
 
 
 def kept_by_weight(
     budget: Accountant, weighting: Weighting, weights: Floats, note: Callable[[str], None]
-) -> Mask:
-    """Mark the rows to keep. Stop if clearly many weights cannot be used as they are."""
+) -> tuple[Mask, str | None]:
+    """Mark the rows to keep, and give any doubt that the weights cast on a pass.
+
+    However few rows are over the bound, they could hold most of the weight.
+    """
     codes = np.select([~(weights >= 0), weights > weighting.most], [1, 2], 0)
     noisy = budget.histograms("Check the weights", allocation.WEIGHTS, [(codes, 3)])
-    (_, unusable, heavy), rows = noisy.arrays[0], noisy.arrays[0].sum()
+    (_, unusable, heavy), clear = noisy.arrays[0], _CLEAR * noisy.sigma
     column, bound = repr(weighting.column), f"{weighting.most:g}"
-    for count, fault, effect in (
-        (unusable, f"a weight in {column} that is blank, negative or no number", "as 0"),
-        (heavy, f"a weight in {column} above the bound of {bound}", f"as {bound}"),
-    ):
-        if count > _CLEAR * noisy.sigma + _MOST_ODD * rows:
-            raise InputError(f"About {count:,.0f} rows have {fault}, so figures would be wrong.")
-        if count > _CLEAR * noisy.sigma:
-            note(f"About {count:,.0f} rows have {fault}. Each counts {effect}.")
+    lacking = f"About {unusable:,.0f} rows have a weight in {column} that is negative or no number"
+    if unusable > clear + _MOST_UNUSABLE * noisy.arrays[0].sum():
+        raise InputError(f"{lacking}, so the figures would be wrong.")
+    if unusable > clear:
+        note(f"{lacking}. Each counts as 0.")
     note(
-        f"Rows were sampled in proportion to {column}. Rates are weighted, and numbers of rows are "
-        "those of the sample."
+        f"Rows were sampled in proportion to {column}, capped at {bound}. Rates and verdicts are "
+        "for those capped weights, and numbers of rows are those of the sample."
     )
-    return np.asarray(budget.coins(len(weights)) < weighting.chances(weights))
+    doubt = (
+        f"About {heavy:,.0f} rows weigh more than the bound of {bound}, and count for too little."
+    )
+    return np.asarray(budget.coins(len(weights)) < weighting.chances(weights)), (
+        doubt if heavy > _LIKELY * noisy.sigma + 0.5 else None
+    )

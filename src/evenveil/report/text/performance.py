@@ -62,7 +62,10 @@ def sections(result: Result) -> Iterator[Section]:
     else:
         for attribute in result["attributes"]:
             means = ((g["group"], g["measures"]["mean_prediction"]) for g in attribute["groups"])
-            rows = [[w.title(group), w.figure_text(mean, ".4g")] for group, mean in means]
+            rows = [
+                [w.title(group), w.figure_text(mean, w.amount_style(mean["value"]))]
+                for group, mean in means
+            ]
             yield Section("Mean amounts", "", [w.title(attribute["columns"]), "Mean"], rows)
 
 

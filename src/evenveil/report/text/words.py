@@ -119,6 +119,11 @@ def figure_text(figure: Result, style: str = ".3g") -> str:
     return format(figure["value"], style) + ("" if low == high == "?" else f" ({low} to {high})")
 
 
+def amount_style(amount: float | None) -> str:
+    """Write thousands out, and smaller amounts to three digits."""
+    return ",.0f" if amount is not None and 999.5 <= abs(amount) < 1e15 else ".3g"
+
+
 def needed_text(gap: Result) -> str:
     """Say how many rows would settle an inconclusive gap."""
     rows = gap.get("rows_needed")
@@ -185,7 +190,8 @@ def performance_line(result: Result) -> str:
     if result.get("task") == "regression":
         known = (name for name in MEASURES if overall[name]["value"] is not None)
         fit = [f"R² about {overall['r2']:.2f}."] if "r2" in overall else []
-        return " ".join(fit + [f"{MEASURES[name]} {overall[name]['value']:.3g}." for name in known])
+        values = ((MEASURES[name], overall[name]["value"]) for name in known)
+        return " ".join(fit + [f"{name} {value:{amount_style(value)}}." for name, value in values])
     selected = f"{percent(overall['selection_rate']['value'])} get the positive decision."
     baseline = overall["majority_baseline"]
     if result.get("task") == "classes":

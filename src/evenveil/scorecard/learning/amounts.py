@@ -13,14 +13,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evenveil._base import Floats, Progress
+from evenveil._base import Floats, Ints, Progress
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.encoding import Field
 from evenveil.privacy.mechanisms.moments import unit_moments
+from evenveil.privacy.mechanisms.spread import Spread
 from evenveil.scorecard.card import Scorecard, added
 from evenveil.scorecard.learning.descent import Loss
 from evenveil.scorecard.learning.learner import Binned, learn_scorecard
+from evenveil.scorecard.learning.leverage import left_out, levers_of
 
 _SIGNAL_FOR_TWO = 1_000  # rows over the noise on a count
 _SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
@@ -43,6 +45,12 @@ class SquaredLoss:
         """This loss is fixed."""
 
 
+def spread_of(target: Field) -> Spread:
+    """Guess from the target's histogram, in shares of its range."""
+    mean, square = (float(moment[0]) for moment in target.moments)
+    return Spread(mean, math.sqrt(max(square - mean**2, 1e-4)), 0.0)
+
+
 def learn_amounts(
     budget: GaussianAccountant,
     share: float,
@@ -51,19 +59,27 @@ def learn_amounts(
     target: Field,
     progress: Progress,
     loss_of: Callable[[Floats], Loss] | None = None,
-) -> Scorecard:
+    people: Ints | None = None,
+    measured: Spread | None = None,
+) -> tuple[Scorecard, Floats]:
     """Spend `share` on a scorecard of `values`, which are scaled to the range of `target`.
+
+    Also return each row's points as if it had been left out, with the others of its `people`.
 
     A loss of the caller's own gets one round, since a second would fit what it left out on purpose.
     """
-    mean, square = (float(moment[0]) for moment in target.moments)
-    errors, spread = values - mean, math.sqrt(max(square - mean**2, 1e-4))
+    known = measured or spread_of(target)
+    mean, spread, errors = known.mean, known.deviation, values - known.mean
     span, reserved, cards = target.high - target.low, budget.left - share, []
+    pulls = np.zeros(data.count)
     ample = loss_of is None and data.rows / budget.sigma(share) > _SIGNAL_FOR_TWO
     for part in allocation.AMOUNT_ROUNDS if ample else (1.0,):
         loss = (loss_of or SquaredLoss)(errors * _SPREAD / spread)
         learning = (budget.left - reserved) * part * allocation.AMOUNT_LEARNING
-        card = learn_scorecard(budget, learning, data, loss, progress)[0]
+        card, levers = learn_scorecard(budget, learning, data, loss, progress)
+        points, coins = card.points(data.bins, data.count), budget.coins(data.count)
+        own = left_out(points, levers_of(levers, data.bins), loss.gradients(points), people, coins)
+        pulls += (points - own) * span * spread / _SPREAD
         card = card.rescaled(spread / _SPREAD, 0.0)
         errors = errors - card.points(data.bins, data.count)
         scaled = np.clip(errors / (_REACH * spread), -1, 1)[:, None]
@@ -75,4 +91,5 @@ def learn_amounts(
             errors - shift,
             _REACH * spread * math.sqrt(max(squares[0], 0) + doubt + 1e-4),
         )
-    return functools.reduce(added, cards).rescaled(1.0, target.low + span * mean)
+    card = functools.reduce(added, cards).rescaled(1.0, target.low + span * mean)
+    return card, card.points(data.bins, data.count) - pulls

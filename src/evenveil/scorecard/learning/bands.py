@@ -4,6 +4,7 @@ A turn in a curve stays only if it stands well clear of the noise, and a step on
 large as the noise. A monotone column is held to its direction whatever the noise.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,29 +15,49 @@ from evenveil._base import Floats, Ints, Mask
 from evenveil.scorecard.card import Axis, Scorecard, Term
 
 _UNSEEN = 1e-3  # the share of rows taken to lie in intervals that look empty
-_EMPTY = 1e-3  # an outer band with less of the rows joins its neighbour
+_EMPTY = 1.5e-3  # an outer band with less of the rows joins its neighbour
+_THIN = 0.03  # and so does one with less than this, if it sags
+_MOST_TIED, _FLAT = 0.005, 0.05  # of the rows on one score; a term that spreads less breaks no tie
 _NEGLIGIBLE = 1e-5  # in squared log-odds, averaged over the rows
-_CLEAR_TURN, _CLEAR_STEP = 3.2, 0.6  # in standard errors; empirical
-_JAGGED, _LIKELY_TURN = 3, 1.8  # a curve with so many clear turns is granted likely ones too
+_CLEAR_TURN, _CLEAR_STEP = 4.0, 0.6  # in standard errors; a curve has a hundred places to turn at
+_JAGGED, _PROBABLE_TURN, _LIKELY_TURN = 6, 3.0, 1.8
+"""Noise seldom makes so many probable turns. A curve that has them keeps its likely ones too."""
 
 
 def in_bands(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:
-    """A row of a column's `errors` says how independent sources of error move one bin's points."""
-    terms = list(card.terms)
-    for place, column in enumerate(card.columns):
-        term, ordered = terms[place], column.intervals
-        if ordered:
-            weights = term.shares + _UNSEEN / ordered
-            own = term.points[:ordered], weights[:ordered], errors[place][:ordered]
-            bands = _bands(*own, term.shares[:ordered], _CLEAR_TURN)
-            means = np.bincount(bands, own[0] * own[1]) / np.bincount(bands, own[1])
-            if np.count_nonzero(np.diff(np.diff(means) > 0)) >= _JAGGED:
-                bands = _bands(*own, term.shares[:ordered], _LIKELY_TURN)
-            levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
-            points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
-            shares = np.bincount(levels, term.shares).astype(np.float64)
-            terms[place] = Term((Axis(place, levels.astype(np.int32)),), points, shares)
+    """A row of a column's `errors` says how independent sources of error move one bin's points.
+
+    No cut-off can split rows that have one score. So where the other columns leave many such ties,
+    the strongest column keeps its bands narrow.
+    """
+    terms, ordered = list(card.terms), [p for p, c in enumerate(card.columns) if c.intervals]
+    for place in ordered:
+        terms[place] = _banded(card, place, errors[place], 1.0)
+    if ordered:
+        place = max(ordered, key=lambda place: terms[place].spread)
+        others = (term for other, term in enumerate(terms[: len(card.columns)]) if other != place)
+        tied = math.prod(float(term.shares @ term.shares) for term in others if term.spread > _FLAT)
+        if tied * terms[place].shares.max() > _MOST_TIED:
+            terms[place] = _banded(card, place, errors[place], _MOST_TIED / tied)
     return Scorecard(card.columns, card.base, tuple(terms))
+
+
+def _banded(card: Scorecard, place: int, errors: Floats, widest: float) -> Term:
+    term, column = card.terms[place], card.columns[place]
+    ordered = column.intervals
+    weights = term.shares + _UNSEEN / ordered
+    curve = np.column_stack([term.points, errors])[:ordered]
+    bands = _bands(curve, weights[:ordered], _PROBABLE_TURN, 1.0, 0.0)
+    means = np.bincount(bands, (weights * term.points)[:ordered]) / np.bincount(
+        bands, weights[:ordered]
+    )
+    jagged = np.count_nonzero(np.diff(np.diff(means) > 0)) >= _JAGGED
+    clear, thin = (_LIKELY_TURN, 0.0) if jagged else (_CLEAR_TURN, _THIN)
+    bands = _bands(curve, weights[:ordered], clear, widest, thin)
+    levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
+    points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
+    shares = np.bincount(levels, term.shares).astype(np.float64)
+    return Term((Axis(place, levels.astype(np.int32)),), points, shares)
 
 
 def shrunk(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:
@@ -64,23 +85,40 @@ def monotone(card: Scorecard, rising: Mapping[int, bool]) -> Scorecard:
     return replace(card, terms=tuple(terms))
 
 
-def _bands(points: Floats, weights: Floats, errors: Floats, shares: Floats, clear: float) -> Ints:
-    """Join neighbours, the least distinct first, until every turn and then every step is clear."""
-    starts = np.arange(len(points))
-    weighted = np.column_stack([points, errors]) * weights[:, None]
+def _bands(curve: Floats, weights: Floats, clear: float, widest: float, thin: float) -> Ints:
+    """Join neighbours, the least distinct first, until every turn and then every step is clear.
+
+    A line of `curve` holds an interval's points, and then their errors.
+    """
+    starts, weighted = np.arange(len(curve)), curve * weights[:, None]
     while len(starts) > 1:
         mass = np.add.reduceat(weights, starts)
         means = np.add.reduceat(weighted, starts) / mass[:, None]
-        joined = _unclear_turns(means, clear)
+        joined = _sagging(means[:, 0], mass, thin)
         if not joined.any():
-            cost = np.diff(means[:, 0]) ** 2 * mass[1:] * mass[:-1] / (mass[1:] + mass[:-1])
+            joined = _unclear_turns(means, clear)
+        if not joined.any():
+            both = mass[1:] + mass[:-1]
+            cost = np.diff(means[:, 0]) ** 2 * mass[1:] * mass[:-1] / both
             clarity = _standard_scores(np.diff(means, axis=0)) / _CLEAR_STEP
-            joined = _weakest(np.minimum(clarity, np.sqrt(cost / _NEGLIGIBLE)))
-            joined[[0, -1]] |= np.add.reduceat(shares, starts)[[0, -1]] < _EMPTY
+            clarity = np.minimum(clarity, np.sqrt(cost / _NEGLIGIBLE))
+            joined = _weakest(np.where((both > widest) & (cost > 1e-20), np.inf, clarity))
         if not joined.any():
             break
         starts = starts[np.append(True, ~joined)]
-    return np.searchsorted(starts, np.arange(len(points)), side="right") - 1
+    return np.searchsorted(starts, np.arange(len(curve)), side="right") - 1
+
+
+def _sagging(points: Floats, mass: Floats, thin: float) -> Mask:
+    """Mark the step to each outer band that is empty, or is thin and sags towards 0.
+
+    A thin tail learns slowly, so that is no turn.
+    """
+    ends, outer, inner = [0, -1], points[[0, -1]], points[[1, -2]]
+    sags = (mass[ends] < thin) & (outer * inner >= 0) & (np.abs(outer) < np.abs(inner))
+    joined = np.zeros(len(points) - 1, dtype=bool)
+    np.logical_or.at(joined, ends, sags | (mass[ends] < _EMPTY))
+    return joined
 
 
 def _unclear_turns(means: Floats, clear: float) -> Mask:

@@ -20,6 +20,7 @@ _OWN_LEVEL, _SMALLEST_RUN = 0.01, 0.02  # the share of rows for a category's lev
 _LEVELLING = 8  # passes that cut spikes down to one run's weight
 _SPACING, _EMPTY_SPACING = 0.3, 0.01  # intervals lie apart by this power of their share, plus a bit
 _TREND_LENGTH, _TREND_HEIGHT = 0.2, 2  # of the broad kernel, on a column of length 1
+_SPIKE_HEIGHT = 3.0
 _BUMP_RICHNESS, _BUMP_HEIGHTS, _BUMP_NARROWNESS = (2.7, 3.7), (0.2, 3), (10, 70)
 _WHITENING_RICHNESS, _WHITENING = (2, 4), (0.05, 0.35)
 """Richness is the logarithm of the signal. Between its two values, the others are interpolated."""
@@ -107,21 +108,23 @@ def _basis(
 
 
 def _directions(shares: Floats, intervals: int, signal: float, spikes: Sequence[int]) -> Floats:
-    """The first `intervals` cells are ordered, and the `spikes` among them can also move alone.
+    """The first `intervals` cells are ordered, and the `spikes` among them move alone.
 
     `signal` is the ratio of rows to noise.
     """
     likeness = np.eye(len(shares))
     richness = math.log10(max(signal, 1.0))
     if intervals:
-        steps = (shares[:intervals] + _EMPTY_SPACING / intervals) ** _SPACING
+        trend = np.where(np.isin(np.arange(intervals), spikes), 0.0, shares[:intervals])
+        steps = (trend + _EMPTY_SPACING / intervals) ** _SPACING
         place = (np.cumsum(steps) - steps / 2) / steps.sum()
         near = np.exp(-np.abs(place[:, None] - place) / _TREND_LENGTH)
         # Broad trends, and local bumps that grow taller and narrower as the noise falls.
         height = np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS)
         narrowness = np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESS)
         likeness[:intervals, :intervals] = _TREND_HEIGHT * near + height * near**narrowness
-        likeness[list(spikes), list(spikes)] += 1.0
+        apart = np.isin(np.arange(len(shares)), spikes)
+        likeness = np.where(apart | apart[:, None], _SPIKE_HEIGHT * np.eye(len(shares)), likeness)
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors
     variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)

@@ -43,7 +43,7 @@ _SIGNAL_FOR_THREE_ROUNDS = 3_000
 _FIRST_DISTANCE, _PER_VARIANCE, _LEAST_DISTANCE = 650, 600, 400
 """The farthest that a round goes. After the first, it follows the variance of the scores so far:
 where there is little to find, going far only fits noise."""
-_AMPLE_SIGNAL = 8_000  # from here, those limits grow with the signal
+AMPLE_SIGNAL = 8_000  # from here, those limits grow with the signal
 _IDLE_TERM, _NEW_TERM = 0.25, 2  # the emphasis that every term has, and a new one, in typical terms
 _LARGEST_SCALE = 2  # of the most emphasised block, so that columns which hardly vary do not blow up
 _CANDIDATE_COLUMNS, _LEAST_ENERGY = 24, 0.05  # which columns may pair
@@ -150,7 +150,7 @@ def learn_scorecard(
         if number:
             found = shrunk(card, path.errors(card, blocks, data.rows)).spread
             farthest = max(_PER_VARIANCE * found**2, _LEAST_DISTANCE)
-        farthest *= max(own / _AMPLE_SIGNAL, 1.0)
+        farthest *= max(own / AMPLE_SIGNAL, 1.0)
         schedule = step_schedule(own, data.rows, design.terms, data.variance, farthest=farthest)
         path.add(scales_of(blocks, emphasis), travelled(schedule), CLIP / own)
         weights = descend(

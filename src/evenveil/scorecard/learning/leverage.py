@@ -9,7 +9,7 @@ then moved by an amount that depends on those, on the cells and labels of its ow
 a coin of its own.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -75,17 +75,19 @@ def _response(block: Block, time: float, curvature: float) -> tuple[Floats, Floa
 def left_out(
     points: Floats,
     levers: Iterable[tuple[Floats, Ints]],
-    labels: Ints,
+    gradients: Floats,
     people: Ints | None,
     coins: Floats | None = None,
 ) -> Floats:
     """Take each row's own pull off its `points`, and that of its person's rows in the same cell.
 
-    `levers` holds each term's leverage by cell, and each row's cell. However slight, a pull would
-    sort equal scores by label, and a cut-off between them would seem to split rows that it cannot.
-    With `coins`, pulls are therefore rounded at random to a coarse step, which leaves most at 0.
+    `gradients` are those of the loss that was descended, any penalty for unfairness included: that
+    too can fit chance. `levers` holds each term's leverage by cell, and each row's cell. However
+    slight, a pull would sort equal scores by label, and a cut-off between them would seem to split
+    rows that it cannot. With `coins`, pulls are therefore rounded at random to a coarse step, which
+    leaves most at 0.
     """
-    gradients, pull = np.clip(labels - logistic(points), -CLIP, CLIP), np.zeros(len(points))
+    gradients, pull = np.clip(-gradients, -CLIP, CLIP), np.zeros(len(points))
     for table, cells in levers:
         own = gradients
         if people is not None:
@@ -95,17 +97,16 @@ def left_out(
     return points - (pull if coins is None else _STEP * np.floor(pull / _STEP + coins))
 
 
+def levers_of(terms: Sequence[Term], bins: Sequence[Ints]) -> Iterator[tuple[Floats, Ints]]:
+    return ((term.points, cells_of(term.axes, bins)) for term in terms)
+
+
 def left_out_points(
-    card: Scorecard,
-    terms: Sequence[Term],
-    bins: Sequence[Ints],
-    labels: Ints,
-    people: Ints | None,
-    coins: Floats | None = None,
+    card: Scorecard, terms: Sequence[Term], bins: Sequence[Ints], labels: Ints, people: Ints | None
 ) -> Floats:
-    """Do so for the training rows of `card`, whose `leverage` is `terms`."""
-    levers = ((term.points, cells_of(term.axes, bins)) for term in terms)
-    return left_out(card.points(bins, len(labels)), levers, labels, people, coins)
+    """Do so under the logistic loss for the training rows of `card`, whose leverage is `terms`."""
+    points = card.points(bins, len(labels))
+    return left_out(points, levers_of(terms, bins), logistic(points) - labels, people)
 
 
 def rescaled(terms: tuple[Term, ...], gradient: float) -> tuple[Term, ...]:

@@ -21,10 +21,11 @@ from evenveil.privacy.discovery.encoding import Field
 from evenveil.privacy.discovery.features import field_of
 from evenveil.privacy.discovery.grid import plausible
 from evenveil.privacy.mechanisms.moments import unit_means
+from evenveil.privacy.mechanisms.spread import Spread, measure_spread
 from evenveil.scorecard.admission import Admitted
 from evenveil.scorecard.card import Scorecard
 from evenveil.scorecard.learning import lagrangian
-from evenveil.scorecard.learning.amounts import SquaredLoss, learn_amounts
+from evenveil.scorecard.learning.amounts import SquaredLoss, learn_amounts, spread_of
 from evenveil.scorecard.outcomes.models import AmountScorecard, mapped
 from evenveil.scorecard.outcomes.parity import Pressure
 from evenveil.scorecard.trained import described
@@ -39,6 +40,7 @@ _AIM = 0.4  # of the tolerance; the rest is for the interval and the width of a 
 _SCORES, _STEERING, _DAMPING = 3.0, 0.3, 0.3  # the clamp on a blind model's scores, and its gains
 _ERRORS = 3.5  # deviations of the target, at which errors are clamped for their mean square
 _LEVELS = np.linspace(0, 1, 1_001)
+_NO_UNIT = "The noise hides the target's standard deviation, in which the gap is measured."
 
 
 class SteeredLoss(SquaredLoss):
@@ -73,18 +75,24 @@ def train_amounts(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
     reserved = mapping + 2 * allocation.AMOUNT_EDGES + allocation.AMOUNT_FIGURES
     reserved += allocation.AMOUNT_FIT
     scaled = np.clip((truths - low) / width, 0, 1)
+    spread = measure_spread(budget, allocation.AMOUNT_SPREAD, scaled, spread_of(target), rows.rows)
+    if goal.fairness == EQUAL_MEANS and not spread.least:
+        rows.scope = rows.scope.doubting(_NO_UNIT)
     loss = steered if enforced and goal.group_blind else None
-    card = learn_amounts(budget, budget.left - reserved, data, scaled, target, progress, loss)
+    share, people = budget.left - reserved, budget.people(rows.table)
+    card, points = learn_amounts(
+        budget, share, data, scaled, target, progress, loss, people, spread
+    )
 
     progress("Solve the decision rule", 0.0)
-    points, knots = card.points(data.bins, data.count), np.array([card.base])
+    knots = np.array([card.base])
     amounts = np.tile(knots, (groups, 1))
     if mapping and goal.fairness == EQUAL_MEANS:
-        amounts = amounts + _shifts(rows, mapping, points, target, goal)[:, None]
+        amounts = amounts + _shifts(rows, mapping, points, target, spread, goal)[:, None]
     elif mapping:
         knots, amounts = _barycentre(rows, mapping, card, points, goal)
     fair = mapped(points, rows.group_ids, knots, amounts).clip(low, target.high)
-    deviation, explained = _fit(rows, scaled, (fair - low) / width, target)
+    explained = _explained(rows, scaled, (fair - low) / width, spread)
     edges = _quantiles(rows, card, fair, _fineness(rows, budget.left, _BINS_PER_ROOT_SIGNAL, _BINS))
     for_means = budget.left * (allocation.AMOUNT_MEANS[goal.fairness == EQUAL_MEANS])
     sums = _group_sums(rows, "Add up each group's amounts", for_means, 2 * (fair - low) / width - 1)
@@ -103,7 +111,7 @@ def train_amounts(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
         edges=edges,
         sums=sums.arrays[0],
         noise=sums.sigma,
-        deviation=deviation * width,
+        deviation=(spread.least or spread.deviation) * width,
         explained=explained,
     )
 
@@ -164,29 +172,27 @@ def _barycentre(
 
 
 def _shifts(
-    rows: Admitted, share: float, points: Floats, target: Field, goal: FairnessConstraint
+    rows: Admitted,
+    share: float,
+    points: Floats,
+    target: Field,
+    spread: Spread,
+    goal: FairnessConstraint,
 ) -> Floats:
     """Return what brings each group's mean to that of all."""
     half = (target.high - target.low) / 2
     noisy = _group_sums(rows, "Add up each group's points", share, (points - target.low) / half - 1)
     sizes, sums = noisy.arrays[0].T
     known = known_groups([attribute.n_groups for attribute in rows.attributes])
-    allowed = (goal.max_gap or 0.0) * _deviation(target) * 2
+    allowed = (goal.max_gap or 0.0) * spread.least * 2
     pressure = Pressure(len(sizes), 1, known, allowed)
     pressure.step(sums[:, None], sizes, noisy.sigma, 1.0)
     return np.asarray(-half * pressure.values[:, 0])
 
 
-def _deviation(target: Field) -> float:
-    """Estimate the target's deviation, as a share of its range."""
-    mean, square = (float(moment[0]) for moment in target.moments)
-    return math.sqrt(max(square - mean**2, 1e-8))
-
-
-def _fit(rows: Admitted, truths: Floats, amounts: Floats, target: Field) -> tuple[float, float]:
-    """Estimate the target's deviation and the model's R², from values scaled to the range."""
-    reach, mean = _ERRORS * _deviation(target), float(target.moments[0][0])
-    apart = np.clip(np.column_stack([truths - mean, truths - amounts]) / reach, -1, 1)
-    halves = unit_means(rows.budget, allocation.AMOUNT_FIT, 2 * apart**2 - 1)[0]
-    spread, missed = np.maximum(halves + 1, 1e-6)
-    return _deviation(target), float(np.clip(1 - missed / spread, -1, 1))
+def _explained(rows: Admitted, truths: Floats, amounts: Floats, spread: Spread) -> float:
+    """Estimate the model's R², from values that are scaled to the range."""
+    apart = np.column_stack([truths - spread.mean, truths - amounts]) / (_ERRORS * spread.deviation)
+    halves = unit_means(rows.budget, allocation.AMOUNT_FIT, 2 * apart.clip(-1, 1) ** 2 - 1)[0]
+    whole, missed = np.maximum(halves + 1, 1e-6)
+    return float(np.clip(1 - missed / whole, -1, 1))

@@ -27,6 +27,7 @@ from evenveil.scorecard.learning import lagrangian
 from evenveil.scorecard.learning.descent import STEP, descend, step_schedule
 from evenveil.scorecard.learning.design import Design, StackedDesign
 from evenveil.scorecard.learning.learner import (
+    AMPLE_SIGNAL,
     INTERCEPT,
     Binned,
     Path,
@@ -36,7 +37,7 @@ from evenveil.scorecard.learning.learner import (
     scales_of,
     weigh_blocks,
 )
-from evenveil.scorecard.learning.leverage import travelled
+from evenveil.scorecard.learning.leverage import left_out, leverage, levers_of, travelled
 from evenveil.scorecard.outcomes.models import ClassScorecard
 from evenveil.scorecard.outcomes.parity import Pressure
 from evenveil.scorecard.trained import described
@@ -47,6 +48,7 @@ from evenveil.thresholds.goal import FairnessConstraint
 
 # All of these are empirical.
 _CLIP = 0.8  # on a row's gradient over all classes, which is at most √2 long
+_FARTHEST = 350  # that a round of descent goes
 _RAREST = 0.002  # the least share of the rows that a class is taken to have
 _OFFSET_STEPS, _OFFSET_GAIN, _LEAST_RATE, _LONGEST_STEP = 30, 0.45, 0.03, 0.5
 _STEERING, _DAMPING, _LARGEST_MULTIPLIER = 1.5, 5.0, 3.0
@@ -92,8 +94,9 @@ def train_classes(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
         rows, labels, len(names), pressure if enforced and goal.group_blind else None
     )
     offsetting = allocation.CLASS_OFFSETS * (enforced and goal.reads_groups)
-    cards = _learn(rows, data, shares, loss, offsetting + allocation.CLASS_FIGURES, progress)
-    points = np.column_stack([card.points(data.bins, data.count) for card in cards])
+    cards, points = _learn(
+        rows, data, shares, loss, offsetting + allocation.CLASS_FIGURES, progress
+    )
     offsets = np.zeros_like(pressure.values)
     if offsetting:
         progress("Solve the decision rule", 0.0)
@@ -141,8 +144,11 @@ def _learn(
     loss: SoftmaxLoss,
     reserved: float,
     progress: Progress,
-) -> list[Scorecard]:
-    """A second round gives more of each row's influence to the columns that proved useful."""
+) -> tuple[list[Scorecard], Floats]:
+    """Return the scorecards, and each row's points as if it had been left out.
+
+    A second round gives more of each row's influence to the columns that proved useful.
+    """
     budget, classes, path = rows.budget, len(shares), Path()
     signal = data.rows / budget.sigma(budget.left - reserved) / math.sqrt(classes - 1)
     blank, blocks = blank_card(data.histograms, data.positive_share, signal)
@@ -158,14 +164,27 @@ def _learn(
         weighted, spend = weigh_blocks(blocks, emphasis), (budget.left - reserved) * part
         design = Design(weighted, INTERCEPT, data.bins, data.count)
         own = data.rows / budget.sigma(spend)
-        schedule = step_schedule(own, data.rows, design.terms, curvature)
+        farthest = _FARTHEST * max(own / AMPLE_SIGNAL, 1.0)
+        schedule = step_schedule(own, data.rows, design.terms, curvature, farthest=farthest)
         path.add(scales_of(blocks, emphasis), travelled(schedule), _CLIP / own)
         scores = np.column_stack([card.points(data.bins, data.count) for card in cards])
         known = (loss, scores, data.rows, curvature, functools.partial(tick, number))
-        weights = descend(budget, spend, StackedDesign(design, classes), *known, clip=_CLIP)
+        weights = descend(
+            budget, spend, StackedDesign(design, classes), *known, clip=_CLIP, farthest=farthest
+        )
         pairs = zip(cards, np.split(weights, classes), strict=True)
         cards = [add_points(card, weighted, design.tables(each)) for card, each in pairs]
-    return [path.banded(card, blocks, data.rows) for card in cards]
+    cards = [path.banded(card, blocks, data.rows) for card in cards]
+    scores = np.column_stack([card.points(data.bins, data.count) for card in cards])
+    gradients, people, coins = (
+        loss.gradients(scores),
+        budget.people(rows.table),
+        budget.coins(data.count),
+    )
+    for place, card in enumerate(cards):
+        levers = levers_of(leverage(card, blocks, path.times.tolist(), data.rows), data.bins)
+        scores[:, place] = left_out(scores[:, place], levers, gradients[:, place], people, coins)
+    return cards, scores
 
 
 def _count_decisions(
@@ -178,15 +197,21 @@ def _count_decisions(
 
 
 def _offsets(rows: Admitted, share: float, points: Floats, pressure: Pressure) -> Floats:
-    """Lower a class for the groups that get it too often. The later steps are averaged."""
+    """Lower a class for the groups that get it too often. The later steps are averaged.
+
+    A step gets shorter each time that its direction turns (Kesten 1958).
+    """
     path, name = [], "Even out the classes between groups"
+    turns, last = np.zeros((2, *pressure.values.shape))
     for _ in range(_OFFSET_STEPS):
-        scores = points - pressure.values[rows.group_ids]
+        before = pressure.values.copy()
+        scores = points - before[rows.group_ids]
         decided, sigma = _count_decisions(rows, name, share / _OFFSET_STEPS, scores, pressure)
         rates = np.clip(decided.sum(axis=0) / max(decided.sum(), 1.0), _LEAST_RATE, 1 - _LEAST_RATE)
-        before = pressure.values.copy()
-        pressure.step(decided, decided.sum(axis=1), sigma, _OFFSET_GAIN / (rates * (1 - rates)))
-        pressure.values = before + np.clip(pressure.values - before, -_LONGEST_STEP, _LONGEST_STEP)
+        ahead = pressure.step(decided, decided.sum(axis=1), sigma, 0.0)
+        turns, last = turns + (ahead * last < 0), ahead
+        step = np.clip(_OFFSET_GAIN * ahead / (rates * (1 - rates)), -_LONGEST_STEP, _LONGEST_STEP)
+        pressure.values = before + step / (1 + turns)
         path.append(-pressure.values)
     return np.asarray(np.mean(path[_OFFSET_STEPS // 2 :], axis=0))
 

@@ -68,7 +68,8 @@ class AmountScorecard(TrainedModel):
     Past the knots it has a slope of 1. Amounts are kept between `low` and `high`. The bins of
     `counts` are those of the amounts between `edges`. `sums[group]` holds the noisy rows and the
     total of their amounts, scaled to run from -1 to 1, with noise of the deviation `noise`.
-    `deviation` is the target's, and `explained` the share of its variance that the model explains.
+    `deviation` is the least that the target's is likely to be, and `explained` the share of its
+    variance that the model explains.
     """
 
     scorecard: Scorecard

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
@@ -29,6 +29,15 @@ _FEWEST_ROWS = 20
 _SHORTFALL = re.compile("was not met|did not converge|infeasible")
 
 
+@dataclass(frozen=True)
+class Setting:
+    """One thing to fit on every split. Its `name` keys its trials in a checkpoint."""
+
+    name: str
+    config: MethodConfig
+    roles: ColumnRoles
+
+
 def compare_file(
     path: PathLike,
     columns: ColumnSpec,
@@ -38,50 +47,81 @@ def compare_file(
     jobs: int | None,
     progress: Progress,
 ) -> Json:
-    """Run the trials that `checkpoint` lacks, in `jobs` processes, and sum them all up."""
-    check_number("--jobs", 1 if jobs is None else jobs, 1)
+    """Run every method of the grid, and sum the trials up."""
     configs = grid.configs()
     for config in configs:
         config.make(str(columns.positive), schema)
         if config.privacy is not None:
             config.privacy.charge("compare", schema)  # there is no ledger, but it checks the schema
+    table, roles = open_comparison(path, columns, grid, schema, progress)
+    settings = [Setting(_name(config), config, roles) for config in configs]
+    where = (checkpoint, jobs, progress)
+    trials, resumed = run_trials(path, table, roles, settings, grid, schema, *where)
+    tested = [held_out(table, grid.person, repeat) for repeat in range(grid.repeats)]
+    unseen = _unseen_groups(table, roles, tested)
+    return {
+        **conclude(configs, trials, grid, unseen, any_synthetic([path])),
+        "target": roles.target,
+        "positive": roles.positive,
+        "sensitive": list(roles.sensitive),
+        "rows": len(table),
+        "resumed": resumed,
+    }
+
+
+def open_comparison(
+    path: PathLike, columns: ColumnSpec, grid: Grid, schema: Schema, progress: Progress
+) -> tuple[Table, ColumnRoles]:
     source, roles = open_training(path, columns, grid.person, schema)
     progress("Read the table", 0.0)
     table = source.read()
     if len(table) < _FEWEST_ROWS or not roles.features:
         raise InputError(f"A comparison needs at least {_FEWEST_ROWS} rows and one feature.")
     positive_among(exact_values(table[roles.target]), roles.positive, roles.target)
-    shared = [grid.notion, grid.delta, grid.person, grid.rows_per_person, grid.group_blind]
-    done = Checkpoint(checkpoint, fingerprint(path, [asdict(roles), _declared(schema), shared]))
+    return table, roles
 
-    wanted = {_key(r, repeat): (r, repeat) for repeat in range(grid.repeats) for r in configs}
-    todo = [key for key in wanted if key not in done.trials]
-    tested = [held_out(table, grid.person, repeat) for repeat in range(grid.repeats)]
+
+def run_trials(
+    path: PathLike,
+    table: Table,
+    roles: ColumnRoles,
+    settings: Sequence[Setting],
+    grid: Grid,
+    schema: Schema,
+    checkpoint: PathLike | None,
+    jobs: int | None,
+    progress: Progress,
+) -> tuple[list[list[Json]], int]:
+    """Run the trials that `checkpoint` lacks, in `jobs` processes.
+
+    Return each setting's trials, and how many of all the checkpoint already held.
+    """
+    check_number("--jobs", 1 if jobs is None else jobs, 1)
+    shared = [grid.notion, grid.delta, grid.person, grid.rows_per_person, grid.group_blind]
+    parts = {name: getattr(roles, name) for name in ("features", "target", "positive", "sensitive")}
+    done = Checkpoint(checkpoint, fingerprint(path, [parts, _declared(schema), shared]))
+    splits = range(grid.repeats)
+    wanted = {f"{s.name} split={split}": (s, split) for split in splits for s in settings}
+    todo = {key: pair for key, pair in wanted.items() if key not in done.trials}
+    tested = [held_out(table, grid.person, split) for split in splits]
     work = (
-        delayed(_trial)(key, wanted[key][0], table, tested[wanted[key][1]], roles, schema, grid)
-        for key in todo
+        delayed(_trial)(key, setting.config, table, tested[split], setting.roles, schema, grid)
+        for key, (setting, split) in todo.items()
     )
     workers = max(min(jobs or cpu_count(), len(todo)), 1)
     for count, (key, trial) in enumerate(Parallel(workers, return_as="generator_unordered")(work)):
         done.add(key, trial)
         progress(f"Fit {count + 1:,} of {len(todo):,}", (count + 1) / len(todo))
-    trials = [[done.trials[_key(r, repeat)] for repeat in range(grid.repeats)] for r in configs]
-    return {
-        **conclude(
-            configs, trials, grid, _unseen_groups(table, roles, tested), any_synthetic([path])
-        ),
-        "target": roles.target,
-        "positive": roles.positive,
-        "sensitive": list(roles.sensitive),
-        "rows": len(table),
-        "resumed": len(wanted) - len(todo),
-    }
+    trials = [[done.trials[f"{s.name} split={split}"] for split in splits] for s in settings]
+    return trials, len(wanted) - len(todo)
 
 
 def _declared(schema: Schema) -> Json:
     """Describe a schema for a fingerprint, in which what was added since must not show if unset."""
     said = asdict(schema)
     del said["notation"]["edition"]
+    for column in said["columns"]:
+        del column["reason"]
     return (
         said if schema.reading != Reading() else {k: v for k, v in said.items() if k != "reading"}
     )
@@ -121,9 +161,9 @@ def _evidence(audit: Result, grid: Grid) -> Json:
     }
 
 
-def _key(config: MethodConfig, repeat: int) -> str:
+def _name(config: MethodConfig) -> str:
     epsilon = config.privacy.epsilon if config.privacy else None
-    return f"{config.method.name} epsilon={epsilon} max_gap={config.max_gap} split={repeat}"
+    return f"{config.method.name} epsilon={epsilon} max_gap={config.max_gap}"
 
 
 def _trial(

@@ -77,12 +77,12 @@ def conclude(
     }
 
 
-def interval(values: Sequence[float]) -> Json:
+def interval(values: Sequence[float], least: float = 0.0) -> Json:
     """Return the mean and its 95% interval, widened because the splits overlap (Nadeau and Bengio
     2003)."""
     variance = np.var(values, ddof=1) * (1 / len(values) + TEST_SHARE / (1 - TEST_SHARE))
     mean, reach = float(np.mean(values)), float(stdtrit(len(values) - 1, 0.975) * variance**0.5)
-    return {"value": mean, "low": max(mean - reach, 0.0), "high": min(mean + reach, 1.0)}
+    return {"value": mean, "low": max(mean - reach, least), "high": min(mean + reach, 1.0)}
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
