@@ -12,9 +12,8 @@ import numpy as np
 from evenveil.federated.simulation import Simulation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
-from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles
-from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.schema import Schema
 from evenveil.thresholds.goal import FairnessConstraint
 from tests.federated import sites
@@ -34,11 +33,8 @@ def central():
     features = tuple(TRAINING.header.without(["income", "sex"]))
     roles, schema = ColumnRoles(features, "income", ">50K", ("sex",)), Schema(public=True)
     goal = FairnessConstraint("demographic_parity", None, False)
-    return train_scorecard(
-        LocalSource(
-            TRAINING, roles, goal, schema, GaussianAccountant(PrivacyConfig(1.0), "", schema)
-        )
-    )
+    budget = GaussianAccountant(PrivacyConfig(1.0), "", schema)
+    return fit_table(TRAINING, roles, goal, schema, budget)
 
 
 def federated(held, killed=None, **settings):

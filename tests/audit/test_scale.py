@@ -12,9 +12,8 @@ import evenveil as ev
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.distributed.central_noise import Coordinator, NoiseRequest
-from evenveil.scorecard.local import LocalSource
+from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles
-from evenveil.scorecard.training import train_scorecard
 from evenveil.tables.io import text, typed, workers
 from evenveil.tables.io.batches import Files
 from evenveil.tables.io.delimited import Dialect
@@ -135,11 +134,8 @@ def test_a_cluster_trains_the_model_that_one_machine_would_from_the_same_noise(
     )
     source = Files.open([parts], [*FEATURES, "repaid", "sex"], SCHEMA, private=True)
     terms = PrivacyConfig(30.0, noise=ev.InsecureSeed(0))  # enough to look for pairs of columns
-    alone = train_scorecard(
-        LocalSource(
-            source.read(Receipt()), roles, goal, SCHEMA, GaussianAccountant(terms, "train", SCHEMA)
-        )
-    )
+    budget = GaussianAccountant(terms, "train", SCHEMA)
+    alone = fit_table(source.read(Receipt()), roles, goal, SCHEMA, budget)
     spread = train_on_cluster(
         scheduler, WorkerJob(source, roles, goal, SCHEMA, terms), lambda *_: None
     )
@@ -164,6 +160,14 @@ def test_train_on_a_cluster_charges_once_and_caps_persons_across_files(
     assert result["rows"] == pytest.approx(scored["id"].n_unique(), abs=400)
     decided = ev.load("model").predict(scored, sensitive_features=scored["sex"])
     assert np.mean(decided == scored["repaid"].to_numpy()) > 0.68
+
+
+@pytest.mark.parametrize("outcome", ["--target age --regression", "--target job --multiclass"])
+def test_a_cluster_trains_on_amounts_and_classes(cli, scored, parts, scheduler, outcome):
+    flags = f"{outcome} --sensitive sex --drop id --epsilon 8 --out model --json".split()
+    result = cli("train", parts, *flags, "--scheduler", scheduler).json
+    assert result["rows"] == pytest.approx(len(scored), rel=0.05)
+    assert sum(step["mu"] ** 2 for step in result["guarantee"]["steps"]) <= allowed_mu(8) ** 2
 
 
 def test_each_person_lies_with_one_party(scored, parts):

@@ -24,6 +24,11 @@ def files(cli):
     return names
 
 
+def test_only_an_agreement_of_the_second_format_has_a_lottery():
+    second = Agreement.load(SAMPLE.with_name("agreement-2.toml"))
+    assert (Agreement.load(SAMPLE).goal.lottery, second.goal.lottery) == (False, True)
+
+
 def test_the_result_is_an_ordinary_model_with_fairness_by_site(cli, files):
     applicants(2000, 9).write_csv("test.csv")
     for name in ("all", *"abc"):

@@ -132,6 +132,18 @@ def test_a_model_of_the_second_version_gives_the_decisions_it_gave():
     assert decided["decision"].to_list() == stored["decision"]
 
 
+@pytest.mark.parametrize("name", ["cutoffs-2", "classes-2"])
+def test_a_model_with_cut_offs_or_classes_gives_the_decisions_it_gave(name):
+    stored, model = (
+        json.loads((SAMPLES / f"{name}.json").read_text()),
+        ev.load(SAMPLES / f"{name}.evenveil"),
+    )
+    decided = model.decide(stored["rows"])
+    assert decided["score"].to_list() == pytest.approx(stored["score"])
+    assert decided["decision"].to_list() == stored["decision"]
+    assert ev.inspect(model).verdict == stored["verdict"]
+
+
 def test_what_train_keeps_beside_a_model_opens(cli):
     result = cli("inspect", SAMPLES / "trained-1.evenveil", "--json").json
     assert (result["method"]["name"], result["guarantee"]["epsilon"]) == ("impact-remover", 20)

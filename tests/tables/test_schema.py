@@ -13,6 +13,12 @@ from evenveil.tables.schema import DAYS, MAX_BYTES, Column
 SAMPLE = Path(__file__).parents[1] / "samples" / "schema-1.toml"
 
 
+def test_the_sample_of_format_2_has_reason_codes():
+    schema = Schema.load(SAMPLE.with_name("schema-2.toml"))
+    assert [column.reason for column in schema.columns] == ["R01", None]
+    assert (schema.to_dict()["format"], Schema.load(SAMPLE).to_dict()["format"]) == (2, 1)
+
+
 def test_the_sample_of_format_1_still_loads():
     columns = (
         Column("age", "whole", 18, 100, ("refused",)),

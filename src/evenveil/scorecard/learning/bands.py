@@ -20,8 +20,9 @@ _THIN = 0.03  # and so does one with less than this, if it sags
 _MOST_TIED, _FLAT = 0.005, 0.05  # of the rows on one score; a term that spreads less breaks no tie
 _NEGLIGIBLE = 1e-5  # in squared log-odds, averaged over the rows
 _CLEAR_TURN, _CLEAR_STEP = 4.0, 0.6  # in standard errors; a curve has a hundred places to turn at
-_JAGGED, _PROBABLE_TURN, _LIKELY_TURN = 6, 3.0, 1.8
-"""Noise seldom makes so many probable turns. A curve that has them keeps its likely ones too."""
+_EXCESS, _LIKELY_TURN = 1.3, 2.0
+"""A curve is jagged if smoothing takes out more than its errors explain, by this over the root of
+its intervals. It then keeps its likely turns too."""
 
 
 def in_bands(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:
@@ -47,13 +48,14 @@ def _banded(card: Scorecard, place: int, errors: Floats, widest: float) -> Term:
     ordered = column.intervals
     weights = term.shares + _UNSEEN / ordered
     curve = np.column_stack([term.points, errors])[:ordered]
-    bands = _bands(curve, weights[:ordered], _PROBABLE_TURN, 1.0, 0.0)
-    means = np.bincount(bands, (weights * term.points)[:ordered]) / np.bincount(
-        bands, weights[:ordered]
+    own = weights[:ordered]
+    bands = _bands(curve, own, _CLEAR_TURN, 1.0, 0.0)
+    removed = curve[:, 0] - (np.bincount(bands, own * curve[:, 0]) / np.bincount(bands, own))[bands]
+    excess = np.mean(_standard_scores(np.column_stack([removed, curve[:, 1:]])) ** 2) - 1
+    jagged = excess > _EXCESS / math.sqrt(ordered)
+    bands = _bands(
+        curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged)
     )
-    jagged = np.count_nonzero(np.diff(np.diff(means) > 0)) >= _JAGGED
-    clear, thin = (_LIKELY_TURN, 0.0) if jagged else (_CLEAR_TURN, _THIN)
-    bands = _bands(curve, weights[:ordered], clear, widest, thin)
     levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
     points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
     shares = np.bincount(levels, term.shares).astype(np.float64)
