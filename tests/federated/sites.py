@@ -7,7 +7,7 @@ import numpy as np
 
 from evenveil.privacy.discovery.columns import from_schema
 from evenveil.privacy.discovery.encoding import Encoding
-from evenveil.privacy.discovery.features import _field
+from evenveil.privacy.discovery.features import field_of
 from evenveil.tables.draft import draft_schema
 from evenveil.tables.table import Table
 from evenveil.tasks.demo import adult
@@ -59,4 +59,6 @@ def held_out(model, table):
 def public_encoding(schema, names):
     """Encode these columns from a schema that describes them all."""
     columns = [replace(schema.column(name), name=name) for name in names]
-    return Encoding(tuple(_field(from_schema(c, 1.0), c, False) for c in columns), schema.notation)
+    return Encoding(
+        tuple(field_of(from_schema(c, 1.0), c, False) for c in columns), schema.notation
+    )

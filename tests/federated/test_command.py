@@ -135,7 +135,7 @@ def test_a_stored_agreement_opens_whole(tmp_path):
         ("epsilon = 1.0\n", "", "'epsilon' is missing"),
         ("epsilon = 1.0", "epsilon = nan", "epsilon is not the right kind"),
         ("colluders", "coluders", "Did you mean 'colluders'"),
-        ("format = 1\nsites", "format = 2\nsites", "newer evenveil"),
+        ("format = 1\nsites", "format = 3\nsites", "newer evenveil"),
         ("public = true", "public = false", "read from the data"),
         ("[schema]", "[schema", "Cannot use the agreement"),
     ],

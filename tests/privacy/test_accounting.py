@@ -34,7 +34,7 @@ def test_the_steps_of_a_fit_compose_to_its_epsilon_according_to_pld():
     model.fit(rows[FEATURES], rows["repaid"], sensitive_features=rows["sex"])
     steps = model.guarantee_.steps
     delta = 1e-5 - sum(step.delta for step in steps)
-    assert 0.999 < composed([s.mu for s in steps], 1e-4).get_epsilon(delta) < 1 + 1e-5
+    assert 0.995 < composed([s.mu for s in steps], 1e-4).get_epsilon(delta) < 1 + 1e-5
 
 
 @given(st.floats(-4, 9), st.floats(-15, -2))

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
-from evenveil.scorecard import local
+from evenveil.scorecard import admission
 from evenveil.tables.schema import Column
 from tests.people import applicants
 from tests.privacy.oracle import allowed_mu
@@ -89,6 +89,33 @@ def test_one_row_changes_a_fit_only_through_the_mechanisms(table, tmp_path, row)
 )
 def test_one_unit_changes_each_kind_of_fit_only_so(table, tmp_path, settings, row):
     check(fit(tmp_path, **settings), table, ROWS[row], settings.get("k"))
+
+
+@pytest.mark.filterwarnings("ignore::evenveil.EvenveilWarning")
+@pytest.mark.parametrize("row", ["usual", "one-off", "extreme"])
+@pytest.mark.parametrize(
+    ("target", "group", "settings"),
+    [
+        ("job", "sex", {}),
+        ("job", "sex", {"group_blind": True}),
+        ("income", "sex", {}),
+        ("income", "sex", {"fairness": "equal_means", "group_blind": True}),
+        ("repaid", "age", {"select": 0.2, "monotone": {"income": "up"}, "categorical": ["score"]}),
+        ("repaid", "sex", {"select": 0.2, "group_blind": True, "max_weight": 60}),
+    ],
+    ids=["classes", "blind classes", "amounts", "blind amounts", "bands", "weights"],
+)
+def test_one_row_changes_each_outcome_only_so(table, tmp_path, target, group, settings, row):
+    def release(rows):
+        kind = ev.PrivateFairRegressor if target == "income" else ev.PrivateFairClassifier
+        X = rows.select("income", "age", "job", "score")
+        weights = rows["age"] if "max_weight" in settings else None
+        model = kind(EPSILON, **settings)
+        model.fit(X, rows[target], sensitive_features=rows[group], sample_weight=weights)
+        ev.save(model, tmp_path / "model")
+        return (tmp_path / "model").read_bytes()
+
+    check(release, table, ROWS[row])
 
 
 @pytest.mark.parametrize("k", [None, 2])
@@ -173,12 +200,14 @@ def test_one_line_changes_the_commands_only_through_the_mechanisms(table, tmp_pa
 
 
 def test_the_replay_catches_an_exact_row_count(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "count_rows", lambda _, table, usable, *rest: float(usable.sum()))
+    monkeypatch.setattr(
+        admission, "count_rows", lambda _, table, usable, *rest: float(usable.sum())
+    )
     with pytest.raises(AssertionError, match="differ"):
         check(fit(tmp_path), table, USUAL)
 
 
 def test_the_replay_catches_a_person_who_is_not_capped(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(local.GaussianAccountant, "bound_contributions", lambda _, rows: rows)
+    monkeypatch.setattr(admission.GaussianAccountant, "bound_contributions", lambda _, rows: rows)
     with pytest.raises(AssertionError, match="Count the rows"):
         check(fit(tmp_path, 2), table, USUAL, 2)

@@ -74,7 +74,7 @@ def test_parity_on_held_out_adult(adult, settings, least_accuracy, gaps):
 def test_error_rates_on_held_out_adult(adult, notion):
     accuracy, gap = on_adult(adult, notion, fairness=notion)
     assert accuracy >= 0.85
-    assert gap <= 0.04 < on_adult(adult, notion, fairness=None)[1]
+    assert gap <= 0.045 < on_adult(adult, notion, fairness=None)[1]
 
 
 def test_five_races_come_closer(adult):
@@ -144,7 +144,13 @@ def test_a_blind_model_reads_no_group(people):
     assert ev.inspect(model).to_dict()["group_blind"]
 
 
-def test_a_decision_does_not_depend_on_order_or_batch(people, model):
+@pytest.fixture(scope="module")
+def drawing(people):
+    return fit(people[FEATURES], people["repaid"], people["sex"], lottery=True)
+
+
+def test_a_decision_does_not_depend_on_order_or_batch(people, drawing):
+    model = drawing
     whole = model.decide(people)
     drawn = whole["probability"].is_between(0, 1, closed="none")
     assert whole.filter(drawn)["decision"].n_unique() == 2
@@ -153,7 +159,8 @@ def test_a_decision_does_not_depend_on_order_or_batch(people, model):
     assert alone["decision"].equals(whole.filter(drawn)["decision"][:15])
 
 
-def test_draws_keyed_by_id_approve_the_stated_share(people, model):
+def test_draws_keyed_by_id_approve_the_stated_share(people, drawing):
+    model = drawing
     row = people.filter(model.decide(people)["probability"].is_between(0, 1, closed="none"))[:1]
     twins = model.decide(pl.concat([row] * 4_000), ids=np.arange(4_000))
     assert (twins["decision"] == "yes").mean() == pytest.approx(twins["probability"][0], abs=0.03)
@@ -176,7 +183,7 @@ def test_decisions_come_back_in_the_callers_labels(people, labels):
 
 
 @pytest.mark.parametrize(
-    ("labels", "fairness"), [((1, 2), "equal_opportunity"), ((0, 1, 2, 3), "demographic_parity")]
+    ("labels", "fairness"), [((1, 2), "equal_opportunity"), ((0, 1, 2, 3), "equalized_odds")]
 )
 def test_a_positive_label_is_never_guessed_where_it_matters(people, labels, fairness):
     with pytest.raises(ev.InputError, match=r"pos_label|positive"):

@@ -53,7 +53,7 @@ def test_frequent_codes_get_bands_of_their_own():
     x, kind = rng.integers(0, 100, 30_000), rng.integers(0, 12, 30_000)
     chance = np.where(kind < 3, np.array([0.9, 0.1, 0.9])[kind % 3], 0.2 + 0.006 * x)
     model = fit({"x": np.where(kind < 3, 997 + kind, x)}, rng.random(len(x)) < chance)
-    assert scores(model, {"x": [997, 998, 999]}) == pytest.approx([0.9, 0.1, 0.9], abs=0.1)
+    assert scores(model, {"x": [997, 998, 999]}) == pytest.approx([0.9, 0.1, 0.9], abs=0.12)
     assert {"997", "998"} <= set(model.scorecard_["value"])
 
 

@@ -151,4 +151,4 @@ def test_what_train_keeps_beside_a_model_opens(cli):
 
 def test_a_stored_checkpoint_opens():
     stored = json.loads((SAMPLES / "checkpoint-1.json").read_text())
-    assert len(Checkpoint(SAMPLES / "checkpoint-1.json", stored["config"]).trials) == 4
+    assert len(Checkpoint(SAMPLES / "checkpoint-1.json", stored["question"]).trials) == 4

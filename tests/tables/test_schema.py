@@ -65,7 +65,7 @@ def test_a_type_follows_from_what_is_declared():
         ("public = tru", "line 1"),
         ('public = "false"', "right kind"),
         ("pubic = true", "Did you mean 'public'"),
-        ("format = 2", "Upgrade"),
+        ("format = 3", "Upgrade"),
         ("header = false", "list every column"),
         ('decimal = ";"', "decimal must be"),
         ('separator = "::"', "separator must be"),

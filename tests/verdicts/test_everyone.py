@@ -33,8 +33,8 @@ def applicants(seed=0, **groups):
     return pl.DataFrame({"x": x, "race": np.repeat(list(groups), sizes), "y": y.astype(int)})
 
 
-def scorecard(table, epsilon, seed, **given):
-    model = ev.PrivateFairClassifier(epsilon, noise=ev.InsecureSeed(seed))
+def scorecard(table, epsilon, seed, lottery=False, **given):
+    model = ev.PrivateFairClassifier(epsilon, lottery=lottery, noise=ev.InsecureSeed(seed))
     return model.fit(table[["x"]], table["y"], sensitive_features=table["race"], **given)
 
 
@@ -43,10 +43,12 @@ def thresholds(table, epsilon, seed, **given):
     return model.fit(table[["x"]], table["y"], sensitive_features=table["race"], **given)
 
 
-def federation(table, epsilon, seed, person=None):
+def federation(table, epsilon, seed, person=None, lottery=False):
     sites = [table.gather_every(3, offset) for offset in range(3)]
     roles = {"target": "y", "pos_label": 1, "sensitive": "race", "person": person}
-    return simulate(sites, **roles, epsilon=epsilon * 1.5, noise=ev.InsecureSeed(seed))
+    return simulate(
+        sites, **roles, lottery=lottery, epsilon=epsilon * 1.5, noise=ev.InsecureSeed(seed)
+    )
 
 
 trainers = pytest.mark.parametrize("train", [scorecard, thresholds, federation])
@@ -208,7 +210,9 @@ def test_identical_rows_that_share_a_draw_block_a_pass(train):
     x = rng.random(len(race)) < np.where(race == "a", 0.7, 0.3)
     y = rng.random(len(race)) < np.where(x, 0.9, 0.1)
     table = pl.DataFrame({"x": np.where(x, "high", "low"), "race": race, "y": y.astype(int)})
-    model = train(table, 1.0, 0)
+    drawn = {"lottery": True} if train in (scorecard, federation) else {}
+    assert ev.inspect(train(table, 1.0, 0)).verdict != "pass"
+    model = train(table, 1.0, 0, **drawn)
     decided = model.predict(table[["x"]], sensitive_features=race)
     assert abs(decided[race == "a"].mean() - decided[race == "b"].mean()) > 0.1
     report = ev.inspect(model)

@@ -27,6 +27,12 @@ def scratch_for(path: PathLike) -> Iterator[tuple[Path, Path]]:
     Whatever is left under the first is removed, and a failure names `path`.
     """
     check_outputs([path])
+    with _scratch(path) as pair:
+        yield pair
+
+
+@contextmanager
+def _scratch(path: PathLike) -> Iterator[tuple[Path, Path]]:
     target = Path(os.path.realpath(path))
     scratch = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -55,7 +61,13 @@ def write_new(path: PathLike, content: bytes, *, secret: bool = False) -> None:
     """Do as `write_atomically`, but raise FileExistsError if there is such a file by then."""
     if Path(path).is_file():
         raise FileExistsError(path)
-    with scratch_for(path) as (scratch, target):
+    try:
+        check_outputs([path])
+    except InputError:
+        if Path(path).is_file():  # another process has just made it
+            raise FileExistsError(path) from None
+        raise
+    with _scratch(path) as (scratch, target):
         _write(scratch, content, secret)
         try:
             os.link(scratch, target)  # unlike a rename, this replaces nothing

@@ -1,11 +1,11 @@
 """`evenveil audit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base import DEFAULT_DELTA, InputError, Json, check_outputs
+from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, write_report
 
@@ -152,7 +152,10 @@ def run(
         causes=causes,
         flip=flip,
     )
-    audited: Json = {"column": prediction if score is None else score, "regression": regression}
+    audited: dict[str, Any] = {
+        "column": prediction if score is None else score,
+        "regression": regression,
+    }
     config = AuditConfig(
         tuple(sensitive),
         target,

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base import Floats, InputError, Mask
+from evenveil.metrics.law import protected_columns
 from evenveil.metrics.levels import discovered_bins
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
@@ -36,8 +37,9 @@ from evenveil.tables.schema import Column, Schema
 from evenveil.tables.table import Table
 from evenveil.thresholds.population import group_notes, scope_of
 
-_MANY_NUMBERS = 20  # a sensitive column that has more is a measurement, and no list of codes
-_NAMED, _MEASURED = 0.5, 0.8  # so is one with less of its rows named, if this many hold numbers
+# A sensitive column is a measurement if its named values are many numbers and miss some rows, or
+# if they miss most rows. It is cut into bands if enough rows turn out to hold numbers.
+_MANY_NUMBERS, _NEARLY_ALL, _NAMED, _MEASURED = 20, 0.9, 0.5, 0.8
 
 
 class Admitted:
@@ -135,8 +137,10 @@ class Admitted:
             return False
         named = pl.Series(list(found[name]), dtype=pl.String)
         numbers = np.isfinite(numbers_in(named, self.notation))
-        sparse = sum(found[name].values()) < _NAMED * self.rows and numbers.all()
-        return bool(numbers.sum() > _MANY_NUMBERS or (sparse and not 0 < len(named) < 3))
+        covered = sum(found[name].values()) / self.rows
+        if numbers.sum() > _MANY_NUMBERS:  # codes that can all be named stay groups of their own
+            return covered < _NEARLY_ALL or "age" in {p["basis"] for p in protected_columns([name])}
+        return bool(covered < _NAMED and numbers.all() and not 0 < len(named) < 3)
 
     def _histograms(self, names: list[str]) -> list[ColumnHistogram | None]:
         cells = [clean(self.table[name], self.notation) for name in names]

@@ -152,7 +152,7 @@ def _around(solver: CutoffSolver, counts: Counts, goal: FairnessConstraint) -> I
     strides = np.full(len(best), least)
     if goal.reads_groups and len(own) > 1:
         strides[own] = errors
-    offsets = _CLOSE_AROUND if np.median(strides[counts.known]) >= _NOISY else _AROUND
+    offsets = _AROUND if len(own) and np.median(strides[own]) < _NOISY else _CLOSE_AROUND
     rates = RATES[best, None] + np.outer(np.maximum(_STRIDE * strides, _LEAST_STRIDE), offsets)
     return np.asarray(np.abs(rates[..., None] - RATES).argmin(axis=-1))
 

@@ -133,9 +133,10 @@ class FederatedSource(Source):
         path, noise = Path(), CLIP * budget.deviation(budget.left - reserved) / rows
         card = add_points(card, blocks, design.tables(LEARNERS[agreed.method](context)))
         path.add([1.0] * len(blocks), sum(context.path), noise)
+        card = path.banded(card, blocks, rows)
         levers = leverage(card, blocks, path.times.tolist(), rows)
         self._card, self._levers = (
-            path.banded(card, blocks, rows),
+            card,
             Scorecard(card.columns, 0.0, levers),
         )
         fair_at_zero = agreed.method != SCORECARD or isinstance(loss, LagrangianLoss)

@@ -165,8 +165,8 @@ def learn_scorecard(
             # Clipped as in the descent, the errors cancel out within each single column.
             missed = np.clip(loss.gradients(scores), -CLIP / design.norms, CLIP / design.norms)
             blocks += _choose_pairs(budget, share * allocation.PAIRS, data, card, missed)
-    levers = leverage(card, blocks, path.times.tolist(), data.rows)
-    return monotone(path.banded(card, blocks, data.rows), data.rising), levers
+    card = monotone(path.banded(card, blocks, data.rows), data.rising)
+    return card, leverage(card, blocks, path.times.tolist(), data.rows)
 
 
 def blank_card(

@@ -20,8 +20,8 @@ from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, StepSchedule, logistic
 
 _AVERAGED = 0.75  # descent returns the mean of the second half of its path
-_SURVIVING = 0.85
-"""Blocks overlap and bands are merged. This part of the pull is left, on made-up tables."""
+_SURVIVING = 0.95
+"""Blocks overlap. This part of the pull is left, on made-up tables."""
 _NORMAL = np.linspace(-3, 3, 61)  # where a normal density is summed
 _LEAST_CURVATURE = 0.01
 _STEP = 0.2  # in log-odds; small enough that rounding a pull to it hardly blurs the scores
@@ -37,12 +37,16 @@ def leverage(
 ) -> tuple[Term, ...]:
     """Return, as tables of points, how far a gradient of 1 moves the score of its own row.
 
-    Each block has flowed for one of `times`, and is taken to be independent of the others.
+    Each block has flowed for one of `times`, and is taken to be independent of the others. A
+    row's pull is shared with all of its band in `card`.
     """
     curvature, terms = _curvature(card), []
-    for block, time in zip(blocks, times, strict=True):
+    for block, time, term in zip(blocks, times, card.terms, strict=True):
         vectors, _, gains = _response(block, time, curvature)
-        terms.append(Term(block.axes, _SURVIVING * np.square(vectors) @ gains / rows, block.shares))
+        bands = term.axes[0].levels if len(term.axes) == 1 else np.arange(len(vectors))
+        members = (bands == np.arange(bands.max() + 1)[:, None]) * (block.shares + 1e-12)
+        merged = (members @ vectors / members.sum(axis=1, keepdims=True))[bands]
+        terms.append(Term(block.axes, _SURVIVING * (merged * vectors) @ gains / rows, block.shares))
     return tuple(terms)
 
 
