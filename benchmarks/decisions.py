@@ -16,7 +16,6 @@ import evenveil as ev
 
 RUNS = 5
 SHARES = (0.05, 0.1, 0.2, 0.4, 0.6)
-RISING = ("education_num", "capital_gain")
 
 
 def fits(kind, train, **settings):
@@ -80,23 +79,29 @@ def hours():
     show("adult hours", r2=[r2_score(test.y, run) for run in runs], gap=gaps)
 
 
-def adjusted_and_monotone():
+def adjusted():
     train, test = adult()
-    models = list(fits(ev.PrivateFairClassifier, train))
+    models = fits(ev.PrivateFairClassifier, train)
     misses = [abs(decided(m.adjust(select=s), test).mean() - s) for m in models for s in SHARES]
     show("adult, adjusted", worst_miss=max(misses))
-    held = fits(ev.PrivateFairClassifier, train, monotone=dict.fromkeys(RISING, "up"))
-    for name, each in {"free": models, "monotone": held}.items():
-        scores = (m.decide(test.X, sensitive_features=test.groups)["score"] for m in each)
-        show(f"adult, {name}", auc=[roc_auc_score(test.y, own) for own in scores])
+
+
+def monotone(name, train, test, rising):
+    for held in ((), rising):
+        models = fits(ev.PrivateFairClassifier, train, monotone=dict.fromkeys(held, "up"))
+        scores = (m.decide(test.X, sensitive_features=test.groups)["score"] for m in models)
+        show(f"{name}, rising in {held}", auc=[roc_auc_score(test.y, own) for own in scores])
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for table, parts in others():
+        if table == "law school":
+            monotone(table, *parts, ("lsat", "ugpa", "zfygpa", "zgpa"))
         if table == "bank":
             top_tenth(table, *parts)
             top_tenth("readmission", *readmissions())
     occupations()
     hours()
-    adjusted_and_monotone()
+    adjusted()
+    monotone("adult", *adult(), ("education_num",))

@@ -77,9 +77,15 @@ def test_an_entry_is_complete(method):
 def test_scikit_learns_checks(method):
     fitted(method)  # skips without its extra
     model = make(method)
-    if type(model) is ev.PrivateFairClassifier:
-        model.set_params(fairness=None)  # the checks give no groups
     excused = EXCUSED.get(method.name, {})
+    if type(model) in (ev.PrivateFairClassifier, ev.PrivateFairRegressor):
+        model.set_params(fairness=None, max_weight=1.0)  # the checks give no groups
+        weighted = (
+            "check_sample_weight_equivalence_on_dense_data",
+            "check_all_zero_sample_weights_error",
+            "check_classifiers_one_label_sample_weights",
+        )
+        excused = dict.fromkeys(weighted, "Weights sample the rows, and none may stop a fit.")
     if getattr(model, "epsilon", None) is not None:
         refusals = ("check_classifiers_regression_target", "check_supervised_y_no_nan")
         excused = excused | dict.fromkeys(

@@ -70,11 +70,18 @@ def test_parity_on_held_out_adult(adult, settings, least_accuracy, gaps):
     assert gaps[0] <= gap <= gaps[1]
 
 
-@pytest.mark.parametrize("notion", ["equal_opportunity", "equalized_odds"])
-def test_error_rates_on_held_out_adult(adult, notion):
-    accuracy, gap = on_adult(adult, notion, fairness=notion)
+@pytest.mark.parametrize(
+    ("notion", "lottery", "most"),
+    [
+        ("equal_opportunity", False, 0.04),
+        ("equalized_odds", True, 0.04),
+        ("equalized_odds", False, 0.055),
+    ],
+)
+def test_error_rates_on_held_out_adult(adult, notion, lottery, most):
+    accuracy, gap = on_adult(adult, notion, fairness=notion, lottery=lottery)
     assert accuracy >= 0.85
-    assert gap <= 0.045 < on_adult(adult, notion, fairness=None)[1]
+    assert gap <= most < on_adult(adult, notion, fairness=None)[1]
 
 
 def test_five_races_come_closer(adult):

@@ -66,7 +66,9 @@ def reads_groups(model: Any) -> bool:
 
 
 def takes_weights(model: Any) -> bool:
-    return bool(has_fit_parameter(steps_of(model)[-1][1], "sample_weight"))
+    last = steps_of(model)[-1][1]
+    # Weights under a public bound are each row's own. A wrapper's are worked out from all rows.
+    return bool(has_fit_parameter(last, "sample_weight")) and not hasattr(last, "max_weight")
 
 
 def fit_model(model: Any, X: Any, y: Any, weights: Floats | None = None, **metadata: Any) -> Any:

@@ -51,6 +51,8 @@ class GroupSizes:
         """Return the effective size of the smallest group that matters."""
         known = np.maximum(self.table[known_groups([a.n_groups for a in self.attributes])], 0)
         weighty = known[known.sum(axis=1) >= _MATTERS * known.sum()]
+        if not len(weighty) and len(known):  # among very many groups, a middling one speaks for all
+            weighty = np.median(known, axis=0)[None]
         rows = weighty.sum(axis=1)
         if fairness in ("equal_opportunity", "equalized_odds"):  # their rates are within a label
             rows = np.sqrt(rows * weighty.min(axis=1))
