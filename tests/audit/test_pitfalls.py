@@ -117,7 +117,7 @@ def test_08_weights_count_as_repeats_or_are_refused(people):
     repeated = first([1, 1, 1, 0], [1, 1, 1, 0], ["a"] * 4)["groups"][0]
     assert weighted["rates"]["selection_rate"]["value"] == 0.75
     assert all(weighted[cell] == repeated[cell] for cell in ("count", "tp", "fp", "fn", "tn"))
-    with pytest.raises(TypeError, match="sample_weight"):
+    with pytest.raises(ev.InputError, match="max_weight"):
         private().fit(people[FEATURES], people["repaid"], sample_weight=np.ones(len(people)))
 
 
@@ -182,7 +182,9 @@ def test_15_refit_clone_and_pickle(people, model):
         assert np.array_equal(other.predict(X, **groups), model.predict(X, **groups))
 
 
-def test_16_a_randomised_decision_is_the_same_in_any_order(people, model):
+def test_16_a_randomised_decision_is_the_same_in_any_order(people):
+    model = private().set_params(lottery=True)
+    model.fit(people[FEATURES], people["repaid"], sensitive_features=people["sex"])
     forth, back = (
         model.decide(rows[FEATURES], sensitive_features=rows["sex"])
         for rows in (people, people[::-1])

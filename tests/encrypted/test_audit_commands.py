@@ -68,7 +68,11 @@ def test_adult_gives_exactly_the_plain_counts(cli, adult, protocol):
     train, test = adult
     X = train.drop("income", "sex")
     fitted = ev.PrivateFairClassifier(
-        epsilon=1.0, fairness="equalized_odds", noise=ev.InsecureSeed(0), random_state=0
+        epsilon=1.0,
+        fairness="equalized_odds",
+        lottery=True,
+        noise=ev.InsecureSeed(0),
+        random_state=0,
     )
     fitted.fit(X, train["income"], sensitive_features=train["sex"])
     ev.save(fitted, "model")

@@ -24,7 +24,7 @@ from tests.people import FEATURES, applicants
 SEEDED = {"epsilon": 20.0, "noise": ev.InsecureSeed(0)}
 MODELS = {
     "parity": ("private-fair-scorecard", SEEDED),
-    "odds": ("private-fair-scorecard", SEEDED | {"fairness": "equalized_odds"}),
+    "odds": ("private-fair-scorecard", SEEDED | {"fairness": "equalized_odds", "lottery": True}),
     "blind": ("private-fair-scorecard", SEEDED | {"group_blind": True, "epsilon": 5.0}),
     "scorecard": ("private-scorecard", SEEDED | {"pos_label": "no"}),
     "logistic": ("private-logistic-regression", SEEDED | {"pos_label": "no"}),
@@ -85,7 +85,9 @@ def test_ties_several_draws_and_what_the_form_hides(tmp_path):
     chances = np.array([[0, 0.25, 0.333333, 0.9, 0.9], [0.1, 0.1, 1, 1, 1], [0, 0, 0, 0, 0.0]])
     counts = model.counts
     counts = dataclasses.replace(counts, values=np.zeros((3, 3, 5)), variance=np.zeros((3, 3, 5)))
-    stepped = dataclasses.replace(model, edges=edges, approval=chances, counts=counts)
+    stepped = dataclasses.replace(
+        model, edges=edges, approval=chances, counts=counts, grid=None, evidence=None
+    )
     form, circuit = split(stepped)
     assert form.shape.steps == 3
     expected = stepped.decide(table, [table["sex"]], Notation(), None, print).approved

@@ -64,7 +64,11 @@ LEAKS = {
         "GridSearchCV",
         "PrivateSearch",
     ),
-    "bagging": (BaggingClassifier(private(), 2), "BaggingClassifier", "Use a private model"),
+    "bagging": (
+        BaggingClassifier(private(max_weight=9), 2),
+        "BaggingClassifier",
+        "Use a private model",
+    ),
     "calibration": (CalibratedClassifierCV(private(), cv=2), "CalibratedClassifierCV", "private"),
     "seed": (ev.FairThresholds(private(noise=ev.InsecureSeed(0)), epsilon=1.0), "noise", "unset"),
 }

@@ -54,7 +54,7 @@ def test_frequent_codes_get_bands_of_their_own():
     chance = np.where(kind < 3, np.array([0.9, 0.1, 0.9])[kind % 3], 0.2 + 0.006 * x)
     model = fit({"x": np.where(kind < 3, 997 + kind, x)}, rng.random(len(x)) < chance)
     assert scores(model, {"x": [997, 998, 999]}) == pytest.approx([0.9, 0.1, 0.9], abs=0.12)
-    assert {"997", "998"} <= set(model.scorecard_["value"])
+    assert {"997", "998", "999"} <= set(model.scorecard_["value"])
 
 
 def test_a_code_among_fractions_gets_a_band_of_its_own():

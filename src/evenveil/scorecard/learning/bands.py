@@ -25,41 +25,54 @@ _EXCESS, _LIKELY_TURN = 1.3, 2.0
 its intervals. It then keeps its likely turns too."""
 
 
-def in_bands(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:
+def in_bands(
+    card: Scorecard, errors: Sequence[Floats], spikes: Sequence[Sequence[int]]
+) -> Scorecard:
     """A row of a column's `errors` says how independent sources of error move one bin's points.
+
+    The intervals at its `spikes` keep their own points, and are no part of its curve.
 
     No cut-off can split rows that have one score. So where the other columns leave many such ties,
     the strongest column keeps its bands narrow.
     """
     terms, ordered = list(card.terms), [p for p, c in enumerate(card.columns) if c.intervals]
     for place in ordered:
-        terms[place] = _banded(card, place, errors[place], 1.0)
+        terms[place] = _banded(card, place, errors[place], spikes[place], 1.0)
     if ordered:
         place = max(ordered, key=lambda place: terms[place].spread)
         others = (term for other, term in enumerate(terms[: len(card.columns)]) if other != place)
         tied = math.prod(float(term.shares @ term.shares) for term in others if term.spread > _FLAT)
         if tied * terms[place].shares.max() > _MOST_TIED:
-            terms[place] = _banded(card, place, errors[place], _MOST_TIED / tied)
+            terms[place] = _banded(card, place, errors[place], spikes[place], _MOST_TIED / tied)
     return Scorecard(card.columns, card.base, tuple(terms))
 
 
-def _banded(card: Scorecard, place: int, errors: Floats, widest: float) -> Term:
+def _banded(
+    card: Scorecard, place: int, errors: Floats, spikes: Sequence[int], widest: float
+) -> Term:
     term, column = card.terms[place], card.columns[place]
-    ordered = column.intervals
-    weights = term.shares + _UNSEEN / ordered
-    curve = np.column_stack([term.points, errors])[:ordered]
-    own = weights[:ordered]
-    bands = _bands(curve, own, _CLEAR_TURN, 1.0, 0.0)
-    removed = curve[:, 0] - (np.bincount(bands, own * curve[:, 0]) / np.bincount(bands, own))[bands]
+    weights, curved = (
+        term.shares + _UNSEEN / column.intervals,
+        np.setdiff1d(range(column.intervals), spikes).astype(np.intp),
+    )
+    curve, own = np.column_stack([term.points, errors])[curved], weights[curved]
+
+    def means(bands: Ints) -> Floats:
+        return np.asarray((np.bincount(bands, own * curve[:, 0]) / np.bincount(bands, own))[bands])
+
+    removed = curve[:, 0] - means(_bands(curve, own, _CLEAR_TURN, 1.0, 0.0))
     excess = np.mean(_standard_scores(np.column_stack([removed, curve[:, 1:]])) ** 2) - 1
-    jagged = excess > _EXCESS / math.sqrt(ordered)
+    jagged = excess > _EXCESS / math.sqrt(len(curve))
     bands = _bands(
         curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged)
     )
-    levels = np.append(bands, bands[-1] + 1 + np.arange(len(column) - ordered))
-    points = np.bincount(levels, weights * term.points) / np.bincount(levels, weights)
-    shares = np.bincount(levels, term.shares).astype(np.float64)
-    return Term((Axis(place, levels.astype(np.int32)),), points, shares)
+    points, names = term.points.copy(), -1 - np.arange(len(column))
+    points[curved], names[curved] = means(bands), bands
+    starts = np.append(True, np.diff(names) != 0)
+    levels = (np.cumsum(starts) - 1).astype(np.int32)
+    return Term(
+        (Axis(place, levels),), points[starts], np.bincount(levels, term.shares).astype(np.float64)
+    )
 
 
 def shrunk(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:

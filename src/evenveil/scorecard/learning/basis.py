@@ -29,11 +29,12 @@ _RIDGE, _UNIT_VARIANCE = 0.002, 0.255  # of a direction; the second is about tha
 
 @dataclass(frozen=True)
 class Block:
-    """A term of the scorecard while it is being learned."""
+    """A term of the scorecard while it is being learned. Its `spikes` move alone."""
 
     axes: tuple[Axis, ...]
     shares: Floats
     basis: Floats
+    spikes: tuple[int, ...] = ()
 
     @property
     def energy(self) -> float:
@@ -60,7 +61,12 @@ def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Bloc
     shares = shares_of(histogram)
     axis = Axis(column, np.arange(len(shares), dtype=np.int32))
     ordered, neutral = histogram.bins.intervals, unfilled(histogram)
-    return Block((axis,), shares, _basis(shares, ordered, signal, neutral, histogram.spikes))
+    return Block(
+        (axis,),
+        shares,
+        _basis(shares, ordered, signal, neutral, histogram.spikes),
+        histogram.spikes,
+    )
 
 
 def coarse_block(column: int, histogram: ColumnHistogram, levels: int, signal: float) -> Block:

@@ -125,7 +125,7 @@ class Path:
         return errors_of(card, blocks, self.times.tolist(), noises.tolist(), rows)
 
     def banded(self, card: Scorecard, blocks: Sequence[Block], rows: float) -> Scorecard:
-        return in_bands(card, self.errors(card, blocks, rows))
+        return in_bands(card, self.errors(card, blocks, rows), [block.spikes for block in blocks])
 
 
 def learn_scorecard(
