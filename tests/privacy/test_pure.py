@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 
 import evenveil as ev
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
@@ -109,6 +109,7 @@ def test_noise_30_percent_too_small_is_caught(check, monkeypatch):
 
 
 @pytest.mark.parametrize("noise", [None, SEED], ids=["secure", "seeded"])
+@pytest.mark.real_noise
 def test_laplace_noise_has_the_two_sided_geometric_law(noise):
     drawn = Noise(noise).laplace(np.full(6000, 7), 1.5) - 7
     ratio = math.exp(-1 / 1.5)
@@ -168,3 +169,15 @@ def test_a_changed_value_counts_as_a_removal_and_an_addition():
 
 def test_rows_are_dealt_evenly():
     assert has_chances(np.bincount(budget().random_partition(9000, 3)), 1 / 3)
+
+
+@pytest.mark.parametrize("scale", [0.05, 0.23, 1.0, 40.0])
+@pytest.mark.parametrize("deviations", [3, 6])
+def test_a_margin_is_passed_as_rarely_as_it_says(scale, deviations):
+    """Six deviations of Laplace noise are passed once in 70 counts if they come to less than 1."""
+    chance = stats.norm.sf(deviations)
+    pure, laplace = pure_budget(), stats.dlaplace(1 / scale)
+    margin = pure.margin(float(laplace.std()), deviations)
+    assert laplace.sf(math.floor(margin)) <= chance < laplace.sf(math.floor(margin * 0.8) - 1)
+    margin = budget().margin(scale, deviations)
+    assert stats.norm.sf((math.floor(margin) + 0.5) / scale) <= chance

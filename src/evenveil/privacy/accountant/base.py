@@ -88,6 +88,11 @@ class Accountant(ABC):
     def deviation(self, share: float, histograms: int = 1) -> float:
         """Return the standard deviation of the noise that `share` buys for these histograms."""
 
+    def margin(self, sigma: float, deviations: float) -> float:
+        """Return what noise of deviation `sigma` on a count exceeds no more often than a normal
+        variable exceeds so many of its `deviations`."""
+        return deviations * sigma + 0.5  # the noise is rounded
+
     def share_for(self, deviation: float, histograms: int = 1) -> float:
         """Return the share at which these histograms get this much noise. It may be over 1."""
         return float((self.deviation(1.0, histograms) / deviation) ** self.order)

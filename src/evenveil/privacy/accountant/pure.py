@@ -1,6 +1,7 @@
 """Pure ε-differential privacy: Laplace noise, and costs that simply add up."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class PureAccountant(Accountant):
 
     def deviation(self, share: float, histograms: int = 1) -> float:
         return math.sqrt(2) * self._scale(share, histograms)
+
+    def margin(self, sigma: float, deviations: float) -> float:
+        """Laplace noise exceeds k with a chance under pᵏ, where σ² = 2p/(1 - p)²."""
+        ratio = sigma**2 / (1 + sigma**2 + math.sqrt(1 + 2 * sigma**2))
+        return math.log(NormalDist().cdf(-deviations)) / math.log(ratio)
 
     def _scale(self, share: float, sensitivity: float) -> float:
         return sensitivity / self.epsilon(share)

@@ -36,6 +36,7 @@ _VOTERS = 20  # the notation should show if one row in so many shows it
 _FLOOR = 20_000  # a value that fewer than one row in so many holds is never named
 _LIKELY = 4  # deviations, which noise alone reaches once in 30,000 counts
 _CLEAR = 6  # deviations, which noise alone reaches once in a billion counts
+_MUCH_NOISE = 1e3  # a deviation at which rounding does not matter
 _MOST_MISSHAPEN, _HOPELESS = 0.05, 100  # for each usable row
 _MISSHAPEN = (
     "they are blank, have too many cells or leave a quote open. Put quotes around any cell that "
@@ -61,7 +62,8 @@ def count_conditions(
 ) -> float:
     """Do as `count_rows`, and stop if clearly many rows could not be read."""
     noisy = budget.histograms("Count the rows", allocation.ROWS, [(codes, len(CONDITIONS))])
-    (unusable, rows, undecodable, misshapen), clear = noisy.arrays[0], _CLEAR * noisy.sigma
+    unusable, rows, undecodable, misshapen = noisy.arrays[0]
+    clear = budget.margin(noisy.sigma, _CLEAR)
     if undecodable > clear:
         raise InputError(
             f"About {undecodable:,.0f} rows hold bytes that are not text. {SAY_ENCODING}"
@@ -89,11 +91,12 @@ def elect_notation(
     budget: Accountant, cast: Sequence[Ints], known: Notation, rows: float
 ) -> Notation:
     """Count the two `votes` that each row has `cast`. Stop if clearly many are ambiguous."""
-    share = _share_to_see(budget, rows / _VOTERS, 2, *allocation.NOTATION)
+    tails = budget.margin(_MUCH_NOISE, _CLEAR) / (_MUCH_NOISE * _CLEAR)  # Laplace's are longer
+    share = _share_to_see(budget, rows / _VOTERS / tails, 2, *allocation.NOTATION)
     ballots = [(ballot, 4) for ballot in cast]
     noisy = budget.histograms("Learn how numbers and dates are written", share, ballots)
     tallies = [tally.astype(np.int64) for tally in noisy.arrays]
-    return settle(tallies, _CLEAR * noisy.sigma, known, refuse)
+    return settle(tallies, budget.margin(noisy.sigma, _CLEAR), known, refuse)
 
 
 def discover_domains(
@@ -168,7 +171,7 @@ def check_labels_cover(
         return
     other = keys(column).positions(keys_of(labels)) == len(labels)
     noisy = budget.histograms(DOMAINS, allocation.LABEL_COVER, [(np.where(other, 0, -1), 1)])
-    if noisy.arrays[0][0] > _MISSED * rows + _LIKELY * noisy.sigma:
+    if noisy.arrays[0][0] > _MISSED * rows + budget.margin(noisy.sigma, _LIKELY):
         raise InputError(
             f"{column.name!r} holds many values that are too rare to be labels. Are they amounts? "
             "Those need a regressor. For labels, name the positive one with pos_label=."

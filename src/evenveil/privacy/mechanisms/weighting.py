@@ -31,7 +31,7 @@ def kept_by_weight(
     """
     codes = np.select([~(weights >= 0), weights > weighting.most], [1, 2], 0)
     noisy = budget.histograms("Check the weights", allocation.WEIGHTS, [(codes, 3)])
-    (_, unusable, heavy), clear = noisy.arrays[0], _CLEAR * noisy.sigma
+    (_, unusable, heavy), clear = noisy.arrays[0], budget.margin(noisy.sigma, _CLEAR)
     column, bound = repr(weighting.column), f"{weighting.most:g}"
     lacking = f"About {unusable:,.0f} rows have a weight in {column} that is negative or no number"
     if unusable > clear + _MOST_UNUSABLE * noisy.arrays[0].sum():
@@ -46,5 +46,5 @@ def kept_by_weight(
         f"About {heavy:,.0f} rows weigh more than the bound of {bound}, and count for too little."
     )
     return np.asarray(budget.coins(len(weights)) < weighting.chances(weights)), (
-        doubt if heavy > _LIKELY * noisy.sigma + 0.5 else None
+        doubt if heavy > budget.margin(noisy.sigma, _LIKELY) else None
     )
