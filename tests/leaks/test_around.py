@@ -79,6 +79,7 @@ def test_a_wide_decimal_column_is_spelled_as_its_cells_are():
     assert plain_column(pl.Series(cells)).to_list() == [spell(cell) for cell in cells]
 
 
+@pytest.mark.real_noise
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_draws_its_own_noise():

@@ -13,6 +13,8 @@ import evenveil as ev
 from evenveil.privacy.noise import Noise
 from tests.privacy.oracle import has_chances, has_spread
 
+pytestmark = pytest.mark.real_noise
+
 
 def is_normal(draws, sigma, edges):
     counts = np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1)
