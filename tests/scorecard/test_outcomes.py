@@ -166,6 +166,7 @@ def test_a_few_weights_over_the_bound_earn_no_pass():
     for report in (audit, ev.inspect(model.fit({"x": x}, x > 0, **asked))):
         assert report.verdict == "inconclusive"
         assert "weigh more than the bound" in report.to_dict()["reasons"][0]
+        assert "no more than 1." in " ".join(str(report).split())
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -177,3 +178,16 @@ def test_the_gap_in_means_is_covered_however_loose_the_range(seed, high):
     amounts = model.predict(NEW)
     apart = abs(amounts[MALE].mean() - amounts[~MALE].mean()) / NEW["pay"].std()
     assert apart <= judged(model)[1]["high"]
+
+
+@pytest.mark.filterwarnings("ignore:.*holds many numbers")
+@pytest.mark.parametrize(("name", "verdict"), [("postcode", "inconclusive"), ("age", "pass")])
+def test_bands_of_what_may_be_codes_earn_no_pass(name, verdict):
+    """Even codes get every approval, which no band shows."""
+    rng = np.random.default_rng(0)
+    code = rng.integers(10_000, 14_000, 100_000)
+    x = rng.normal(size=len(code)) + 4 * (code % 2)
+    model = ev.PrivateFairClassifier(1.0).fit({"x": x}, x > 2, sensitive_features={name: code})
+    report = ev.inspect(model)
+    assert report.verdict == verdict
+    assert ("If they are codes" in str(report.to_dict()["reasons"])) == (verdict != "pass")

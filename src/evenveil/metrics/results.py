@@ -81,6 +81,7 @@ class Summary(TypedDict):
     could_miss: int
     overall: Json
     attributes: list[AttributeEntry]
+    weight_cap: NotRequired[float]
     task: NotRequired[str]
     threshold: NotRequired[float | None]
     label: NotRequired[str]

@@ -19,6 +19,7 @@ class Scope:
 
     Each of the `doubts` is a sentence on why these counts cannot earn a pass. Those of
     `synthetic` rows earn no verdict at all. `unlabelled` is a doubt about notions that use labels.
+    Rows that are weighted count for at most `weight_cap`.
     """
 
     design_effect: float = 1.0
@@ -26,6 +27,7 @@ class Scope:
     doubts: tuple[str, ...] = ()
     synthetic: bool = False
     unlabelled: str | None = None
+    weight_cap: float | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.design_effect < 1e15:
@@ -36,8 +38,8 @@ class Scope:
         """A unit's rows may all be alike, and under privacy nobody looks whether they are."""
         return cls(float(rows_per_unit), LeftOut(lack, left_out) if left_out else None)
 
-    def doubting(self, doubt: str | None) -> "Scope":
-        return self if doubt is None else replace(self, doubts=(*self.doubts, doubt))
+    def doubting(self, *doubts: str | None) -> "Scope":
+        return replace(self, doubts=(*self.doubts, *filter(None, doubts)))
 
     def objections(self, rows: float) -> list[str]:
         """Say what stands in the way of a pass, if the counts hold this many `rows`."""

@@ -97,6 +97,8 @@ def conclude(
         "overall": totals,
         "attributes": attributes,
     }
+    if whole.scope.weight_cap is not None:
+        result["weight_cap"] = whole.scope.weight_cap
     for gap, objection in itertools.product(_gaps_in(result), objections):
         object_to(gap, INCONCLUSIVE, objection)
         if "rows_needed" in gap:

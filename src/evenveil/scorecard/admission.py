@@ -25,6 +25,7 @@ from evenveil.privacy.discovery.domains import (
     domains_of,
     in_full,
 )
+from evenveil.privacy.discovery.ordered import check_discovered
 from evenveil.privacy.mechanisms.weighting import kept_by_weight
 from evenveil.scorecard.learning.learner import Binned, bin_rows
 from evenveil.scorecard.roles import AMOUNTS, ColumnRoles
@@ -40,6 +41,14 @@ from evenveil.thresholds.population import group_notes, scope_of
 # A sensitive column is a measurement if its named values are many numbers and miss some rows, or
 # if they miss most rows. It is cut into bands if enough rows turn out to hold numbers.
 _MANY_NUMBERS, _NEARLY_ALL, _NAMED, _MEASURED = 20, 0.9, 0.5, 0.8
+_PERHAPS_CODES = (
+    "The whole numbers in {!r} were cut into bands. If they are codes, such as postcodes, a band "
+    "could hide an unfair group. Give --bands if they are measurements, or else --category."
+)
+
+
+def _names_ages(column: str) -> bool:
+    return "age" in {found["basis"] for found in protected_columns([column])}
 
 
 class Admitted:
@@ -55,14 +64,16 @@ class Admitted:
         self.roles, self.schema, self.budget, self.notes = roles, schema, budget, list[str]()
         self.protected = table.header.names
         self.table = ticked(budget.bound_contributions(table), roles.target, roles.positive)
+        self.notation = schema.notation
         self.rows = count_rows(budget, self.table, self._labelled(), self.note, self._lack)
         self.notation = discover_notation(
             budget, self.table, roles.measured, schema.notation, self.rows
         )
-        self._doubt = None
+        self._doubts = list[str | None]()
         if weighting := roles.shaping.weighting:
             weights = numbers_in(self.table[weighting.column], self.notation)
-            kept, self._doubt = kept_by_weight(budget, weighting, weights, self.note)
+            kept, doubt = kept_by_weight(budget, weighting, weights, self.note)
+            self._doubts.append(doubt)
             self.table = self.table.rows(kept)
             self.rows = count_rows(budget, self.table, self._labelled(), why=self._lack)
         self._find_groups()
@@ -78,8 +89,7 @@ class Admitted:
         target = self.table[self.roles.target]
         if self.roles.outcome != AMOUNTS:
             return np.asarray(keys(target).codes != BLANK)
-        notation = getattr(self, "notation", self.schema.notation)
-        return np.asarray(clean(target, notation).codes == NUMBER)
+        return np.asarray(clean(target, self.notation).codes == NUMBER)
 
     def _find_groups(self) -> None:
         budget, roles, labelled = self.budget, self.roles, self._labelled()
@@ -96,7 +106,12 @@ class Admitted:
         self.table, self.values = self.table.rows(labelled), values[0] if values else []
         self.attributes, self.alone = census.attributes, in_full(named, found)
         self.group_ids = group_ids_of(self.attributes, self.groups(), len(self.table))
-        self.scope = scope_of(budget.rows_per_unit, budget.by_person, census).doubting(self._doubt)
+        scope, weighting = (
+            scope_of(budget.rows_per_unit, budget.by_person, census),
+            roles.shaping.weighting,
+        )
+        scope = replace(scope, weight_cap=weighting.most if weighting else None)
+        self.scope = scope.doubting(*self._doubts)
 
     def groups(self) -> list[pl.Series]:
         shaping = self.roles.shaping
@@ -122,6 +137,11 @@ class Admitted:
             if len(edges) and histogram.interval_rows.sum() > _MEASURED * self.rows:
                 self._band(Bands.at(name, edges.tolist()))
                 del found[name]
+                if histogram.type == "whole" and not self._known_to_measure(name):
+                    self._doubts.append(_PERHAPS_CODES.format(name))
+
+    def _known_to_measure(self, name: str) -> bool:
+        return self.schema.column(name).type == "number" or _names_ages(name)
 
     def _band(self, bands: Bands) -> None:
         shaping = replace(self.roles.shaping, bands=(*self.roles.shaping.bands, bands))
@@ -139,7 +159,7 @@ class Admitted:
         numbers = np.isfinite(numbers_in(named, self.notation))
         covered = sum(found[name].values()) / self.rows
         if numbers.sum() > _MANY_NUMBERS:  # codes that can all be named stay groups of their own
-            return covered < _NEARLY_ALL or "age" in {p["basis"] for p in protected_columns([name])}
+            return covered < _NEARLY_ALL or _names_ages(name)
         return bool(covered < _NAMED and numbers.all() and not 0 < len(named) < 3)
 
     def _histograms(self, names: list[str]) -> list[ColumnHistogram | None]:
@@ -165,13 +185,8 @@ class Admitted:
         table, names = shaping.with_spans(self.table, self.notation), self.roles.learned
         known = (self.schema, self.notation, self.rows, positive_share, self.note)
         data = bin_rows(self.budget, table, names, *known)
-        directions, rising = shaping.directions(), {}
-        for place, histogram in enumerate(data.histograms):
-            if histogram.name in directions:
-                if histogram.type == "category":
-                    raise InputError(
-                        f"{histogram.name!r} holds words, which have no order, so it cannot be "
-                        "monotone. Recode it as numbers."
-                    )
-                rising[place] = directions[histogram.name]
+        directions = shaping.directions()
+        check_discovered(list(directions), data.histograms)
+        named = enumerate(histogram.name for histogram in data.histograms)
+        rising = {place: directions[name] for place, name in named if name in directions}
         return replace(data, rising=rising)

@@ -80,6 +80,8 @@ def _compared(result: Result) -> str:
     missed = "No group was missed."
     if most := result["could_miss"]:
         missed = f"A group of up to {most:,} {_counted(result)} could have been missed."
+    if cap := result.get("weight_cap"):
+        missed += f" Each row counts for its weight, but for no more than {cap:g}."
     if _unit(result) != "row":
         missed += " Rows past the cap of each person or site are in no figure."
     return f"Compared: {'; '.join(parts)}. {missed}"

@@ -175,6 +175,7 @@ class PrivateCounter:
     _kept = 0.0
     _holds_rows = False
     _doubt: str | None = None
+    _weight_cap: float | None = None
     alone: Sequence[Attribute] = ()
 
     def __init__(
@@ -216,7 +217,7 @@ class PrivateCounter:
         if weighting := Weighting.of(config.weight, config.max_weight):
             weights = numbers_in(self.table[weighting.column], self.notation)
             kept, self._doubt = kept_by_weight(budget, weighting, weights, self.notes.append)
-            self.table = self.table.rows(kept)
+            self.table, self._weight_cap = self.table.rows(kept), weighting.most
             self._size = count_rows(budget, self.table, decided(config, self.table), why=why)
 
         reader = RowReader(
@@ -258,7 +259,8 @@ class PrivateCounter:
         values, attributes = domains_of(labelled, list(grouped), schema, found)
         columns = [table[key] for key in grouped]
         census = audit_census(budget, attributes, columns, self._size)
-        self.scope = Scope.of(budget.rows_per_unit, census.left_out, "id").doubting(self._doubt)
+        scope = Scope.of(budget.rows_per_unit, census.left_out, "id").doubting(self._doubt)
+        self.scope = replace(scope, weight_cap=self._weight_cap)
 
         def as_asked(keyed: Sequence[Attribute]) -> list[Attribute]:
             return [replace(each, column=grouped[each.column]) for each in keyed]
