@@ -144,3 +144,12 @@ def test_the_smallest_change_reverses_the_decision_and_less_does_not(explained):
 
 def test_features_that_look_protected_are_named_first(explained):
     assert "look like protected attributes: 'age'" in str(ev.inspect(explained[0]))[:400]
+
+
+def test_tiny_numbers_among_zeros_are_no_broken_feed():
+    """Only the zeros are frequent enough to be named, so the column is taken for whole numbers."""
+    rng = np.random.default_rng(0)
+    X = {"rate": 10 ** rng.uniform(-9, -3, 600) * (rng.random(600) < 0.6)}
+    model = fit(X, rng.random(600) < 0.5)
+    assert model._state.model.scorecard.columns[0].type == "whole"
+    assert model.decide(X)["flags"].null_count() == 600

@@ -15,8 +15,9 @@ from evenveil.privacy.discovery.domains import discover_notation
 from evenveil.scorecard.calibration import count_scores, fit_profile, score_bounds
 from evenveil.scorecard.card import Scorecard
 from evenveil.scorecard.learning.amounts import learn_amounts
+from evenveil.scorecard.learning.binning import Binned, bin_rows, bounded_rate
 from evenveil.scorecard.learning.descent import LogisticLoss
-from evenveil.scorecard.learning.learner import Binned, bin_rows, bounded_rate, learn_scorecard
+from evenveil.scorecard.learning.learner import learn_scorecard
 from evenveil.scorecard.learning.leverage import left_out_points
 from evenveil.tables.cells import clean
 from evenveil.tables.schema import Schema

@@ -30,8 +30,8 @@ DELTA_MEASURES = 0.05  # with this for a target of amounts, and again for bands
 # The scorecard. Learning gets whatever these leave.
 SCORECARD_NAMING = 0.08
 GROUP_SIZES = 0.008  # the rows by group and label
-ROUNDS, SHORT_ROUNDS = (0.25, 0.45, 1.0), (0.35, 1.0)  # each of what is left for learning
-PAIRS = 0.06  # of learning, each time that pairs of columns are chosen
+ROUNDS, SHORT_ROUNDS = (0.11, 0.35, 1.0), (0.35, 1.0)  # each of what is left for learning
+PAIRS = 0.05  # of learning, each time that pairs of columns are chosen
 DUAL_STEPS = 0.1  # of a group-blind descent, for each constrained rate
 CALIBRATION = 0.02
 RULE = (0.04, 0.27)  # the rows by group, label and score

@@ -27,7 +27,7 @@ from evenveil.privacy.discovery.domains import (
 )
 from evenveil.privacy.discovery.ordered import check_discovered
 from evenveil.privacy.mechanisms.weighting import kept_by_weight
-from evenveil.scorecard.learning.learner import Binned, bin_rows
+from evenveil.scorecard.learning.binning import Binned, bin_rows
 from evenveil.scorecard.roles import AMOUNTS, ColumnRoles
 from evenveil.tables.bands import Bands
 from evenveil.tables.cells import BLANK, NUMBER, clean, keys

@@ -14,7 +14,7 @@ from evenveil._base import Floats, Ints
 from evenveil.metrics.counts import POSITIVE, Counts, known_groups
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
-from evenveil.scorecard.learning.learner import bounded_rate
+from evenveil.scorecard.learning.binning import bounded_rate
 from evenveil.scorecard.model import Evidence
 from evenveil.tables.groups import Attribute
 from evenveil.thresholds.goal import FairnessConstraint

@@ -82,7 +82,9 @@ class Expected:
         if self.bins.type == "date":  # new rows are bound to be later
             return np.asarray(below)
         above = (values > high + _WIDTHS * width) & (self.ends[1] < _FULL)
-        return np.asarray(below | above | ((values > 0) & (values < middle / _DWARFED)))
+        # A middle in an interval that reaches down to 0 says nothing of the unit.
+        apart = np.ptp(np.searchsorted(self.bins.edges, [middle / _DWARFED, middle], "right")) > 0
+        return np.asarray(below | above | (apart & (values > 0) & (values < middle / _DWARFED)))
 
 
 @dataclass(frozen=True)

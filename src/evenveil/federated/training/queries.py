@@ -7,8 +7,7 @@ import numpy as np
 from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Axis
 from evenveil.scorecard.learning.basis import Block
-from evenveil.scorecard.learning.design import Design
-from evenveil.scorecard.learning.learner import INTERCEPT
+from evenveil.scorecard.learning.design import INTERCEPT, Design
 from evenveil.scorecard.model import MAX_EDGES
 from evenveil.tables.bins import Bins
 from evenveil.tables.groups import Attribute

@@ -37,16 +37,10 @@ from evenveil.privacy.distributed.shared_noise import ServerAccountant
 from evenveil.privacy.distributed.site_discovery import SiteDomains, merged_notation
 from evenveil.scorecard import calibration, rule
 from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.learning.binning import intervals_affordable
 from evenveil.scorecard.learning.descent import CLIP
+from evenveil.scorecard.learning.flow import Path, add_points, blank_card, weigh_blocks
 from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
-from evenveil.scorecard.learning.learner import (
-    Path,
-    add_points,
-    blank_card,
-    intervals_affordable,
-    weigh_blocks,
-)
-from evenveil.scorecard.learning.leverage import leverage
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import ColumnRoles, label_names
 from evenveil.scorecard.source import Discovery, Learned, Source
@@ -133,12 +127,8 @@ class FederatedSource(Source):
         path, noise = Path(), CLIP * budget.deviation(budget.left - reserved) / rows
         card = add_points(card, blocks, design.tables(LEARNERS[agreed.method](context)))
         path.add([1.0] * len(blocks), sum(context.path), noise)
-        card = path.banded(card, blocks, rows)
-        levers = leverage(card, blocks, path.times.tolist(), rows)
-        self._card, self._levers = (
-            card,
-            Scorecard(card.columns, 0.0, levers),
-        )
+        self._card, levers = path.finish(card, blocks, rows)
+        self._levers = Scorecard(card.columns, 0.0, levers)
         fair_at_zero = agreed.method != SCORECARD or isinstance(loss, LagrangianLoss)
         return Learned(self._card, levers, fair_at_zero)
 

@@ -20,12 +20,15 @@ from evenveil.privacy.discovery.encoding import Field
 from evenveil.privacy.mechanisms.moments import unit_moments
 from evenveil.privacy.mechanisms.spread import Spread
 from evenveil.scorecard.card import Scorecard, added
-from evenveil.scorecard.learning.descent import Loss
-from evenveil.scorecard.learning.learner import Binned, learn_scorecard
+from evenveil.scorecard.learning.binning import Binned
+from evenveil.scorecard.learning.curvature import Curvature
+from evenveil.scorecard.learning.descent import CLIP, Loss
+from evenveil.scorecard.learning.learner import learn_scorecard
 from evenveil.scorecard.learning.leverage import left_out, levers_of
 
 _SIGNAL_FOR_TWO = 1_000  # rows over the noise on a count
 _SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
+_UNEXPLAINED = 0.3  # the least of its variance that a scorecard is taken to leave
 _REACH = 3  # deviations, at which errors are clamped for their mean
 _DOUBTFUL = 0.03  # the noise on that mean, in units of the reach, which halves the move
 
@@ -43,6 +46,13 @@ class SquaredLoss:
 
     def dual_step(self, share: float, scores: Floats) -> None:
         """This loss is fixed."""
+
+
+def _curvature(spread: float) -> Curvature:
+    """Describe the squared loss, whose errors are what scores of this `spread` leave over."""
+    variance = max(_SPREAD**2 - spread**2, _UNEXPLAINED * _SPREAD**2)
+    unclipped = math.erf(4 * CLIP / math.sqrt(2 * variance))
+    return Curvature(unclipped / 4, variance, 0.0)
 
 
 def spread_of(target: Field) -> Spread:
@@ -76,7 +86,7 @@ def learn_amounts(
     for part in allocation.AMOUNT_ROUNDS if ample else (1.0,):
         loss = (loss_of or SquaredLoss)(errors * _SPREAD / spread)
         learning = (budget.left - reserved) * part * allocation.AMOUNT_LEARNING
-        card, levers = learn_scorecard(budget, learning, data, loss, progress)
+        card, levers = learn_scorecard(budget, learning, data, loss, progress, _curvature)
         points, coins = card.points(data.bins, data.count), budget.coins(data.count)
         own = left_out(points, levers_of(levers, data.bins), loss.gradients(points), people, coins)
         pulls += (points - own) * span * spread / _SPREAD

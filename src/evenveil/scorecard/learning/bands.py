@@ -75,17 +75,6 @@ def _banded(
     )
 
 
-def shrunk(card: Scorecard, errors: Sequence[Floats]) -> Scorecard:
-    """Keep of each term the part of its variance that is not error (James and Stein 1961)."""
-    terms = []
-    for term, own in zip(card.terms, errors, strict=True):
-        error = float(term.shares @ np.square(own).sum(axis=1))
-        terms.append(
-            replace(term, points=term.points * max(1 - error / (term.spread**2 + 1e-300), 0.0))
-        )
-    return replace(card, terms=tuple(terms))
-
-
 def monotone(card: Scorecard, rising: Mapping[int, bool]) -> Scorecard:
     """Give the columns at these places the nearest points that only rise, or only fall."""
     terms = list(card.terms)

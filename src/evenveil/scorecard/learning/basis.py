@@ -5,8 +5,7 @@ neighbouring intervals share strength, and spends no sensitivity on what all row
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,9 +20,13 @@ _LEVELLING = 8  # passes that cut spikes down to one run's weight
 _SPACING, _EMPTY_SPACING = 0.3, 0.01  # intervals lie apart by this power of their share, plus a bit
 _TREND_LENGTH, _TREND_HEIGHT = 0.2, 2  # of the broad kernel, on a column of length 1
 _SPIKE_HEIGHT = 3.0
-_BUMP_RICHNESS, _BUMP_HEIGHTS, _BUMP_NARROWNESS = (2.7, 3.7), (0.2, 3), (10, 70)
+_BUMP_HEIGHT, _BUMP_NARROWNESS = 0.6, 40  # of the local kernel, where the rows will scale it
+_DOUBT, _MOST_DOUBT, _FEW_CELLS = 0.6, 0.05, 24  # the noise that is added to a cell's share
+_PAIR_DOUBT, _FAINT = 1e-3, 1e-7  # the same for a level of a pair; a variance that counts as none
+# Where a basis stays fixed, it must suit the noise. Richness is the logarithm of the signal.
+# Between its two values, the others are interpolated.
+_BUMP_RICHNESS, _BUMP_HEIGHTS, _BUMP_NARROWNESSES = (2.7, 3.7), (0.2, 3), (10, 70)
 _WHITENING_RICHNESS, _WHITENING = (2, 4), (0.05, 0.35)
-"""Richness is the logarithm of the signal. Between its two values, the others are interpolated."""
 _RIDGE, _UNIT_VARIANCE = 0.002, 0.255  # of a direction; the second is about that of a fair coin
 
 
@@ -42,6 +45,17 @@ class Block:
         return float(self.shares @ np.square(self.basis).sum(axis=1))
 
 
+@dataclass(frozen=True)
+class Spectrum:
+    """A `block` whose directions are uncorrelated over the rows, each of unit variance.
+
+    `variances` says how far the points are expected to go along each, up to a common factor.
+    """
+
+    block: Block
+    variances: Floats
+
+
 def shares_of(histogram: ColumnHistogram) -> Floats:
     return np.asarray((histogram.rows + 1e-9) / (histogram.rows + 1e-9).sum())
 
@@ -57,19 +71,38 @@ def unfilled(histogram: ColumnHistogram) -> Mask:
     return empty
 
 
-def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Block:
-    shares = shares_of(histogram)
-    axis = Axis(column, np.arange(len(shares), dtype=np.int32))
-    ordered, neutral = histogram.bins.intervals, unfilled(histogram)
-    return Block(
-        (axis,),
-        shares,
-        _basis(shares, ordered, signal, neutral, histogram.spikes),
-        histogram.spikes,
+def column_spectrum(column: int, histogram: ColumnHistogram) -> Spectrum:
+    """A cell may hold more rows than its noisy count says, so none is taken to be quite empty."""
+    cells, rows = len(histogram.rows), max(float(histogram.rows.sum()), 1.0)
+    doubt = _DOUBT * min(histogram.noise / rows, _MOST_DOUBT) / max(cells / _FEW_CELLS, 1.0)
+    return _spectrum(
+        _blank(column, histogram), histogram.bins.intervals, unfilled(histogram), doubt
     )
 
 
-def coarse_block(column: int, histogram: ColumnHistogram, levels: int, signal: float) -> Block:
+def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Block:
+    """Return a fixed basis for this `signal`, which is the ratio of rows to noise.
+
+    Its bumps grow taller and narrower as the noise falls. It is whitened in part: rare directions
+    gain, as far as the noise lets them be learned.
+    """
+    richness = math.log10(max(signal, 1.0))
+    height = float(np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS))
+    narrowness = float(np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESSES))
+    blank, intervals = _blank(column, histogram), histogram.bins.intervals
+    found = _spectrum(blank, intervals, unfilled(histogram), 1e-6, height, narrowness)
+    power = np.interp(richness, _WHITENING_RICHNESS, _WHITENING)
+    gains = np.sqrt(found.variances) * ((found.variances + _RIDGE) / _UNIT_VARIANCE) ** -power
+    return replace(blank, basis=found.block.basis * gains)
+
+
+def _blank(column: int, histogram: ColumnHistogram) -> Block:
+    shares = shares_of(histogram)
+    axis = Axis(column, np.arange(len(shares), dtype=np.int32))
+    return Block((axis,), shares, np.zeros((len(shares), 0)), histogram.spikes)
+
+
+def coarse_spectrum(column: int, histogram: ColumnHistogram, levels: int) -> Spectrum:
     """Merge the column's bins into about this many levels, each with a fair number of rows."""
     shares, intervals = shares_of(histogram), histogram.bins.intervals
     by_bin = np.zeros(len(shares), dtype=np.int32)
@@ -83,15 +116,19 @@ def coarse_block(column: int, histogram: ColumnHistogram, levels: int, signal: f
     by_bin[empty] = by_bin[~empty].max() + 1
     merged = np.bincount(by_bin, shares).astype(np.float64)
     neutral = np.isin(np.arange(len(merged)), by_bin[empty])
-    return Block((Axis(column, by_bin),), merged, _basis(merged, ordered, signal, neutral))
+    blank = Block((Axis(column, by_bin),), merged, np.zeros((len(merged), 0)))
+    return _spectrum(blank, ordered, neutral, _PAIR_DOUBT)
 
 
-def pair_block(first: Block, second: Block) -> Block:
-    """Cross two coarse blocks. Both are centred, so the pair holds only their interaction."""
-    shares = np.kron(first.shares, second.shares).astype(np.float64)
-    return Block(
-        first.axes + second.axes, shares, np.kron(first.basis, second.basis).astype(np.float64)
-    )
+def crossed(first: Spectrum, second: Spectrum) -> Spectrum:
+    """Cross two coarse columns. Both are centred, so the pair holds only their interaction."""
+
+    def product(one: Floats, other: Floats) -> Floats:
+        return np.kron(one, other).astype(np.float64)
+
+    a, b = first.block, second.block
+    block = Block(a.axes + b.axes, product(a.shares, b.shares), product(a.basis, b.basis))
+    return Spectrum(block, product(first.variances, second.variances))
 
 
 def runs(shares: Floats, levels: int) -> Ints:
@@ -103,38 +140,30 @@ def runs(shares: Floats, levels: int) -> Ints:
     return np.unique((middles * levels).astype(np.int32), return_inverse=True)[1]
 
 
-def _basis(
-    shares: Floats, intervals: int, signal: float, neutral: Mask, spikes: Sequence[int] = ()
-) -> Floats:
-    """No direction moves a `neutral` cell, since only noise would. It keeps the average points."""
-    moving = _directions(shares[~neutral] / shares[~neutral].sum(), intervals, signal, spikes)
-    basis = np.zeros((len(shares), moving.shape[1]))
-    basis[~neutral] = moving
-    return basis
+def _spectrum(
+    blank: Block,
+    intervals: int,
+    neutral: Mask,
+    doubt: float,
+    height: float = _BUMP_HEIGHT,
+    narrowness: float = _BUMP_NARROWNESS,
+) -> Spectrum:
+    """The first `intervals` cells are ordered, and the spikes among them move alone.
 
-
-def _directions(shares: Floats, intervals: int, signal: float, spikes: Sequence[int]) -> Floats:
-    """The first `intervals` cells are ordered, and the `spikes` among them move alone.
-
-    `signal` is the ratio of rows to noise.
+    No direction moves a `neutral` cell, since only noise would. It keeps the average points.
     """
-    likeness = np.eye(len(shares))
-    richness = math.log10(max(signal, 1.0))
+    shares = blank.shares[~neutral] / blank.shares[~neutral].sum()
+    likeness, apart = np.eye(len(shares)), np.isin(np.arange(len(shares)), blank.spikes)
     if intervals:
-        trend = np.where(np.isin(np.arange(intervals), spikes), 0.0, shares[:intervals])
-        steps = (trend + _EMPTY_SPACING / intervals) ** _SPACING
+        steps = (np.where(apart, 0.0, shares)[:intervals] + _EMPTY_SPACING / intervals) ** _SPACING
         place = (np.cumsum(steps) - steps / 2) / steps.sum()
         near = np.exp(-np.abs(place[:, None] - place) / _TREND_LENGTH)
-        # Broad trends, and local bumps that grow taller and narrower as the noise falls.
-        height = np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS)
-        narrowness = np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESS)
         likeness[:intervals, :intervals] = _TREND_HEIGHT * near + height * near**narrowness
-        apart = np.isin(np.arange(len(shares)), spikes)
         likeness = np.where(apart | apart[:, None], _SPIKE_HEIGHT * np.eye(len(shares)), likeness)
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors
-    variances, directions = np.linalg.eigh((vectors.T * shares) @ vectors)
-    # Whiten in part: rare directions gain, as far as the noise lets them be learned.
-    power = np.interp(richness, _WHITENING_RICHNESS, _WHITENING)
-    gains = ((np.maximum(variances, 0) + _RIDGE) / _UNIT_VARIANCE) ** -power
-    return np.asarray(vectors @ directions * gains)
+    variances, directions = np.linalg.eigh((vectors.T * (shares + doubt)) @ vectors)
+    kept = variances > _FAINT
+    basis = np.zeros((len(neutral), kept.sum()))
+    basis[~neutral] = vectors @ directions[:, kept] / np.sqrt(variances[kept])
+    return Spectrum(replace(blank, basis=basis), variances[kept])

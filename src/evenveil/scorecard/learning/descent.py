@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -121,13 +121,19 @@ def step_schedule(
     return StepSchedule(2 * half, min(distance / (2 * half), largest), half)
 
 
+class Descended(NamedTuple):
+    """The averaged `weights`, the `time` that plain gradient flow would take to get as far, and the
+    last `rate`."""
+
+    weights: Floats
+    time: float
+    rate: float
+
+
 def nesterov(
     gradient_at: Callable[[int, Floats], Floats], width: int, schedule: StepSchedule
-) -> tuple[Floats, float]:
-    """Follow the released gradient of each step, with momentum (Nesterov 1983).
-
-    Return the averaged weights, and the time that plain gradient flow would take to get as far.
-    """
+) -> Descended:
+    """Follow the released gradient of each step, with momentum (Nesterov 1983)."""
     steps, rate, averaged = schedule.steps, schedule.rate, schedule.averaged
     weights, velocity, total, last = np.zeros((4, width))
     speed = time = 0.0
@@ -143,7 +149,35 @@ def nesterov(
         time += speed * min((steps - step) / averaged, 1.0)
         if step >= steps - averaged:
             total += weights
-    return np.asarray(total / averaged), time
+    return Descended(np.asarray(total / averaged), time, rate)
+
+
+def noisy_gradient(
+    budget: GaussianAccountant,
+    share: float,
+    design: DesignMatrix,
+    loss: Loss,
+    scores: Floats,
+    step: int,
+    reach: Floats | None = None,
+    name: str = STEP,
+    clip: float = CLIP,
+) -> Floats:
+    """Spend `share` on the sum of the rows' gradients, and at every other `step` on the loss's own.
+
+    With a `reach` for each row, its error is first clamped to the clip and multiplied by that.
+    """
+    if loss.dual_share and step % 2:
+        loss.dual_step(2 * share * loss.dual_share, scores)
+    share, gradients = share * (1 - loss.dual_share), loss.gradients(scores)
+    if gradients.ndim > 1:
+        return budget.clipped_sum(
+            name, share, _Outer(design, gradients), np.ones(len(scores)), clip
+        )
+    if reach is not None:
+        gradients = gradients.clip(-clip, clip)
+        gradients *= reach
+    return budget.clipped_sum(name, share, design, gradients, clip)
 
 
 def descend(
@@ -176,19 +210,10 @@ def descend(
 
     def gradient_at(step: int, weights: Floats) -> Floats:
         scores = start + design.scores(weights)
-        if loss.dual_share and step % 2:
-            loss.dual_step(2 * each * loss.dual_share, scores)
-        spent = each * (1 - loss.dual_share)
-        gradients = loss.gradients(scores)
-        if gradients.ndim == 1:
-            total = budget.clipped_sum(name, spent, design, gradients, clip)
-        else:
-            total = budget.clipped_sum(
-                name, spent, _Outer(design, gradients), np.ones(len(scores)), clip
-            )
+        total = noisy_gradient(budget, each, design, loss, scores, step, None, name, clip)
         if exposed is not None:
             total += design.weighted_sum(exposed(scores))
         tick((step + 1) / schedule.steps)
         return total / rows
 
-    return nesterov(gradient_at, design.width, schedule)[0]
+    return nesterov(gradient_at, design.width, schedule).weights

@@ -10,6 +10,7 @@ from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import cells_of
 from evenveil.scorecard.learning.basis import Block
 
+INTERCEPT = 0.2  # its entry in a row's vector, which is about 1 long; empirical
 _CHUNK = 16_384  # rows that stay in the processor's cache
 _MOST_JOINT_CELLS = 2_048
 

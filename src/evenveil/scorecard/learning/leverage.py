@@ -10,70 +10,52 @@ a coin of its own.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Scorecard, Term, cells_of
+from evenveil.scorecard.learning.bands import in_bands
 from evenveil.scorecard.learning.basis import Block
-from evenveil.scorecard.learning.descent import CLIP, MOMENTUM, StepSchedule, logistic
+from evenveil.scorecard.learning.descent import CLIP, logistic
 
-_AVERAGED = 0.75  # descent returns the mean of the second half of its path
 _SURVIVING = 0.95
 """Blocks overlap. This part of the pull is left, on made-up tables."""
-_NORMAL = np.linspace(-3, 3, 61)  # where a normal density is summed
-_LEAST_CURVATURE = 0.01
 _STEP = 0.2  # in log-odds; small enough that rounding a pull to it hardly blurs the scores
 
 
-def travelled(schedule: StepSchedule) -> float:
-    """Return the time for which plain gradient flow would have to run to get as far."""
-    return _AVERAGED * schedule.steps * schedule.rate / (1 - MOMENTUM)
+@dataclass(frozen=True)
+class Response:
+    """For each direction of a `block`: the `gains`, or how far a steady mean gradient of 1 moved
+    it, and the `deviations` that noise and chance in the labels gave it."""
+
+    block: Block
+    gains: Floats
+    deviations: Floats
 
 
-def leverage(
-    card: Scorecard, blocks: Sequence[Block], times: Sequence[float], rows: float
-) -> tuple[Term, ...]:
+def banded(card: Scorecard, responses: Sequence[Response]) -> Scorecard:
+    errors = [each.block.basis * each.deviations for each in responses]
+    return in_bands(card, errors, [each.block.spikes for each in responses])
+
+
+def leverage(card: Scorecard, responses: Sequence[Response], rows: float) -> tuple[Term, ...]:
     """Return, as tables of points, how far a gradient of 1 moves the score of its own row.
 
-    Each block has flowed for one of `times`, and is taken to be independent of the others. A
-    row's pull is shared with all of its band in `card`.
+    Each block is taken to be independent of the others. A row's pull is shared with all of its band
+    in `card`.
     """
-    curvature, terms = _curvature(card), []
-    for block, time, term in zip(blocks, times, card.terms, strict=True):
-        vectors, _, gains = _response(block, time, curvature)
-        bands = term.axes[0].levels if len(term.axes) == 1 else np.arange(len(vectors))
-        members = (bands == np.arange(bands.max() + 1)[:, None]) * (block.shares + 1e-12)
-        merged = (members @ vectors / members.sum(axis=1, keepdims=True))[bands]
-        terms.append(Term(block.axes, _SURVIVING * (merged * vectors) @ gains / rows, block.shares))
+    terms = []
+    for response, term in zip(responses, card.terms, strict=True):
+        block, merged = response.block, response.block.basis
+        if len(term.axes) == 1:
+            bands = term.axes[0].levels
+            members = (bands == np.arange(bands.max() + 1)[:, None]) * (block.shares + 1e-12)
+            merged = (members @ block.basis / members.sum(axis=1, keepdims=True))[bands]
+        pulls = _SURVIVING * (merged * block.basis) @ response.gains / rows
+        terms.append(Term(block.axes, pulls, block.shares))
     return tuple(terms)
-
-
-def errors_of(
-    card: Scorecard,
-    blocks: Sequence[Block],
-    times: Sequence[float],
-    noises: Sequence[float],
-    rows: float,
-) -> list[Floats]:
-    """Return for each block how independent sources of error move the points of its cells.
-
-    They are chance in the labels, and noise of these deviations on each block's mean gradient.
-    """
-    curvature, found = _curvature(card), []
-    for block, time, noise in zip(blocks, times, noises, strict=False):
-        vectors, bends, gains = _response(block, time, curvature)
-        found.append(vectors * gains * np.sqrt(noise**2 + bends / rows))
-    return found
-
-
-def _response(block: Block, time: float, curvature: float) -> tuple[Floats, Floats, Floats]:
-    """Return the cells' vectors along the block's main directions, the loss's curvature along
-    each, and how far a steady gradient of 1 moves each."""
-    variances, directions = np.linalg.eigh((block.basis.T * block.shares) @ block.basis)
-    bends = np.maximum(curvature * variances, 1e-12)
-    return block.basis @ directions, bends, -np.expm1(-time * bends) / bends
 
 
 def left_out(
@@ -115,12 +97,3 @@ def left_out_points(
 
 def rescaled(terms: tuple[Term, ...], gradient: float) -> tuple[Term, ...]:
     return tuple(replace(term, points=term.points * gradient) for term in terms)
-
-
-def _curvature(card: Scorecard) -> float:
-    """Average the curvature of the clipped loss over the scores that the card gives."""
-    chances, density = logistic(card.base + card.spread * _NORMAL), np.exp(-(_NORMAL**2) / 2)
-    unclipped = (1 - chances) * (chances < CLIP) + chances * (1 - chances < CLIP)
-    return max(
-        float(np.average(unclipped * chances * (1 - chances), weights=density)), _LEAST_CURVATURE
-    )

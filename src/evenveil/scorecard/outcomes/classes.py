@@ -24,20 +24,20 @@ from evenveil.privacy.discovery.grid import plausible
 from evenveil.scorecard.admission import Admitted
 from evenveil.scorecard.card import Scorecard
 from evenveil.scorecard.learning import lagrangian
+from evenveil.scorecard.learning.binning import Binned
 from evenveil.scorecard.learning.descent import STEP, descend, step_schedule
-from evenveil.scorecard.learning.design import Design, StackedDesign
-from evenveil.scorecard.learning.learner import (
+from evenveil.scorecard.learning.design import INTERCEPT, Design, StackedDesign
+from evenveil.scorecard.learning.flow import (
     AMPLE_SIGNAL,
-    INTERCEPT,
-    Binned,
     Path,
     add_points,
     blank_card,
     emphasis_of,
     scales_of,
+    travelled,
     weigh_blocks,
 )
-from evenveil.scorecard.learning.leverage import left_out, leverage, levers_of, travelled
+from evenveil.scorecard.learning.leverage import left_out, levers_of
 from evenveil.scorecard.outcomes.models import ClassScorecard
 from evenveil.scorecard.outcomes.parity import Pressure
 from evenveil.scorecard.trained import described
@@ -160,7 +160,7 @@ def _learn(
 
     for number, part in enumerate(rounds):
         spreads = np.array([[term.spread for term in card.terms] for card in cards])
-        emphasis = emphasis_of(np.sqrt(shares @ spreads**2).tolist(), len(blocks))
+        emphasis = emphasis_of(np.sqrt(shares @ spreads**2).tolist())
         weighted, spend = weigh_blocks(blocks, emphasis), (budget.left - reserved) * part
         design = Design(weighted, INTERCEPT, data.bins, data.count)
         own = data.rows / budget.sigma(spend)
@@ -174,15 +174,16 @@ def _learn(
         )
         pairs = zip(cards, np.split(weights, classes), strict=True)
         cards = [add_points(card, weighted, design.tables(each)) for card, each in pairs]
-    cards = [path.banded(card, blocks, data.rows) for card in cards]
+    finished = [path.finish(card, blocks, data.rows) for card in cards]
+    cards = [card for card, _ in finished]
     scores = np.column_stack([card.points(data.bins, data.count) for card in cards])
     gradients, people, coins = (
         loss.gradients(scores),
         budget.people(rows.table),
         budget.coins(data.count),
     )
-    for place, card in enumerate(cards):
-        levers = levers_of(leverage(card, blocks, path.times.tolist(), data.rows), data.bins)
+    for place, (_, terms) in enumerate(finished):
+        levers = levers_of(terms, data.bins)
         scores[:, place] = left_out(scores[:, place], levers, gradients[:, place], people, coins)
     return cards, scores
 
