@@ -30,17 +30,20 @@ DELTA_MEASURES = 0.05  # with this for a target of amounts, and again for bands
 # The scorecard. Learning gets whatever these leave.
 SCORECARD_NAMING = 0.08
 GROUP_SIZES = 0.008  # the rows by group and label
+THIN_COLUMNS = 0.35  # a part added to the shares for discovering columns, in a tiny table
 ROUNDS, SHORT_ROUNDS = (0.11, 0.35, 1.0), (0.35, 1.0)  # each of what is left for learning
 PAIRS = 0.05  # of learning, each time that pairs of columns are chosen
 DUAL_STEPS = 0.1  # of a group-blind descent, for each constrained rate
 CALIBRATION = 0.02
 RULE = (0.04, 0.27)  # the rows by group, label and score
+TINY_RULE = 0.14  # the most for that, where a group is too small for any pass
 RECOUNT = 0.5  # of that, to count again around each cut-off
 UNCONSTRAINED_RULE = 0.06  # the most for that, where groups are only reported on
 DRAWS = 0.02  # whether a lottery comes out as its chances say
 COLUMNS_ALONE = 0.05  # decisions by each column that has too many groups to intersect
 CLASS_OFFSETS, CLASS_FIGURES = 0.12, 0.08  # among several classes: the rule, and the verdict
 AMOUNT_EDGES, AMOUNT_MAP, AMOUNT_FIGURES, AMOUNT_FIT = 0.01, 0.07, 0.12, 0.02  # and for amounts
+UNGROUPED_FIGURES = 0.01  # those figures, where there are no groups to compare
 AMOUNT_SPREAD = 0.03  # the mean and the deviation of the target
 AMOUNT_MEANS = (0.1, 0.85)  # of those figures, for the means: the more if they are judged
 

@@ -57,7 +57,8 @@ class ColumnHistogram:
 
     `bounds` are the ends of its intervals, the outer two included, and `rows` estimates the rows
     in each bin, in the order of `Bins`. `noise` is that on these, once they have been counted.
-    The intervals at `spikes` each hold one frequent value.
+    The intervals at `spikes` each hold one frequent value. `named` has only the rows that the first
+    count found in frequent words and orders of magnitude.
     """
 
     name: str
@@ -68,6 +69,7 @@ class ColumnHistogram:
     declared: bool = False
     noise: float = math.inf
     spikes: tuple[int, ...] = ()
+    named: "ColumnHistogram | None" = None
 
     @property
     def bins(self) -> Bins:
@@ -257,7 +259,14 @@ def from_coarse_codes(
         else:
             words.append((-count, names[code - FIRST_WORD]))
     categories = column.categories or tuple(sorted(w for _, w in sorted(words)[:_MOST_CATEGORIES]))
-    rest = np.zeros(len(categories) + 2)
+    rest, counted = np.zeros(len(categories) + 2), {word: -count for count, word in words}
+
+    def of(kind: str, bounds: Floats, rows: Floats) -> ColumnHistogram:
+        histogram = ColumnHistogram(column.name, kind, bounds, categories, np.append(rows, rest))
+        if column.categories:
+            return histogram
+        named = np.concatenate([rows, [counted[word] for word in categories], np.zeros(2)])
+        return replace(histogram, named=replace(histogram, rows=named))
 
     wholes, fractions, dates = by_kind.sum(axis=1)
     if column.type == "date" or (column.type is None and dates > wholes + fractions):
@@ -265,11 +274,7 @@ def from_coarse_codes(
     else:
         kind, counts = "number" if fractions else "whole", by_kind[0] + by_kind[1]
     if not counts.any():
-        return (
-            ColumnHistogram(column.name, "category", np.empty(0), categories, rest)
-            if categories
-            else None
-        )
+        return of("category", np.empty(0), np.empty(0)) if categories else None
 
     # Thin tails are too small to be named, yet often say the most. Leave room for them.
     seen = np.flatnonzero(counts)
@@ -282,7 +287,7 @@ def from_coarse_codes(
     inside &= (marks > 0) | (seen[0] < zero)
     bounds = np.unique([*marks[inside], -nearest, 0.0, *([grid.TINY] if kind == "number" else [])])
     spread = np.diff(np.interp(bounds, marks, np.append(0.0, np.cumsum(counts))))
-    return ColumnHistogram(column.name, kind, bounds, categories, np.append(spread, rest))
+    return of(kind, bounds, spread)
 
 
 def _as_named(

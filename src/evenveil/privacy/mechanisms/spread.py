@@ -13,7 +13,9 @@ from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.mechanisms.moments import unit_moments
 
 _PASSES = 3
-_REACH = 4.0  # deviations, at which values are clamped
+_REACH, _NOISY_REACH = 4.0, 2.5  # deviations, at which values are clamped
+_NOISY, _TOO_NOISY = 0.007, 0.018
+"""A pass's noise over the rows. A wide clamp, and then any further pass, would only add doubt."""
 _SURE = 2.5  # standard errors
 
 
@@ -31,10 +33,12 @@ def measure_spread(
 ) -> Spread:
     """Close in from a `guess`. `rows` is a released estimate of the number of values."""
     mean, most = guess.mean, guess.deviation
-    for _ in range(_PASSES):
-        reach = _REACH * most
+    noise = budget.deviation(share / _PASSES) / rows
+    passes = _PASSES if noise < _TOO_NOISY else 1
+    for _ in range(passes):
+        reach = (_REACH if noise < _NOISY else _NOISY_REACH) * most
         scaled = np.clip((values - mean) / reach, -1, 1)[:, None]
-        (shift,), (square,), doubt = unit_moments(budget, share / _PASSES, scaled)
+        (shift,), (square,), doubt = unit_moments(budget, share / passes, scaled)
         variance = max(square - shift**2, 0.0)
         # The noise on the sum of squares, that on its divisor, and chance.
         error = math.hypot(doubt / math.sqrt(2), math.sqrt(square * budget.rows_per_unit / rows))

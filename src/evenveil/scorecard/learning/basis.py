@@ -21,7 +21,9 @@ _SPACING, _EMPTY_SPACING = 0.3, 0.01  # intervals lie apart by this power of the
 _TREND_LENGTH, _TREND_HEIGHT = 0.2, 2  # of the broad kernel, on a column of length 1
 _SPIKE_HEIGHT = 3.0
 _BUMP_HEIGHT, _BUMP_NARROWNESS = 0.6, 40  # of the local kernel, where the rows will scale it
-_DOUBT, _MOST_DOUBT, _FEW_CELLS = 0.6, 0.05, 24  # the noise that is added to a cell's share
+_THIN_RICHNESS, _THIN_LENGTH, _THIN_HEIGHT = (1.6, 2.5), 1.0, 0.05
+"""With little signal for each column, curves start out as nearly straight lines."""
+_DOUBT, _MOST_DOUBT, _FEW_CELLS = 0.6, 0.005, 24  # the noise that is added to a cell's share
 _PAIR_DOUBT, _FAINT = 1e-3, 1e-7  # the same for a level of a pair; a variance that counts as none
 # Where a basis stays fixed, it must suit the noise. Richness is the logarithm of the signal.
 # Between its two values, the others are interpolated.
@@ -56,6 +58,19 @@ class Spectrum:
     variances: Floats
 
 
+@dataclass(frozen=True)
+class _Kernel:
+    """How alike the points of two intervals are: by a trend of this `length`, and by bumps."""
+
+    length: float = _TREND_LENGTH
+    height: float = _BUMP_HEIGHT
+    narrowness: float = _BUMP_NARROWNESS
+
+    def between(self, places: Floats) -> Floats:
+        near = np.exp(-np.abs(places[:, None] - places) / self.length)
+        return np.asarray(_TREND_HEIGHT * near + self.height * near**self.narrowness)
+
+
 def shares_of(histogram: ColumnHistogram) -> Floats:
     return np.asarray((histogram.rows + 1e-9) / (histogram.rows + 1e-9).sum())
 
@@ -71,13 +86,20 @@ def unfilled(histogram: ColumnHistogram) -> Mask:
     return empty
 
 
-def column_spectrum(column: int, histogram: ColumnHistogram) -> Spectrum:
-    """A cell may hold more rows than its noisy count says, so none is taken to be quite empty."""
+def column_spectrum(column: int, histogram: ColumnHistogram, signal: float) -> Spectrum:
+    """`signal` is the ratio of rows to noise that each column can have.
+
+    A cell may hold more rows than its noisy count says, so none is taken to be quite empty.
+    """
     cells, rows = len(histogram.rows), max(float(histogram.rows.sum()), 1.0)
     doubt = _DOUBT * min(histogram.noise / rows, _MOST_DOUBT) / max(cells / _FEW_CELLS, 1.0)
-    return _spectrum(
-        _blank(column, histogram), histogram.bins.intervals, unfilled(histogram), doubt
+    rich = float(np.interp(math.log10(max(signal, 1.0)), _THIN_RICHNESS, (0, 1)))
+    kernel = _Kernel(
+        _TREND_LENGTH**rich * _THIN_LENGTH ** (1 - rich),
+        _BUMP_HEIGHT**rich * _THIN_HEIGHT ** (1 - rich),
     )
+    blank, intervals = _blank(column, histogram), histogram.bins.intervals
+    return _spectrum(blank, intervals, unfilled(histogram), doubt, kernel)
 
 
 def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Block:
@@ -90,7 +112,9 @@ def column_block(column: int, histogram: ColumnHistogram, signal: float) -> Bloc
     height = float(np.interp(richness, _BUMP_RICHNESS, _BUMP_HEIGHTS))
     narrowness = float(np.interp(richness, _BUMP_RICHNESS, _BUMP_NARROWNESSES))
     blank, intervals = _blank(column, histogram), histogram.bins.intervals
-    found = _spectrum(blank, intervals, unfilled(histogram), 1e-6, height, narrowness)
+    found = _spectrum(
+        blank, intervals, unfilled(histogram), 1e-6, _Kernel(height=height, narrowness=narrowness)
+    )
     power = np.interp(richness, _WHITENING_RICHNESS, _WHITENING)
     gains = np.sqrt(found.variances) * ((found.variances + _RIDGE) / _UNIT_VARIANCE) ** -power
     return replace(blank, basis=found.block.basis * gains)
@@ -117,7 +141,7 @@ def coarse_spectrum(column: int, histogram: ColumnHistogram, levels: int) -> Spe
     merged = np.bincount(by_bin, shares).astype(np.float64)
     neutral = np.isin(np.arange(len(merged)), by_bin[empty])
     blank = Block((Axis(column, by_bin),), merged, np.zeros((len(merged), 0)))
-    return _spectrum(blank, ordered, neutral, _PAIR_DOUBT)
+    return _spectrum(blank, ordered, neutral, _PAIR_DOUBT, _Kernel())
 
 
 def crossed(first: Spectrum, second: Spectrum) -> Spectrum:
@@ -141,12 +165,7 @@ def runs(shares: Floats, levels: int) -> Ints:
 
 
 def _spectrum(
-    blank: Block,
-    intervals: int,
-    neutral: Mask,
-    doubt: float,
-    height: float = _BUMP_HEIGHT,
-    narrowness: float = _BUMP_NARROWNESS,
+    blank: Block, intervals: int, neutral: Mask, doubt: float, kernel: _Kernel
 ) -> Spectrum:
     """The first `intervals` cells are ordered, and the spikes among them move alone.
 
@@ -156,9 +175,9 @@ def _spectrum(
     likeness, apart = np.eye(len(shares)), np.isin(np.arange(len(shares)), blank.spikes)
     if intervals:
         steps = (np.where(apart, 0.0, shares)[:intervals] + _EMPTY_SPACING / intervals) ** _SPACING
-        place = (np.cumsum(steps) - steps / 2) / steps.sum()
-        near = np.exp(-np.abs(place[:, None] - place) / _TREND_LENGTH)
-        likeness[:intervals, :intervals] = _TREND_HEIGHT * near + height * near**narrowness
+        likeness[:intervals, :intervals] = kernel.between(
+            (np.cumsum(steps) - steps / 2) / steps.sum()
+        )
         likeness = np.where(apart | apart[:, None], _SPIKE_HEIGHT * np.eye(len(shares)), likeness)
     vectors = np.linalg.cholesky(likeness)
     vectors -= shares @ vectors

@@ -19,7 +19,9 @@ from evenveil.scorecard.learning.basis import Spectrum
 # All of these are empirical, and benchmarks/ranking.py shows their effect.
 _SIZES = np.geomspace(1e-4, 20, 22)  # the factors on a term's spectrum that are considered
 _DECAYS = np.array([0.8, 1.2, 1.8])  # and its powers, from jagged to smooth
-_ALL_COLUMNS, _PAIR = 0.6, 0.02  # the usual factor: shared out among the columns, and of a pair
+_COLUMN, _PAIR = 4.0, 0.02  # the usual factor of a lone column, and of a pair
+_SHARING = 1.5  # columns share that by this power of their number, since many repeat one another
+_LARGEST_USUAL = 0.3
 _SIZE_DEVIATION = 2.0  # of its logarithm
 _PRIOR_TERMS, _PASSES = 8, 5  # the weight of that beside the table's own terms; passes of EM
 _OUTLIERS, _SPREADS = 0.1, (0.5, 5.5)  # the share of far larger directions; the variance of each
@@ -61,7 +63,7 @@ def learn_priors(beliefs: Sequence[Belief], chance: float) -> None:
         alike = [belief for belief in beliefs if len(belief.spectrum.block.axes) == axes]
         if not alike:
             continue
-        usual = _ALL_COLUMNS / len(alike) if axes == 1 else _PAIR
+        usual = min(_COLUMN / len(alike) ** _SHARING, _LARGEST_USUAL) if axes == 1 else _PAIR
         fits = [_fits(belief, _OVERLAP * belief.error(chance)) for belief in alike]
         chances = _posteriors(np.array([fit for fit, _ in fits]), usual)
         for belief, own, (_, kept) in zip(alike, chances, fits, strict=True):

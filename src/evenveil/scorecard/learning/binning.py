@@ -13,6 +13,7 @@ from evenveil._base import Ints
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.columns import ColumnHistogram
+from evenveil.privacy.discovery.denoising import denoised
 from evenveil.privacy.discovery.features import column_histograms
 from evenveil.privacy.discovery.spikes import discover_spikes, with_spikes
 from evenveil.tables.cells import clean
@@ -22,6 +23,8 @@ from evenveil.tables.table import Table
 
 _RAREST = 0.01  # a noisy share of positive rows is kept this far from 0 and 1
 _INTERVALS_PER_ROOT_SIGNAL, _INTERVALS = 2.5, (16, 160)  # empirical
+_THIN = (45, 90)  # rows over the noise on a count of each column, were all the budget spent on it
+_SPARE = (0.75, 0.87)  # the budget that must be left for looking any harder, and hardest
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,13 @@ def intervals_affordable(signal: float) -> float:
     return float(np.clip(_INTERVALS_PER_ROOT_SIGNAL * math.sqrt(signal), *_INTERVALS))
 
 
+def _effort(budget: GaussianAccountant, rows: float, columns: int) -> float:
+    """Look harder at the columns of a table so small that most values could not be named."""
+    signal = rows / budget.deviation(1.0, max(columns, 1))
+    spare = np.interp(budget.left, _SPARE, (0, 1))
+    return float(1 + spare * np.interp(signal, _THIN, (allocation.THIN_COLUMNS, 0)))
+
+
 def bin_rows(
     budget: GaussianAccountant,
     table: Table,
@@ -67,9 +77,10 @@ def bin_rows(
     """Discover the `features`, and cut them as finely as the rest of the budget affords."""
     cells = [clean(table[name], notation) for name in features]
     declared = [replace(schema.column(name), name=name) for name in features]
-    found = column_histograms(budget, cells, declared, rows, note, 1.0, allocation.DELTA_SCORECARD)
+    effort, naming = _effort(budget, rows, len(features)), allocation.DELTA_SCORECARD
+    found = column_histograms(budget, cells, declared, rows, note, effort, naming)
     cells = [column for column, histogram in zip(cells, found, strict=True) if histogram]
-    coarse = [histogram for histogram in found if histogram]
+    coarse = [denoised(histogram) for histogram in found if histogram]
     spikes = discover_spikes(budget, cells, coarse, rows)
     intervals = intervals_affordable(rows / budget.sigma(budget.left))
     fine = [with_spikes(*pair, intervals) for pair in zip(coarse, spikes, strict=True)]

@@ -10,6 +10,7 @@ its weight follow from its own bins and from what those have released. All else 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -62,10 +63,10 @@ def learn_scorecard(
 
     `curvature_at` describes the loss at a spread of the scores, unless it is the logistic one.
     """
-    reserved, pairing = budget.left - share, data.rows / budget.sigma(share) > _SIGNAL_FOR_PAIRS
+    reserved, signal = budget.left - share, data.rows / budget.sigma(share)
     curvature_at = curvature_at or functools.partial(logistic_curvature, data.positive_share)
     fit, steps = (
-        _Fit(budget, data, loss, curvature_at),
+        _Fit(budget, data, loss, curvature_at, signal),
         _STEERED_STEPS if loss.dual_share else _STEPS,
     )
 
@@ -74,7 +75,7 @@ def learn_scorecard(
 
     for number, part in enumerate(allocation.ROUNDS):  # each round takes its part of what is left
         fit.descend((budget.left - reserved) * part, steps[number], functools.partial(tick, number))
-        if pairing and part < 1:
+        if signal > _SIGNAL_FOR_PAIRS and part < 1:
             fit.add_pairs(share * allocation.PAIRS)
     responses = [fit.response(belief) for belief in fit.beliefs]
     card = monotone(banded(monotone(fit.card, data.rising), responses), data.rising)
@@ -90,10 +91,14 @@ class _Fit:
         data: Binned,
         loss: Loss,
         curvature_at: Callable[[float], Curvature],
+        signal: float,
     ) -> None:
         self.budget, self.data, self.loss, self.curvature_at = budget, data, loss, curvature_at
         self.columns = tuple(map(with_extent, data.histograms))
-        self.beliefs = [Belief.blank(column_spectrum(*own)) for own in enumerate(data.histograms)]
+        each = signal / math.sqrt(max(len(self.columns), 1))
+        self.beliefs = [
+            Belief.blank(column_spectrum(*own, each)) for own in enumerate(data.histograms)
+        ]
         self.curvature, self.rate = curvature_at(0.0), _RATE
         self.base = self.curvature.start
         self.scores, self.reach = np.full(data.count, self.base), np.ones(data.count)

@@ -72,8 +72,8 @@ def train_amounts(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
     enforced = goal.fairness is not None and len(known) > 1
     steered = functools.partial(SteeredLoss, rows, Pressure(groups, 1, known, None))
     mapping = allocation.AMOUNT_MAP * (enforced and goal.reads_groups)
-    reserved = mapping + 2 * allocation.AMOUNT_EDGES + allocation.AMOUNT_FIGURES
-    reserved += allocation.AMOUNT_FIT
+    figures = allocation.AMOUNT_FIGURES if shape else allocation.UNGROUPED_FIGURES
+    reserved = mapping + 2 * allocation.AMOUNT_EDGES + figures + allocation.AMOUNT_FIT
     scaled = np.clip((truths - low) / width, 0, 1)
     spread = measure_spread(budget, allocation.AMOUNT_SPREAD, scaled, spread_of(target), rows.rows)
     if goal.fairness == EQUAL_MEANS and not spread.least:
