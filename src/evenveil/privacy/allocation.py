@@ -34,6 +34,7 @@ THIN_COLUMNS = 0.35  # a part added to the shares for discovering columns, in a 
 ROUNDS, SHORT_ROUNDS = (0.11, 0.35, 1.0), (0.35, 1.0)  # each of what is left for learning
 PAIRS = 0.05  # of learning, each time that pairs of columns are chosen
 DUAL_STEPS = 0.1  # of a group-blind descent, for each constrained rate
+PROXY, PROXY_STEPS = 0.2, 0.2  # of group-blind learning under much noise: the group; its factor
 CALIBRATION = 0.02
 RULE = (0.04, 0.27)  # the rows by group, label and score
 TINY_RULE = 0.14  # the most for that, where a group is too small for any pass

@@ -19,7 +19,8 @@ from evenveil.scorecard.admission import Admitted
 from evenveil.scorecard.calibration import ScoreProfile, count_scores
 from evenveil.scorecard.learning.lagrangian import LagrangianLoss, loss_for
 from evenveil.scorecard.learning.learner import learn_scorecard
-from evenveil.scorecard.learning.leverage import left_out, levers_of
+from evenveil.scorecard.learning.leverage import left_out_under
+from evenveil.scorecard.learning.proxy import learn_with_proxy, needs_proxy
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.roles import label_names
 from evenveil.scorecard.source import Discovery, Learned, Source
@@ -58,11 +59,25 @@ class LocalSource(Source):
 
     def learn(self, found: Discovery, reserved: float, progress: Progress) -> Learned:
         budget, seen, data = self.budget, self._seen, self._binned
-        loss = loss_for(budget, self.goal, found.attributes, seen.group_ids, seen.labels)
-        card, levers = learn_scorecard(budget, budget.left - reserved, data, loss, progress)
-        people, coins = budget.people(self._table), budget.coins(data.count)
-        points, pulls = card.points(data.bins, data.count), levers_of(levers, data.bins)
-        self._points = left_out(points, pulls, loss.gradients(points), people, coins)
+        known = (found.attributes, seen.group_ids, seen.labels, data.positive_share)
+        loss = loss_for(budget, self.goal, *known)
+        share, people = budget.left - reserved, budget.people(self._table)
+        if isinstance(loss, LagrangianLoss) and needs_proxy(budget, share, data, loss):
+            card, levers, self._points = learn_with_proxy(
+                budget,
+                share,
+                data,
+                seen.labels,
+                loss,
+                found.sizes.known.sum(axis=1),
+                people,
+                progress,
+            )
+        else:
+            card, levers = learn_scorecard(budget, share, data, loss, progress)
+            self._points = left_out_under(
+                loss, card, levers, data.bins, people, budget.coins(data.count)
+            )
         return Learned(card, levers, isinstance(loss, LagrangianLoss))
 
     def count_scores(self, share: float, bounds: Floats) -> Noisy:

@@ -48,9 +48,14 @@ class GroupSizes:
     def positive_share(self) -> float:
         return bounded_rate(self.table[:, POSITIVE].sum() / max(self.table.sum(), 1.0))
 
+    @property
+    def known(self) -> Floats:
+        """The lines of the groups that have names."""
+        return np.maximum(self.table[known_groups([a.n_groups for a in self.attributes])], 0.0)
+
     def smallest(self, fairness: str | None) -> float:
         """Return the effective size of the smallest group that matters."""
-        known = np.maximum(self.table[known_groups([a.n_groups for a in self.attributes])], 0)
+        known = self.known
         weighty = known[known.sum(axis=1) >= _MATTERS * known.sum()]
         if not len(weighty) and len(known):  # among very many groups, a middling one speaks for all
             weighty = np.median(known, axis=0)[None]

@@ -27,7 +27,7 @@ from evenveil.scorecard.learning.learner import learn_scorecard
 from evenveil.scorecard.learning.leverage import left_out, levers_of
 
 _SIGNAL_FOR_TWO = 1_000  # rows over the noise on a count
-_SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
+SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
 _UNEXPLAINED = 0.3  # the least of its variance that a scorecard is taken to leave
 _REACH = 3  # deviations, at which errors are clamped for their mean
 _DOUBTFUL = 0.03  # the noise on that mean, in units of the reach, which halves the move
@@ -48,9 +48,9 @@ class SquaredLoss:
         """This loss is fixed."""
 
 
-def _curvature(spread: float) -> Curvature:
+def squared_curvature(spread: float) -> Curvature:
     """Describe the squared loss, whose errors are what scores of this `spread` leave over."""
-    variance = max(_SPREAD**2 - spread**2, _UNEXPLAINED * _SPREAD**2)
+    variance = max(SPREAD**2 - spread**2, _UNEXPLAINED * SPREAD**2)
     unclipped = math.erf(4 * CLIP / math.sqrt(2 * variance))
     return Curvature(unclipped / 4, variance, 0.0)
 
@@ -84,13 +84,13 @@ def learn_amounts(
     pulls = np.zeros(data.count)
     ample = loss_of is None and data.rows / budget.sigma(share) > _SIGNAL_FOR_TWO
     for part in allocation.AMOUNT_ROUNDS if ample else (1.0,):
-        loss = (loss_of or SquaredLoss)(errors * _SPREAD / spread)
+        loss = (loss_of or SquaredLoss)(errors * SPREAD / spread)
         learning = (budget.left - reserved) * part * allocation.AMOUNT_LEARNING
-        card, levers = learn_scorecard(budget, learning, data, loss, progress, _curvature)
+        card, levers = learn_scorecard(budget, learning, data, loss, progress, squared_curvature)
         points, coins = card.points(data.bins, data.count), budget.coins(data.count)
         own = left_out(points, levers_of(levers, data.bins), loss.gradients(points), people, coins)
-        pulls += (points - own) * span * spread / _SPREAD
-        card = card.rescaled(spread / _SPREAD, 0.0)
+        pulls += (points - own) * span * spread / SPREAD
+        card = card.rescaled(spread / SPREAD, 0.0)
         errors = errors - card.points(data.bins, data.count)
         scaled = np.clip(errors / (_REACH * spread), -1, 1)[:, None]
         shifting = allocation.AMOUNT_SHIFT * share if part < 1 else budget.left - reserved

@@ -43,7 +43,7 @@ from evenveil.scorecard.learning.pairs import choose_pairs
 _SIGNAL_FOR_PAIRS = 2_500
 _STEPS, _STEERED_STEPS = (10, 10, 16), (16, 24, 40)  # of each round; more if the loss adapts itself
 _RATE, _RECOVERY = 0.15, 1.2  # of a Newton step; how a rate that had to shrink grows for a round
-_MEMORY, _STEERED_MEMORY = 0.7, 0.0  # the precision that an estimate keeps, as other terms move
+_MEMORY, _STEERED_MEMORY = 0.7, 0.6  # the precision that an estimate keeps, as other terms move
 _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
 _APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other

@@ -18,7 +18,7 @@ from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Scorecard, Term, cells_of
 from evenveil.scorecard.learning.bands import in_bands
 from evenveil.scorecard.learning.basis import Block
-from evenveil.scorecard.learning.descent import CLIP, logistic
+from evenveil.scorecard.learning.descent import CLIP, Loss, logistic
 
 _SURVIVING = 0.95
 """Blocks overlap. This part of the pull is left, on made-up tables."""
@@ -93,6 +93,19 @@ def left_out_points(
     """Do so under the logistic loss for the training rows of `card`, whose leverage is `terms`."""
     points = card.points(bins, len(labels))
     return left_out(points, levers_of(terms, bins), logistic(points) - labels, people)
+
+
+def left_out_under(
+    loss: Loss,
+    card: Scorecard,
+    terms: Sequence[Term],
+    bins: Sequence[Ints],
+    people: Ints | None,
+    coins: Floats,
+) -> Floats:
+    """Do so under the `loss` that was descended, with one of the `coins` for each row."""
+    points = card.points(bins, len(coins))
+    return left_out(points, levers_of(terms, bins), loss.gradients(points), people, coins)
 
 
 def rescaled(terms: tuple[Term, ...], gradient: float) -> tuple[Term, ...]:
