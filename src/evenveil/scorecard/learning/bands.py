@@ -19,6 +19,7 @@ _EMPTY = 1.5e-3  # an outer band with less of the rows joins its neighbour
 _THIN = 0.03  # and so does one with less than this, if it sags
 _MOST_TIED, _FLAT = 0.005, 0.05  # of the rows on one score; a term that spreads less breaks no tie
 _NEGLIGIBLE = 1e-5  # in squared log-odds, averaged over the rows
+_OF_TERM, _OF_CARD = 1.5e-4, 1e-5  # and with it, these parts of their variances
 _CLEAR_TURN, _CLEAR_STEP = 4.0, 0.6  # in standard errors; a curve has a hundred places to turn at
 _EXCESS, _LIKELY_TURN = 1.3, 2.0
 """A curve is jagged if smoothing takes out more than its errors explain, by this over the root of
@@ -60,11 +61,12 @@ def _banded(
     def means(bands: Ints) -> Floats:
         return np.asarray((np.bincount(bands, own * curve[:, 0]) / np.bincount(bands, own))[bands])
 
-    removed = curve[:, 0] - means(_bands(curve, own, _CLEAR_TURN, 1.0, 0.0))
+    least = _NEGLIGIBLE + _OF_TERM * term.spread**2 + _OF_CARD * card.spread**2
+    removed = curve[:, 0] - means(_bands(curve, own, _CLEAR_TURN, 1.0, 0.0, _NEGLIGIBLE))
     excess = np.mean(_standard_scores(np.column_stack([removed, curve[:, 1:]])) ** 2) - 1
     jagged = excess > _EXCESS / math.sqrt(len(curve))
     bands = _bands(
-        curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged)
+        curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged), least
     )
     points, names = term.points.copy(), -1 - np.arange(len(column))
     points[curved], names[curved] = means(bands), bands
@@ -89,10 +91,13 @@ def monotone(card: Scorecard, rising: Mapping[int, bool]) -> Scorecard:
     return replace(card, terms=tuple(terms))
 
 
-def _bands(curve: Floats, weights: Floats, clear: float, widest: float, thin: float) -> Ints:
+def _bands(
+    curve: Floats, weights: Floats, clear: float, widest: float, thin: float, least: float
+) -> Ints:
     """Join neighbours, the least distinct first, until every turn and then every step is clear.
 
-    A line of `curve` holds an interval's points, and then their errors.
+    A line of `curve` holds an interval's points, and then their errors. A step must also explain
+    the variance `least`.
     """
     starts, weighted = np.arange(len(curve)), curve * weights[:, None]
     while len(starts) > 1:
@@ -105,7 +110,7 @@ def _bands(curve: Floats, weights: Floats, clear: float, widest: float, thin: fl
             both = mass[1:] + mass[:-1]
             cost = np.diff(means[:, 0]) ** 2 * mass[1:] * mass[:-1] / both
             clarity = _standard_scores(np.diff(means, axis=0)) / _CLEAR_STEP
-            clarity = np.minimum(clarity, np.sqrt(cost / _NEGLIGIBLE))
+            clarity = np.minimum(clarity, np.sqrt(cost / least))
             joined = _weakest(np.where((both > widest) & (cost > 1e-20), np.inf, clarity))
         if not joined.any():
             break

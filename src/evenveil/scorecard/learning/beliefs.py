@@ -56,6 +56,10 @@ class Belief:
         """Return the variance of each estimate, of which `chance` comes from the labels."""
         return chance + 1 / np.maximum(self.precision, _UNSEEN)
 
+    def kept(self, chance: float) -> Floats:
+        """Return the part of each estimate that is most likely true."""
+        return self.prior / (self.prior + self.error(chance))
+
 
 def learn_priors(beliefs: Sequence[Belief], chance: float) -> None:
     """Set each `prior` and each hope from the estimates. Pairs learn only from other pairs."""

@@ -48,6 +48,7 @@ _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
 _APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other
 _IDLE = 1e-5  # a direction with less of a row's squared length sits a round out
+_SLIGHT = 0.02  # a pair with less of the card's spread is not worth reading
 _CHANCE = 1.15  # on the variance that chance in the labels gives an estimate
 
 
@@ -77,6 +78,7 @@ def learn_scorecard(
         fit.descend((budget.left - reserved) * part, steps[number], functools.partial(tick, number))
         if signal > _SIGNAL_FOR_PAIRS and part < 1:
             fit.add_pairs(share * allocation.PAIRS)
+    fit.drop_slight_pairs()
     responses = [fit.response(belief) for belief in fit.beliefs]
     card = monotone(banded(monotone(fit.card, data.rising), responses), data.rising)
     return card, leverage(card, responses, data.rows)
@@ -170,9 +172,11 @@ class _Fit:
         self._set("precision", active, precision[1:])
         learn_priors(self.beliefs, self.chance)
         weights[1:] += _LAST_STEP * (estimate / (1 + ridge()) - weights)[1:]
+        for belief in self.beliefs:  # what sat this round out follows its new prior too
+            belief.weights = belief.estimate * belief.kept(self.chance)
         self._set("weights", active, weights[1:])
         self.base = float(weights[0])
-        self.scores += design.scores((weights - start) / lengths)
+        self.scores = self.card.points(data.bins, data.count)
 
     def _design(self, lengths: Floats) -> Design:
         blocks = [
@@ -188,7 +192,13 @@ class _Fit:
         self.beliefs += map(Belief.blank, pairs)
         learn_priors(self.beliefs, self.chance)
 
+    def drop_slight_pairs(self) -> None:
+        least, columns = _SLIGHT * self.card.spread, len(self.columns)
+        self.beliefs[columns:] = [own for own in self.beliefs[columns:] if own.term.spread > least]
+
     def response(self, belief: Belief) -> Response:
-        error = belief.error(self.chance)
-        kept = belief.prior / (belief.prior + error)
+        reached = np.abs(belief.weights) / (
+            np.abs(belief.estimate) + np.sqrt(belief.error(self.chance))
+        )
+        error, kept = belief.error(self.chance), np.maximum(belief.kept(self.chance), reached)
         return Response(belief.spectrum.block, kept / self.curvature.bend, kept * np.sqrt(error))

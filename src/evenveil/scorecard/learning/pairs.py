@@ -21,6 +21,7 @@ STEP = "Choose pairs of columns"
 # All of these are empirical, and benchmarks/ranking.py shows their effect.
 _CANDIDATES, _LEAST_VARIANCE = 16, 0.05  # which columns may pair
 _ROOT_SIGNAL_PER_LEVEL, _LEVELS = 6, (4, 12)  # of each column of a pair
+_FINER, _MOST_LEVELS = 2, 14  # once it has been chosen, where a prior keeps it smooth
 _ROOT_SIGNAL_PER_PAIR, _PAIRS = 8, (2, 10)  # to add after a round
 _CHANCE_ERROR, _LUCK = 0.45, 3  # a pair's handicap for sampling error, and for the noise
 _ENOUGH_ROWS, _ENOUGH_SIGNAL = 80_000, 4_000  # beyond both, more rows only take time
@@ -57,4 +58,8 @@ def choose_pairs(
     columns = [cells_of(block.axes, bins) for block in blocks]
     most = int(np.clip(root / _ROOT_SIGNAL_PER_PAIR, *_PAIRS))
     picked = budget.worst_pairs(STEP, share, columns, handicaps, errors, CLIP, most)
-    return [crossed(coarse[a], coarse[b]) for a, b in picked]
+    places, finer = [block.axes[0].column for block in blocks], min(_FINER * levels, _MOST_LEVELS)
+    return [
+        crossed(*(coarse_spectrum(places[k], data.histograms[places[k]], finer) for k in pair))
+        for pair in picked
+    ]
