@@ -11,6 +11,7 @@ from hypothesis import settings
 from evenveil._base.extras import MissingExtraError
 from evenveil.cli import main
 from evenveil.tasks.demo import adult as adult_parts
+from tests.postgres import running
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers inherit it, and share the cores
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
@@ -46,6 +47,14 @@ def data():
 def adult():
     """Adult's standard training and test parts, as polars frames of text."""
     return tuple(part.frame.drop("split", "fnlwgt") for part in adult_parts())
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a PostgreSQL server of the tests' own."""
+    pytest.importorskip("adbc_driver_postgresql")
+    with running() as url:
+        yield url
 
 
 @dataclass

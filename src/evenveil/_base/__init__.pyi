@@ -1,5 +1,7 @@
 from .atomic import PathLike as PathLike
+from .atomic import check_new_folder as check_new_folder
 from .atomic import check_outputs as check_outputs
+from .atomic import new_folder as new_folder
 from .atomic import write_atomically as write_atomically
 from .atomic import write_new as write_new
 from .checks import check_choice as check_choice

@@ -45,6 +45,27 @@ def _scratch(path: PathLike) -> Iterator[tuple[Path, Path]]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """Yield an empty folder to fill, which then becomes `path`. It replaces nothing."""
+    check_new_folder(path)
+    with _scratch(path) as (scratch, target):
+        scratch.mkdir()
+        try:
+            yield scratch
+            with suppress(FileNotFoundError):
+                target.rmdir()
+            scratch.rename(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def check_new_folder(path: PathLike) -> None:
+    folder = Path(path)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Choose another name.")
+
+
 def write_atomically(path: PathLike, content: bytes, *, secret: bool = False) -> None:
     """Replace `path` with `content`, so that a crash leaves the old file or the new one.
 

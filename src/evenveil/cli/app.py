@@ -16,6 +16,7 @@ from evenveil.cli import (
     cluster,
     compare,
     demo,
+    export,
     federate,
     inspect,
     ledger,
@@ -35,6 +36,7 @@ from evenveil.cli.output import tell
 BAD_INPUT = 2
 _COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
 _COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
+_COMMANDS.insert(_COMMANDS.index(predict) + 1, export)
 
 app = App(
     name="evenveil",

@@ -8,7 +8,7 @@ import jinja2
 
 from evenveil._base import Result
 from evenveil._base.version import __version__
-from evenveil.report.text import alternatives, findings, headline, performance, words
+from evenveil.report.text import alternatives, card, findings, headline, performance, words
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing
 from evenveil.report.text import probe as probing
@@ -40,6 +40,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         alternatives=alternatives,
+        card=card,
         comparing=comparing,
         w=words,
         findings=findings,

@@ -23,7 +23,7 @@ from evenveil.tables.notation import (
 
 BLANK, NUMBER, DATE = -1, -2, -3
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
-_BLANKS = ["", "?", "na", "n/a", "<na>", "nan", "nat", "null", *_SPREADSHEET_ERRORS]
+BLANK_WORDS = ["", "?", "na", "n/a", "<na>", "nan", "nat", "null", *_SPREADSHEET_ERRORS]
 _FEW = 16
 _FULL_YEAR = r"^[^:]*[0-9]{4}"
 _TRUTHS = {"true": "1", "false": "0"}
@@ -91,7 +91,7 @@ def plain_words(text: pl.Series) -> pl.Series:
 
 def _fold(text: pl.Series) -> pl.Series:
     """Return `plain_words`, with null for blanks."""
-    kept = pl.when(~pl.col("text").is_in(_BLANKS)).then(pl.col("text").replace(_TRUTHS))
+    kept = pl.when(~pl.col("text").is_in(BLANK_WORDS)).then(pl.col("text").replace(_TRUTHS))
     return plain_words(text).to_frame().select(kept).to_series()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from evenveil._base import InputError, Json, PathLike, Progress, write_atomically
+from evenveil._base import InputError, Json, PathLike, Progress, check_new_folder, write_atomically
 from evenveil.federated.aggregation.masks import new_keys, public_text, write_key
 from evenveil.federated.agreement import Agreement, Member
 from evenveil.federated.flower.telemetry import SETTINGS
@@ -60,8 +60,7 @@ def write_app(
     agreement = Agreement(tuple(map(Member, (name for name, _ in pairs), keys)), **settings)
     if certificate is None and superlink.rpartition(":")[0] not in ("127.0.0.1", "localhost"):
         raise InputError("A SuperLink on another machine needs TLS. Give --root-certificates.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder. Choose another name.")
+    check_new_folder(folder)
 
     home = folder.resolve() / ".flwr"
     home.mkdir(parents=True)

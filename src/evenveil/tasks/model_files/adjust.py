@@ -2,23 +2,14 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from evenveil._base import InputError, Json, PathLike, Result
-from evenveil.scorecard.state import KINDS, ScorecardState
-from evenveil.store.archive import open_archive
 from evenveil.tasks.model_files.describe import describe
-
-
-def _read(manifest: Json, arrays: list[NDArray[Any]]) -> tuple[ScorecardState, Json] | None:
-    if manifest["kind"] not in KINDS:
-        return None
-    return ScorecardState.of(manifest, arrays), dict(manifest.get("settings", {}))
+from evenveil.tasks.model_files.opening import open_state
 
 
 def adjust_file(path: PathLike, out: PathLike, **asked: Any) -> Result:
     """Change what is `asked` and not None, and describe the new model."""
-    found = open_archive(path, _read)
+    found = open_state(path)
     if found is None:
         raise InputError("Only a scorecard can be adjusted, which train makes given no --method.")
     state = found[0].adjusted(**asked)

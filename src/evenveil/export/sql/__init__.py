@@ -1,0 +1,1 @@
+"""One SELECT that decides the rows of a table."""

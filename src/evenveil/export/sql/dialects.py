@@ -1,0 +1,95 @@
+"""What sqlglot leaves to us: how each database reads a cell, and names a value for later use."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp, parse_one
+from sqlglot.dialects import DIALECTS
+
+from evenveil._base import InputError, near_match
+
+EXCEPT, LATERALS, APPLY, ONE_LATERAL, SUBQUERY = range(5)
+"""Ways to work in steps, and yet return no column but the table's own and the results: leave the
+others out by name, join each step or all of them to the row, or work each result out by itself."""
+
+_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+_MOMENT = f"^{_DAY}([ t][0-9][0-9]:[0-9][0-9](:[0-9][0-9]([.][0-9]+)?)?"
+_ZONE = "(z|[-+][0-9:]+)"
+TESTED = ("sqlite", "duckdb", "postgres")
+_NOT_SQL = ("dax", "prql", "solr", "tableau")
+_ALIASES = {"postgresql": "postgres", "sqlite3": "sqlite", "mssql": "tsql", "sqlserver": "tsql"}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Each recipe is SQL, in the dialect that they are `written` in.
+
+    Recipes may read the `:cell`, its folded `:text`, and the `:pattern` of a number. `number` and
+    `days` give NULL for what is none. A number that is read from its text is as its owner wrote
+    it: a single-precision 0.7 would otherwise fall under the edge 0.7. A `fence` keeps a step from
+    being worked out again wherever it is used.
+    """
+
+    layout: int = LATERALS
+    written: str = "postgres"
+    text: str = "CAST(:cell AS TEXT)"
+    trimmed: str = "REGEXP_REPLACE(LTRIM(:text), '[. ]+$', '')"
+    number: str = "CASE WHEN :text ~ :pattern THEN CAST(:text AS DOUBLE PRECISION) END"
+    days: str = "CAST(DATE_DIFF('day', CAST('1970-01-01' AS DATE), CAST(:cell AS DATE)) AS DOUBLE)"
+    fence: bool = False
+
+    def recipe(self, name: str, **parts: exp.Expr) -> exp.Expr:
+        usual = name == "days" and self.days == Dialect.days
+        tree = parse_one(getattr(self, name), read="trino" if usual else self.written)
+        return exp.replace_placeholders(tree, **parts)
+
+
+def _days(seconds: str) -> str:
+    """A moment counts in UTC, and to the second. One with no zone is taken to be in UTC."""
+    plain, zoned = (seconds.format(f"CAST(UPPER(:text) AS TIMESTAMP{z})") for z in ("", "TZ"))
+    found = (
+        f"CASE WHEN :text ~ '{_MOMENT})?$' THEN {plain} "
+        f"WHEN :text ~ '{_MOMENT}{_ZONE})$' THEN {zoned} END"
+    )
+    return f"CAST(FLOOR({found}) AS DOUBLE PRECISION) / 86400"
+
+
+_TRIMMED = "RTRIM(LTRIM(:text), '. ')"
+_SQL_SERVER = Dialect(
+    APPLY,
+    "tsql",
+    text="CAST(:cell AS NVARCHAR(4000)) COLLATE Latin1_General_100_BIN2",
+    trimmed=_TRIMMED,
+    number="CASE WHEN TRY_CAST(:text AS FLOAT) IS NOT NULL THEN CAST(:cell AS FLOAT) END",
+)
+_EXCEPTING = ("bigquery", "clickhouse", "databricks", "redshift", "snowflake", "starrocks", "doris")
+_KNOWN = {
+    "sqlite": Dialect(
+        SUBQUERY,
+        "sqlite",
+        trimmed=_TRIMMED,
+        # A cast turns any text into some number. Only a true one then equals the cell.
+        number="CASE WHEN CAST(:cell AS REAL) = :cell OR TYPEOF(:cell) = 'integer' "
+        "THEN CAST(:cell AS REAL) END",
+        days=f"CASE WHEN :text GLOB '{_DAY}*' "
+        "THEN CAST(STRFTIME('%s', UPPER(:text)) AS REAL) / 86400 END",
+        fence=True,
+    ),
+    "duckdb": Dialect(EXCEPT, "duckdb", trimmed=_TRIMMED, days=_days("EPOCH({})")),
+    "postgres": Dialect(
+        ONE_LATERAL, trimmed=_TRIMMED, days=_days("EXTRACT(EPOCH FROM {})"), fence=True
+    ),
+    "mysql": Dialect(text="CAST(:cell AS TEXT) COLLATE utf8mb4_bin"),
+    "oracle": Dialect(APPLY, text="CAST(:cell AS VARCHAR(4000))"),
+    **dict.fromkeys(("tsql", "fabric"), _SQL_SERVER),
+    **dict.fromkeys(_EXCEPTING, Dialect(EXCEPT)),
+}
+NAMES = tuple(name for name in map(str.lower, DIALECTS) if name not in _NOT_SQL)
+
+
+def dialect_named(written: str) -> tuple[str, Dialect]:
+    name = written.strip().lower()
+    name = _ALIASES.get(name, name)
+    if name not in NAMES:
+        hint = near_match(name, NAMES) or f" Use one of {', '.join(NAMES)}."
+        raise InputError(f"The dialect {written!r} is not known.{hint}")
+    return name, _KNOWN.get(name, Dialect())
