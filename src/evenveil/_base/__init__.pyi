@@ -7,6 +7,9 @@ from .atomic import write_new as write_new
 from .checks import check_choice as check_choice
 from .checks import check_number as check_number
 from .constructors import settings as settings
+from .database import Database as Database
+from .database import Source as Source
+from .database import source_of as source_of
 from .defaults import DEFAULT_DELTA as DEFAULT_DELTA
 from .errors import BudgetError as BudgetError
 from .errors import EvenveilWarning as EvenveilWarning

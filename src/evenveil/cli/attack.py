@@ -5,16 +5,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from evenveil._base import InputError, check_outputs
+from evenveil._base import InputError, Source, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, status_of, write_report
 
 
 def run(
-    data: Annotated[Path, Parameter(help="The file of rows that trained the model.")],
+    data: Annotated[str, Parameter(help="The rows that trained the model: a file or a database.")],
     /,
     *,
-    holdout: Path,
+    holdout: str | None = None,
+    holdout_query: str | None = None,
     target: str,
     sensitive: flags.Sensitive,
     positive: flags.Positive = None,
@@ -34,6 +35,8 @@ def run(
     ----------
     holdout
         A file of rows from the same population that the model never saw.
+    holdout_query
+        The SELECT that gives those, from the database of --holdout or else of DATA.
     target
         The column of true labels.
     model
@@ -54,19 +57,28 @@ def run(
         raise InputError("Give exactly one of --model and --score.")
     if model is None and (shadow_models or canaries):
         raise InputError("Shadow models and canaries train the model again, so they need --model.")
-    if data.exists() and holdout.exists() and data.samefile(holdout):
+    members = reading.table(data)
+    if (others := flags.other_table("--holdout", holdout, holdout_query, [members])) is None:
+        raise InputError("Give --holdout, with rows like the others that the model never saw.")
+    if _same(members, others):
         raise InputError("--holdout must hold other rows than those that trained the model.")
     effort = Effort(
         Effort.shadow_models if shadow_models is None else shadow_models,
         Effort.canaries if canaries is None else canaries,
         max_advantage,
     )
-    check_outputs([report], [data, holdout, model, reading.schema])
+    check_outputs([report], [members, others, model, reading.schema])
     columns = (target, positive, sensitive)
     with progress_bar("Read the rows") as progress:
         result = attack_files(
-            (data, holdout), columns, model or str(score), reading.declared(), effort, progress
+            (members, others), columns, model or str(score), reading.declared(), effort, progress
         )
     write_report(result, report)
     emit(result, as_json, view.summary(result))
     return status_of(result, check)
+
+
+def _same(first: Source, second: Source) -> bool:
+    one, other = Path(first), Path(second)
+    alike = one.samefile(other) if one.exists() and other.exists() else one == other
+    return alike and getattr(first, "query", None) == getattr(second, "query", None)

@@ -36,7 +36,8 @@ def run(
     expected_share: Annotated[_Words, Parameter(group=_GROUPS)] = None,
     diagnose: Annotated[bool, Parameter(group=_MORE)] = False,
     drop: Annotated[_Words, Parameter(group=_MORE)] = None,
-    training: Annotated[Path | None, Parameter(group=_MORE)] = None,
+    training: Annotated[str | None, Parameter(group=_MORE)] = None,
+    training_query: Annotated[str | None, Parameter(group=_MORE)] = None,
     local_law_144: Annotated[bool, Parameter(group=_MORE)] = False,
     similar: Annotated[_Words, Parameter(group=_MORE)] = None,
     distance: Annotated[str, Parameter(group=_MORE)] = "euclidean",
@@ -93,6 +94,8 @@ def run(
         A column for --diagnose to leave out.
     training
         The file of training rows, to measure shift. Implies --diagnose.
+    training_query
+        The SELECT that gives them, from the database of --training or else of DATA.
     local_law_144
         Add the tables of a New York City bias audit.
     similar
@@ -126,12 +129,14 @@ def run(
         raise InputError("--score and --threshold go together.")
     if ids is not None and model is None:
         raise InputError("--id keys a model's randomised decisions, so it goes with --model.")
-    diagnose = diagnose or training is not None
+    sources = reading.tables(data)
+    trained_on = flags.other_table("--training", training, training_query, sources)
+    diagnose = diagnose or trained_on is not None
     if drop and not diagnose:
         raise InputError("--drop leaves a column out of --diagnose, so it goes with that.")
     exact = epsilon is None
     privacy = optional_privacy(epsilon, delta, None if exact else person, rows_per_person, ledger)
-    check_outputs([report], [*table_paths(data), model, reading.schema, ledger, training])
+    check_outputs([report], [*table_paths(sources), model, reading.schema, ledger, trained_on])
 
     causes: dict[str, list[str]] = {}
     for effect, listed in flags.by_column("--cause", "income=sex,age", cause, ()):
@@ -179,12 +184,12 @@ def run(
     )
     with progress_bar("Count the decisions"):
         result = audit_files(
-            data,
+            sources,
             config,
             reading.declared(),
             privacy,
             diagnose_but=(drop or ()) if diagnose else None,
-            training=training,
+            training=trained_on,
             scheduler=scheduler,
         )
     write_report(result, report)

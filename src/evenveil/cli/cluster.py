@@ -67,13 +67,14 @@ def run(
     from evenveil.tasks.cluster import ClusterConfig, cluster_file
 
     privacy = optional_privacy(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [data, reading.schema, ledger])
+    source = reading.table(data)
+    check_outputs([out, report], [source, reading.schema, ledger])
     check_format(out or "")
     request = ClusterConfig(
         sensitive, clusters, column or (), drop or (), ids, method, tolerance, not unscaled, seed
     )
     with progress_bar("Cluster the rows"):
-        labels, result = cluster_file(data, request, reading.declared(), privacy)
+        labels, result = cluster_file(source, request, reading.declared(), privacy)
     if out is not None:
         write_table(labels, out)
         tell(f"Wrote {labels.height:,} labels to {out}. They are not private.")

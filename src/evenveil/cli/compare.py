@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, write_report
 
@@ -78,7 +78,8 @@ def run(
     from evenveil.tasks.compare.alternatives import search_alternatives
     from evenveil.tasks.compare.grid import EPSILONS, TOLERANCES
 
-    check_outputs([report, checkpoint], [data, reading.schema])
+    source = reading.table(data)
+    check_outputs([report, checkpoint], [source, reading.schema])
     if select is not None and not alternatives:
         raise InputError("--select goes with --alternatives.")
     tried = (method or (), epsilon or ((1.0,) if alternatives else EPSILONS), max_gap or TOLERANCES)
@@ -100,15 +101,15 @@ def run(
             "rows-per-person": private and rows_per_person != 1 and rows_per_person,
             "out": "model.evenveil",
         }
-        return _train_command(data, given)
+        return _train_command(source, given)
 
     with progress_bar() as progress:
         if alternatives:
             result = search_alternatives(
-                data, columns, grid, select, schema, checkpoint, jobs, progress
+                source, columns, grid, select, schema, checkpoint, jobs, progress
             )
         else:
-            result = compare_file(data, columns, grid, schema, checkpoint, jobs, progress)
+            result = compare_file(source, columns, grid, schema, checkpoint, jobs, progress)
     if alternatives:
         for each in [result["baseline"], *result["alternatives"]]:
             aim = {"fairness": each["fairness"], "max-gap": each["max_gap"], "select": select}
@@ -127,7 +128,7 @@ def run(
     emit(result, as_json, view_of(result).summary(result))
 
 
-def _train_command(data: Path, given: dict[str, Any]) -> str:
+def _train_command(data: PathLike, given: dict[str, Any]) -> str:
     words = ["evenveil", "train", str(data)]
     for flag, values in given.items():
         for value in values if isinstance(values, list) else [values]:

@@ -101,13 +101,14 @@ class Agreed:
 
 @run.command
 def simulate(
-    *data: Annotated[Path, Parameter(help="A file for each site, or a folder of them.")],
+    *data: Annotated[str, Parameter(help="A file or a database for each site, or a folder.")],
     agreed: Agreed,
     out: Path,
     aggregation: str = "masks",
     ledger: flags.LedgerFile = None,
     site_ledger: list[Path] | None = None,
-    test: Path | None = None,
+    test: str | None = None,
+    test_query: flags.TestQuery = None,
     report: flags.ReportFile = None,
     report_test: bool = False,
     as_json: flags.AsJson = False,
@@ -130,12 +131,13 @@ def simulate(
     from evenveil.tables.io.batches import table_paths
     from evenveil.tasks.federate import simulate_files
 
-    paths, ledgers = table_paths(data), site_ledger or []
-    check_outputs([out, report], [*paths, *ledgers, agreed.reading.schema, ledger, test])
-    check_report_test(report_test, test, report)
+    paths, ledgers = table_paths(agreed.reading.tables(data)), site_ledger or []
+    tested = flags.other_table("--test", test, test_query, paths)
+    check_outputs([out, report], [*paths, *ledgers, agreed.reading.schema, ledger, tested])
+    check_report_test(report_test, tested, report)
     settings = {**agreed.to_dict(), "ledger": ledger, "aggregation": aggregation}
     with progress_bar() as progress:
-        saved, result, held_out = simulate_files(paths, ledgers, test, progress, **settings)
+        saved, result, held_out = simulate_files(paths, ledgers, tested, progress, **settings)
     saved.write(out)
     tell(f"Wrote the model to {out}")
     present(saved.model, result, held_out, report, report_test, as_json)
@@ -183,6 +185,8 @@ def init(
     """
     from evenveil.tasks.federate import write_app
 
+    if agreed.reading.query is not None:
+        raise InputError("Each site gives its own --query, to evenveil federate site.")
     made = write_app(folder, site, superlink, root_certificates, **agreed.to_dict())
     if made:
         tell(
@@ -203,6 +207,7 @@ def site(
     ledger: flags.LedgerFile = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    query: flags.Query = None,
     port: int = 9094,
 ) -> None:
     """Take part as one site, beside a SuperNode that was started with --isolation process.
@@ -224,4 +229,5 @@ def site(
     from evenveil.federated.flower.runner import Runner
 
     check_number("--port", port, 1, 65_535)
-    Runner(SiteFiles(agreement, data, key, ledger, encoding, sheet), port, tell).serve()
+    source = flags.Written(query=query).table(data)
+    Runner(SiteFiles(agreement, source, key, ledger, encoding, sheet), port, tell).serve()

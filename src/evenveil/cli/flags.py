@@ -8,14 +8,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base import InputError
+from evenveil._base import Database, InputError, Source, source_of
+from evenveil.cli.output import warn
 
 if TYPE_CHECKING:
     from evenveil.tables.schema import Schema
 
-Data = Annotated[Path, Parameter(help="A table: CSV, Parquet, xlsx, Stata and others.")]
+Data = Annotated[
+    str, Parameter(help="A table: CSV, Parquet, xlsx, Stata and others, or a database's URL.")
+]
 Parts = Annotated[
-    Path, Parameter(help="Files such as CSV, Parquet or xlsx, or folders of them: one table.")
+    str,
+    Parameter(
+        help="One table: files such as CSV or Parquet, folders of them, or a database's URL."
+    ),
+]
+Query = Annotated[str | None, Parameter(help="The SELECT that gives the rows of a database.")]
+TestQuery = Annotated[
+    str | None,
+    Parameter(help="The SELECT of the held-out rows, from the database of --test or else of DATA."),
 ]
 Scheduler = Annotated[
     str | None, Parameter(help="The address of a Dask scheduler, whose workers read the files.")
@@ -89,12 +100,22 @@ class Written:
         The decimal mark, . or , where numbers such as 1,234 leave it open.
     dates
         day-first or month-first, where dates such as 01/02/2024 leave it open.
+    query
+        The SELECT that gives the rows, where DATA is sqlite:///FILE or postgresql://USER@HOST/NAME.
     """
 
     encoding: str | None = None
     sheet: str | None = None
     decimal: str | None = None
     dates: str | None = None
+    query: str | None = None
+
+    def table(self, data: str) -> Source:
+        """Return what `data` names. Every command passes its DATA through here."""
+        return source_of(data, self.query, warn)
+
+    def tables(self, data: Sequence[str]) -> list[Source]:
+        return [self.table(each) for each in data]
 
     def declared(self, header: bool = False) -> "Schema":
         """Return what is known of the table. A flag overrules a schema."""
@@ -127,6 +148,25 @@ class ReadingFlags(Written):
     """
 
     schema: Path | None = None
+
+
+def other_table(
+    flag: str, given: str | None, query: str | None, data: Sequence[Source]
+) -> Source | None:
+    """Return a command's second table. A `query` by itself asks the database of the first."""
+    if given is not None:
+        return _queried(flag, source_of(given, query, warn))
+    if query is None:
+        return None
+    if len(data) != 1 or not isinstance(data[0], Database):
+        raise InputError(f"{flag}-query needs a database. Give its URL with {flag}.")
+    return replace(data[0], query=query)
+
+
+def _queried(flag: str, source: Source) -> Source:
+    if isinstance(source, Database) and source.query is None:
+        raise InputError(f"{source} is a database. Say which rows to read with {flag}-query.")
+    return source
 
 
 def read_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evenveil._base.database import without_passwords
 from evenveil._base.printable import printable
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def tell(message: str) -> None:
-    print(printable(message, " "), file=sys.stderr)
+    print(printable(without_passwords(message), " "), file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -35,12 +35,13 @@ def run(
     from evenveil.tasks.model_files.opening import open_model
     from evenveil.tasks.model_files.predict import predict_file
 
-    check_outputs([out], [model, data, reading.schema])
+    source = reading.table(data)
+    check_outputs([out], [model, source, reading.schema])
     check_format(out)
     with (
         progress_bar("Decide the rows"),
         unusual.allow_unusual() if allow_unusual else nullcontext(),
     ):
-        decided = predict_file(open_model(model), data, reading.declared(), ids, explain, warn)
+        decided = predict_file(open_model(model), source, reading.declared(), ids, explain, warn)
         write_table(decided, out)
     tell(f"Wrote {decided.height:,} decisions to {out}")

@@ -67,9 +67,10 @@ def counts(
     from evenveil.tasks.release.counts import Counting, count_file
 
     privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, report], [data, reading.schema, ledger])
+    source = reading.table(data)
+    check_outputs([out, report], [source, reading.schema, ledger])
     asked = Counting(count, keep or (), by or (), method, whole, coefficients, appearances)
-    _show(count_file(data, out, asked, reading.declared(), privacy), report, as_json)
+    _show(count_file(source, out, asked, reading.declared(), privacy), report, as_json)
     tell(f"Wrote the counts to {out}")
 
 
@@ -85,6 +86,7 @@ def study(
     risk: float = 0.05,
     region: str | None = None,
     trials: int = 200,
+    query: flags.Query = None,
     report: flags.ReportFile = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -110,8 +112,9 @@ def study(
     from evenveil.release.decisions import study_allocation
     from evenveil.tasks.release.counts import read_places
 
-    check_outputs([report], [data])
-    exact, table = read_places(data, count, [] if region is None else [region])
+    source = flags.Written(query=query).table(data)
+    check_outputs([report], [source])
+    exact, table = read_places(source, count, [] if region is None else [region])
     regions = None if region is None else table[region]
     settings = {"rule": rule, "amount": amount, "risk": risk, "regions": regions, "trials": trials}
     _show(study_allocation(exact, epsilon=epsilon, **settings), report, as_json)  # type: ignore[arg-type]
@@ -155,7 +158,15 @@ def patterns(
 
     privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
     _show(
-        mine_file(data, drop or (), top, length, absent or (), reading.declared(header), privacy),
+        mine_file(
+            reading.table(data),
+            drop or (),
+            top,
+            length,
+            absent or (),
+            reading.declared(header),
+            privacy,
+        ),
         None,
         as_json,
     )

@@ -34,14 +34,15 @@ def run(
 
     if header and (no_header or names):
         raise InputError("--header cannot go with --no-header or --names.")
-    check_outputs([out], [data])
+    source = written.table(data)
+    check_outputs([out], [source])
     if out is not None and out.exists():
         raise InputError(
             f"{out} exists, and may hold your review. Remove it or choose another name."
         )
     listed = [name.strip() for name in names.split(",")] if names else []
     headed = header if header or no_header else None
-    draft = draft_schema(data, headed, listed, tell, written.declared(header)).to_toml()
+    draft = draft_schema(source, headed, listed, tell, written.declared(header)).to_toml()
     if out is None:
         print(draft, end="")
     else:

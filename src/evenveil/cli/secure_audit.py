@@ -250,7 +250,9 @@ def respond(
         raise InputError("--id keys a model's randomised decisions. To match rows, use --match.")
     policy = _policy(max_cells, epsilon, delta, ledger)
     _check_files([out], data, request, model, reading.schema, ledger)
-    decided = side.DecisionSource(data, reading.declared(), prediction, model, ids, match)
+    decided = side.DecisionSource(
+        reading.tables(data), reading.declared(), prediction, model, ids, match
+    )
     order = side.respond(request, decided, policy, out, warn)
     tell(f"Counted {order.rows:,} rows in {order.cells:,} cells. Send {out} to the auditor.")
 
@@ -294,7 +296,7 @@ def open_reply(
 
 
 def _brief(
-    data: tuple[Path, ...],
+    data: tuple[str, ...],
     sensitive: list[str],
     target: str | None,
     positive: str | None,
@@ -312,7 +314,7 @@ def _brief(
     config = AuditConfig(
         tuple(sensitive), target, positive, ids=ids, max_gap=max_gap, fairness=fairness
     )
-    return Brief(data, config, reading.declared(), privacy)
+    return Brief(reading.tables(data), config, reading.declared(), privacy)
 
 
 def _policy(
@@ -326,7 +328,7 @@ def _policy(
     return CompanyLimits(MAX_CELLS if cells is None else cells, privacy)
 
 
-def _check_files(outputs: list[Path | None], data: tuple[Path, ...], *inputs: Path | None) -> None:
+def _check_files(outputs: list[Path | None], data: tuple[str, ...], *inputs: Path | None) -> None:
     from evenveil.tables.io.batches import table_paths
 
     check_outputs(outputs, [*table_paths(data), *inputs])

@@ -1,6 +1,5 @@
 """`evenveil study`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,7 +11,7 @@ from evenveil.cli.output import emit, progress_bar, write_report
 
 def run(
     name: str | None = None,
-    data: Path | None = None,
+    data: str | None = None,
     /,
     *,
     target: str = "",
@@ -31,7 +30,7 @@ def run(
     name
         The study. Without one, they are listed.
     data
-        A CSV, TSV, gzip, Parquet or xlsx file. Default: the bundled Adult census data.
+        A table's file, or a database's URL. Default: the bundled Adult census data.
     target
         The column to predict.
     positive
@@ -50,9 +49,12 @@ def run(
             raise InputError("Name the study to run. evenveil study lists them.")
         emit(studies := listed(), as_json, view.listing(studies))
         return
-    check_outputs([report], [data, reading.schema])
+    if data is None and reading.query is not None:
+        raise InputError("--query needs a database. Give its URL after the study's name.")
+    source = None if data is None else reading.table(data)
+    check_outputs([report], [source, reading.schema])
     columns = ColumnSpec(target, positive, sensitive or (), drop or ())
     with progress_bar() as progress:
-        result = run_study(name, data, columns, reading.declared(), seeds, progress)
+        result = run_study(name, source, columns, reading.declared(), seeds, progress)
     write_report(result, report)
     emit(result, as_json, view.summary(result))

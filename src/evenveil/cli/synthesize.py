@@ -56,10 +56,11 @@ def run(
     from evenveil.tasks.release.tables import generator_named, synthesize_file
 
     privacy = PrivacyConfig(epsilon, delta, person, rows_per_person, ledger)
-    check_outputs([out, sidecar_of(out), report], [data, reading.schema, ledger])
+    source = reading.table(data)
+    check_outputs([out, sidecar_of(out), report], [source, reading.schema, ledger])
     wanted = Wanted(target, sensitive or (), drop or (), rows, repair, generator_named(method))
     with progress_bar() as progress:
-        made = synthesize_file(data, out, wanted, reading.declared(header), privacy, progress)
+        made = synthesize_file(source, out, wanted, reading.declared(header), privacy, progress)
     tell(f"Wrote {made.table.height:,} rows to {out}, and their guarantee to {sidecar_of(out)}")
     write_report(made.report, report)
     emit(made.report, as_json, view.summary(made.report))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenveil._base import DEFAULT_DELTA, InputError, check_outputs
+from evenveil._base import DEFAULT_DELTA, InputError, PathLike, check_outputs
 from evenveil.cli import flags
 from evenveil.cli.output import emit, progress_bar, tell, warn, write_report
 
@@ -39,7 +39,8 @@ def run(
     person: flags.Person = None,
     rows_per_person: flags.RowsPerPerson = 1,
     ledger: flags.LedgerFile = None,
-    test: Path | None = None,
+    test: str | None = None,
+    test_query: flags.TestQuery = None,
     method: str | None = None,
     settings: flags.Settings = None,
     scheduler: flags.Scheduler = None,
@@ -99,8 +100,10 @@ def run(
     from evenveil.tasks.train.config import TrainConfig
     from evenveil.tasks.train.run import train
 
-    check_outputs([out, report], [*table_paths(data), reading.schema, ledger, test])
-    check_report_test(report_test, test, report)
+    sources = reading.tables(data)
+    held_out = flags.other_table("--test", test, test_query, sources)
+    check_outputs([out, report], [*table_paths(sources), reading.schema, ledger, held_out])
+    check_report_test(report_test, held_out, report)
     if [positive is not None, multiclass, regression].count(True) != 1:
         raise InputError("Give one of --positive VALUE, --multiclass and --regression.")
     outcome = AMOUNTS if regression else CLASSES if multiclass else LABELS
@@ -111,7 +114,7 @@ def run(
     weighting = Weighting.of(weight, max_weight)
     shaping = Shaping.of(dict(trends), spans, flags.bands_of(bands, sensitive), weighting)
     config = TrainConfig(
-        data=data,
+        data=sources,
         columns=ColumnSpec(target, positive, sensitive, drop or (), outcome, shaping),
         schema=reading.declared(),
         out=out,
@@ -126,7 +129,7 @@ def run(
         max_gap=max_gap,
         group_blind=group_blind,
         settings=flags.read_settings(settings),
-        test=test,
+        test=held_out,
         scheduler=scheduler,
         select=select,
         cost=cost,
@@ -140,7 +143,7 @@ def run(
     present(trained.model, trained.result, trained.held_out, report, report_test, as_json)
 
 
-def check_report_test(report_test: bool, test: Path | None, report: Path | None) -> None:
+def check_report_test(report_test: bool, test: PathLike | None, report: Path | None) -> None:
     if report_test and not (test and report):
         raise InputError("--report-test needs both --test and --report.")
 

@@ -112,7 +112,7 @@ def _conditions(lookup: Lookup, levels: Ints, brief: bool) -> Iterator[tuple[Jso
     for level, run in runs:
         held = list(run)
         ends = {"from": bounds[held[0]], "below": bounds[held[-1] + 1]}
-        yield condition("range", shown.span(held[0], held[-1])) | ends, level
+        yield condition("range", shown.span(held[0], held[-1])) | ends, int(level)
     for name, place in lookup.names.items():
         if place != lookup.blank and not (brief and levels[place] == levels[lookup.other]):
             yield condition("equals", name), levels[place]

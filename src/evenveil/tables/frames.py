@@ -131,9 +131,7 @@ def plain_column(column: pl.Series) -> pl.Series:
     """Store `column` as one of the types that cleaning knows."""
     kind = column.dtype
     if isinstance(kind, pl.Decimal) and (kind.precision or 38) - kind.scale > 15:
-        # As `spell` would write it. Floats would merge long ids.
-        text = column.cast(pl.String).str.replace(r"\.0*$", "")
-        return text.str.replace(r"(\.[0-9]*[1-9])0*$", "${1}e0")
+        return spell_decimals(column.cast(pl.String))
     if kind.is_float() and kind != pl.Float64:  # 0.7 must not become 0.699999988
         return column.cast(pl.String).cast(pl.Float64)
     if kind.is_float() or kind.is_decimal():
@@ -147,6 +145,11 @@ def plain_column(column: pl.Series) -> pl.Series:
     if kind in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
         return column.cast(pl.String)
     return pl.Series(column.name, [spell(cell) for cell in column.to_list()], dtype=pl.String)
+
+
+def spell_decimals(text: pl.Series) -> pl.Series:
+    """Write decimal numbers as `spell` would. Floats would merge long ids."""
+    return text.str.replace(r"\.0*$", "").str.replace(r"(\.[0-9]*[1-9])0*$", "${1}e0")
 
 
 def _plain_moments(column: pl.Series) -> pl.Series:

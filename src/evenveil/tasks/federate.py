@@ -7,7 +7,15 @@ from typing import Any
 
 import tomli_w
 
-from evenveil._base import InputError, Json, PathLike, Progress, check_new_folder, write_atomically
+from evenveil._base import (
+    InputError,
+    Json,
+    PathLike,
+    Progress,
+    Source,
+    check_new_folder,
+    write_atomically,
+)
 from evenveil.federated.aggregation.masks import new_keys, public_text, write_key
 from evenveil.federated.agreement import Agreement, Member
 from evenveil.federated.flower.telemetry import SETTINGS
@@ -28,7 +36,7 @@ client = client_app()
 
 
 def simulate_files(
-    paths: Sequence[Path],
+    paths: Sequence[Source],
     site_ledgers: Sequence[Path],
     test: PathLike | None,
     progress: Progress,

@@ -7,15 +7,16 @@ from sqlglot.dialects import DIALECTS
 
 from evenveil._base import InputError, near_match
 
-EXCEPT, LATERALS, APPLY, ONE_LATERAL, SUBQUERY = range(5)
-"""Ways to work in steps, and yet return no column but the table's own and the results: leave the
-others out by name, join each step or all of them to the row, or work each result out by itself."""
+CHAIN, EXCEPT, LATERALS, APPLY, ONE_LATERAL, SUBQUERY = range(6)
+"""Ways to work in steps. Any database can run a chain, which returns its working columns too. The
+others return only the table's own and the results: they leave the rest out by name, join each step
+or all of them to the row, or work each result out by itself."""
 
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _MOMENT = f"^{_DAY}([ t][0-9][0-9]:[0-9][0-9](:[0-9][0-9]([.][0-9]+)?)?"
 _ZONE = "(z|[-+][0-9:]+)"
 TESTED = ("sqlite", "duckdb", "postgres")
-_NOT_SQL = ("dax", "prql", "solr", "tableau")
+_UNFIT = ("dax", "prql", "solr", "tableau", "teradata")  # sqlglot writes no such query for these
 _ALIASES = {"postgresql": "postgres", "sqlite3": "sqlite", "mssql": "tsql", "sqlserver": "tsql"}
 
 
@@ -29,18 +30,16 @@ class Dialect:
     being worked out again wherever it is used.
     """
 
-    layout: int = LATERALS
-    written: str = "postgres"
+    layout: int = CHAIN
+    written: str = "trino"
     text: str = "CAST(:cell AS TEXT)"
     trimmed: str = "REGEXP_REPLACE(LTRIM(:text), '[. ]+$', '')"
-    number: str = "CASE WHEN :text ~ :pattern THEN CAST(:text AS DOUBLE PRECISION) END"
+    number: str = "CASE WHEN REGEXP_LIKE(:text, :pattern) THEN CAST(:text AS DOUBLE) END"
     days: str = "CAST(DATE_DIFF('day', CAST('1970-01-01' AS DATE), CAST(:cell AS DATE)) AS DOUBLE)"
     fence: bool = False
 
     def recipe(self, name: str, **parts: exp.Expr) -> exp.Expr:
-        usual = name == "days" and self.days == Dialect.days
-        tree = parse_one(getattr(self, name), read="trino" if usual else self.written)
-        return exp.replace_placeholders(tree, **parts)
+        return exp.replace_placeholders(parse_one(getattr(self, name), read=self.written), **parts)
 
 
 def _days(seconds: str) -> str:
@@ -60,8 +59,16 @@ _SQL_SERVER = Dialect(
     text="CAST(:cell AS NVARCHAR(4000)) COLLATE Latin1_General_100_BIN2",
     trimmed=_TRIMMED,
     number="CASE WHEN TRY_CAST(:text AS FLOAT) IS NOT NULL THEN CAST(:cell AS FLOAT) END",
+    days="CAST(DATEDIFF(DAY, CAST('1970-01-01' AS DATE), CAST(:cell AS DATE)) AS FLOAT)",
 )
-_EXCEPTING = ("bigquery", "clickhouse", "databricks", "redshift", "snowflake", "starrocks", "doris")
+_ROUNDING = Dialect(EXCEPT, number=Dialect.number.replace("CAST(:text", "CAST(:cell"))
+"""These write a float with fewer digits than it has."""
+_ORACLE = Dialect(
+    LATERALS,
+    "oracle",
+    text="CAST(:cell AS VARCHAR(4000))",
+    days="CAST(:cell AS DATE) - TO_DATE('1970-01-01', 'YYYY-MM-DD')",
+)
 _KNOWN = {
     "sqlite": Dialect(
         SUBQUERY,
@@ -76,14 +83,20 @@ _KNOWN = {
     ),
     "duckdb": Dialect(EXCEPT, "duckdb", trimmed=_TRIMMED, days=_days("EPOCH({})")),
     "postgres": Dialect(
-        ONE_LATERAL, trimmed=_TRIMMED, days=_days("EXTRACT(EPOCH FROM {})"), fence=True
+        ONE_LATERAL, "postgres", trimmed=_TRIMMED, days=_days("EXTRACT(EPOCH FROM {})"), fence=True
     ),
-    "mysql": Dialect(text="CAST(:cell AS TEXT) COLLATE utf8mb4_bin"),
-    "oracle": Dialect(APPLY, text="CAST(:cell AS VARCHAR(4000))"),
+    "mysql": Dialect(LATERALS, text="CAST(:cell AS TEXT) COLLATE utf8mb4_bin"),
+    "oracle": _ORACLE,
+    # Its plain dates begin in 1970, and earlier ones wrap around.
+    "clickhouse": Dialect(
+        EXCEPT, "clickhouse", days="CAST(CAST(:cell AS Nullable(Date32)) AS Nullable(Float64))"
+    ),
     **dict.fromkeys(("tsql", "fabric"), _SQL_SERVER),
-    **dict.fromkeys(_EXCEPTING, Dialect(EXCEPT)),
+    **dict.fromkeys(("redshift", "snowflake"), _ROUNDING),
+    **dict.fromkeys(("bigquery", "databricks"), Dialect(EXCEPT)),
+    **dict.fromkeys(("athena", "spark", "trino"), Dialect(LATERALS)),
 }
-NAMES = tuple(name for name in map(str.lower, DIALECTS) if name not in _NOT_SQL)
+NAMES = tuple(name for name in map(str.lower, DIALECTS) if name not in _UNFIT)
 
 
 def dialect_named(written: str) -> tuple[str, Dialect]:

@@ -30,7 +30,7 @@ class Places:
         words = {swapped(word, letters): place for word, place in reversed(lookup.words.items())}
         texts = [self._text(column, letters) for column in lookup.columns]
         blanks = functools.reduce(operator.or_, (text.is_(exp.null()) for text in texts))
-        known = [(blanks, sql.whole(lookup.blank))]
+        known: list[tuple[exp.Expr, exp.Expr]] = [(blanks, sql.whole(lookup.blank))]
         for text in texts:
             known += _among(text, dict(reversed(words.items())), sql.text)
         if lookup.kind != CATEGORIES:

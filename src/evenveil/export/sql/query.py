@@ -29,12 +29,14 @@ def query_of(plan: Plan, table: str, dialect: str, prefix: str, warn: Callable[[
     if name not in TESTED:
         warn(f"No {name} database has run our tests. Compare its decisions with predict's once.")
     if own.layout == APPLY:
-        query = query.transform(_national, copy=False)
+        query.transform(_national, copy=False)
     try:
-        style = {"pretty": True, "max_text_width": _WIDTH, "unsupported_level": ErrorLevel.RAISE}
-        return query.sql(name, copy=False, **style) + "\n"
+        written = query.sql(
+            name, False, pretty=True, max_text_width=_WIDTH, unsupported_level=ErrorLevel.RAISE
+        )
     except UnsupportedError as error:
         raise InputError(f"The dialect {name} cannot hold this model: {error}") from None
+    return f"{written}\n"
 
 
 def _parts(table: str) -> list[str]:
@@ -47,7 +49,7 @@ def _parts(table: str) -> list[str]:
 
 
 def _national(node: exp.Expr) -> exp.Expr:
-    """SQL Server and Oracle read a plain literal in a code page that may lack its letters."""
+    """SQL Server reads a plain literal in a code page that may lack its letters."""
     return exp.National(this=node.name) if node.is_string and not node.name.isascii() else node
 
 

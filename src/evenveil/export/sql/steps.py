@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from evenveil.export.sql import expressions as sql
-from evenveil.export.sql.dialects import APPLY, EXCEPT, ONE_LATERAL, SUBQUERY, Dialect
+from evenveil.export.sql.dialects import APPLY, CHAIN, EXCEPT, ONE_LATERAL, SUBQUERY, Dialect
 
 _ROW, _OWN, _RESULT = "t", "evenveil_", "evenveil"
 
@@ -42,6 +42,7 @@ class Steps:
         joined: list[tuple[str, exp.Select]] = []
         if layout == EXCEPT:
             every.this.set("except_", [exp.column(name) for name in self._step_of] or None)
+        if layout in (CHAIN, EXCEPT):
             return self._chain(source, [every, *_named(results)])
         if layout == SUBQUERY:
             results = {name: self._chain(None, [own]).subquery() for name, own in results.items()}

@@ -1,16 +1,15 @@
 """A site that runs by itself, from its own files."""
 
 import functools
-import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from evenveil._base import InputError, PathLike
+from evenveil._base import Database, InputError, PathLike
 from evenveil.federated.aggregation.masks import Masker, read_key
 from evenveil.federated.agreement import Agreement
 from evenveil.federated.protocol.site import Site, SiteState, Tell
 from evenveil.federated.protocol.wire import decode, encode
 from evenveil.federated.training.site_handler import HandlerState, SiteHandler
+from evenveil.tables.io.databases import digest_of
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,15 @@ class DeployedSite(Site):
                 "evenveil ledger FILE --epsilon CAP"
             )
         masker = Masker(agreed.roster, read_key(files.key))
-        self.agreement, self._data = agreed, Path(files.data)
+        # Each run asks a database afresh.
+        data = replace(files.data) if isinstance(files.data, Database) else files.data
+        self.agreement, self._data = agreed, data
         self.name = agreed.roster.names[masker.place]
         usual = agreed.schema.reading
         own = replace(
             usual, encoding=files.encoding or usual.encoding, sheet=files.sheet or usual.sheet
         )
-        self.holding = SiteHandler(agreed, masker.place, files.data, files.ledger, reading=own)
+        self.holding = SiteHandler(agreed, masker.place, data, files.ledger, reading=own)
         super().__init__(agreed.roster, agreed.clauses, masker.place, masker, self.holding, tell)
 
     def suspend(self) -> list[bytes]:
@@ -62,5 +63,4 @@ class DeployedSite(Site):
 
     @functools.cached_property
     def _digest(self) -> bytes:
-        with self._data.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+        return digest_of(self._data).digest()

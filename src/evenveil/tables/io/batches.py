@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from evenveil._base import InputError, PathLike
+from evenveil._base import InputError, PathLike, Source, source_of
 from evenveil.tables.frames import spell
 from evenveil.tables.io.files import SUFFIXES, open_part
 from evenveil.tables.io.headers import NoRowsError, no_rows
@@ -65,7 +65,7 @@ class Files:
     The first file's names stand for all. Private rows are read only with a `receipt`.
     """
 
-    paths: tuple[Path, ...]
+    paths: tuple[Source, ...]
     header: Header
     asked: Asked
     columns: tuple[str, ...]
@@ -105,7 +105,9 @@ class Files:
 
     def on(self, spread: Spread) -> "Files":
         """Have `spread` read the files, wherever its working folder is."""
-        return replace(self, paths=tuple(path.resolve() for path in self.paths), spread=spread)
+        return replace(
+            self, paths=tuple(Path(path).resolve() for path in self.paths), spread=spread
+        )
 
     def total(self, measure: Callable[[Table], T], add: Callable[[T, T], T]) -> T:
         plain = replace(self, paths=(), spread=map)
@@ -125,12 +127,16 @@ class Files:
             return stacked(tables, self.columns, self.header.origin)
         return replace(tables[0], frame=pl.concat(table.frame for table in tables))
 
-    def batches(self, path: Path) -> Iterator[Table]:
+    def batches(self, path: Source) -> Iterator[Table]:
         return open_part(path, self.asked).batches(self.columns, self.receipt)
 
 
 def _file_total(
-    files: Files, measure: Callable[[Table], T], add: Callable[[T, T], T], several: bool, path: Path
+    files: Files,
+    measure: Callable[[Table], T],
+    add: Callable[[T, T], T],
+    several: bool,
+    path: Source,
 ) -> T:
     try:
         return functools.reduce(add, map(measure, files.batches(path)))
@@ -156,20 +162,21 @@ def joined(parts: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(parts)
 
 
-def table_paths(paths: Paths) -> list[Path]:
+def table_paths(paths: Paths) -> list[Source]:
     """List the files, and the tables in each folder. A file that came twice would count twice."""
-    found: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        inside = [path] if not path.is_dir() else sorted(_tables_in(path))
+    found: list[Source] = []
+    for path in map(source_of, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        inside = [*sorted(_tables_in(path))] if isinstance(path, Path) and path.is_dir() else [path]
         if not inside:
             raise InputError(f"The folder {path} holds no table, such as a CSV or Parquet file.")
         found += inside
     if not 0 < len(found) <= MAX_FILES:
         raise InputError(f"Give from 1 to {MAX_FILES:,} data files, not {len(found):,}.")
     seen: set[object] = set()
-    for path in filter(Path.exists, found):
-        status = path.stat()
-        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+    for path in found:
+        identity: object = os.path.realpath(path)
+        if Path(path).exists() and (status := Path(path).stat()).st_ino:
+            identity = (status.st_dev, status.st_ino)
         if identity in seen:
             raise InputError(f"{path} is given twice, so its rows would count twice.")
         seen.add(identity)

@@ -10,13 +10,13 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 from python_calamine import CalamineError
 
-from evenveil._base import InputError, PathLike
+from evenveil._base import Database, InputError, PathLike, Source, source_of
 from evenveil.tables.io import text, typed, workbooks
+from evenveil.tables.io.databases import open_database
 from evenveil.tables.io.headers import no_rows
 from evenveil.tables.io.source import PACKERS, ZIP, Asked, FileSource, Opened
 from evenveil.tables.schema import Schema
@@ -31,10 +31,11 @@ _OPENERS: dict[str, Callable[[FileSource, Asked], Opened]] = {
 }
 SUFFIXES = (*_OPENERS, *PACKERS, ZIP)
 """The endings of the files in a folder that are tables."""
+_SQLITE = (".db", ".sqlite", ".sqlite3")
 _OTHER_FORMATS = (
     *(".json", ".xml", ".html", ".htm", ".pdf", ".doc", ".docx", ".xlsb", ".numbers", ".arff"),
     *(".rds", ".rdata", ".rda", ".pkl", ".pickle", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".por"),
-    *(".orc", ".avro", ".db", ".sqlite", ".duckdb", ".mdb", ".accdb", ".dbf", ".tar", ".tgz"),
+    *(".orc", ".avro", ".duckdb", ".mdb", ".accdb", ".dbf", ".tar", ".tgz"),
     *(".7z", ".rar", ".zst"),
 )
 
@@ -74,7 +75,7 @@ class TableFile:
                 yield Table(self.header, frame[list(names)], self.opened.separator, start)
                 start += frame.height
         if not (start or self.private or self.opened.empty):
-            raise no_rows(Path(self.header.origin))
+            raise no_rows(self.header.origin)
 
 
 def open_table(
@@ -86,22 +87,30 @@ def open_table(
     blanks: bool = False,
 ) -> TableFile:
     """Find the header of a file that has rows, and check that it has the `needed` columns."""
-    file = open_part(Path(path), Asked(needed, schema or Schema(), private, blanks=blanks))
+    file = open_part(source_of(path), Asked(needed, schema or Schema(), private, blanks=blanks))
     if file.opened.empty:
-        raise no_rows(Path(path))
+        raise no_rows(path)
     return file
 
 
-def open_part(path: Path, asked: Asked) -> TableFile:
+def open_part(path: Source, asked: Asked) -> TableFile:
     """Do as `open_table` for one file of several, which may have a header and no rows."""
     with _reading(str(path)):
-        source = FileSource.of(path)
-        if source.suffix in _OTHER_FORMATS and asked.schema.header:
-            raise text.unknown_format(source)
-        opened = _OPENERS.get(source.suffix, text.open_text)(source, asked)
+        opened = _open(path, asked)
     for name in asked.needed:
         opened.header.find(name)
     return TableFile(opened, asked.private)
+
+
+def _open(path: Source, asked: Asked) -> Opened:
+    if isinstance(path, Database):
+        return open_database(path, asked.private)
+    source = FileSource.of(path)
+    if source.suffix in _SQLITE:
+        return open_database(Database(str(path), None, None), asked.private)  # it asks for a query
+    if source.suffix in _OTHER_FORMATS and asked.schema.header:
+        raise text.unknown_format(source)
+    return _OPENERS.get(source.suffix, text.open_text)(source, asked)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from evenveil._base import InputError
+from evenveil._base import InputError, PathLike
 from evenveil.tables.io.delimited import Line
 from evenveil.tables.io.source import Asked
 from evenveil.tables.table import MAX_COLUMNS, Header, fold_name
@@ -23,7 +23,7 @@ class NoRowsError(InputError):
     """A file is empty, which one among many may be."""
 
 
-def no_rows(path: Path) -> InputError:
+def no_rows(path: PathLike) -> InputError:
     return NoRowsError(f"{path} is empty: it has no rows.")
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from evenveil._base import InputError, require
+from evenveil._base import InputError, Source, require
 from evenveil._base.version import __version__
 from evenveil.tables.io.batches import Spread
 
@@ -25,8 +25,10 @@ class _WorkersLostError(Exception):
 
 
 @contextmanager
-def connected(address: str, paths: Sequence[Path]) -> Iterator[Any]:
+def connected(address: str, paths: Sequence[Source]) -> Iterator[Any]:
     """Yield a client, once every worker is known to see the `paths` and to run this version."""
+    if not all(isinstance(path, Path) for path in paths):
+        raise InputError("A cluster's workers read files, not a database. Leave --scheduler out.")
     require("distributed", "dask")
     from distributed import Client, KilledWorker
 
@@ -37,7 +39,7 @@ def connected(address: str, paths: Sequence[Path]) -> Iterator[Any]:
         raise InputError(f"No Dask scheduler answers at {address!r}.") from None
     with client:
         try:
-            _check_workers(client, [str(path.resolve()) for path in paths])
+            _check_workers(client, [str(Path(path).resolve()) for path in paths])
             yield client
         except (KilledWorker, _WorkersLostError):
             raise InputError(_LOST.format("its workers")) from None

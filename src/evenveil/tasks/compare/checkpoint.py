@@ -1,12 +1,12 @@
 """The finished trials, kept in a file so that a comparison can be resumed or extended."""
 
-import hashlib
 import json
 import math
 from pathlib import Path
 
 from evenveil._base import InputError, Json, PathLike, write_atomically
 from evenveil.metrics.gaps import NOTIONS
+from evenveil.tables.io.databases import digest_of
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -16,8 +16,7 @@ _KIND = "compare checkpoint"
 
 
 def fingerprint(data: PathLike, config: object) -> str:
-    with Path(data).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = digest_of(data)
     digest.update(json.dumps(config, default=str).encode())
     return digest.hexdigest()
 

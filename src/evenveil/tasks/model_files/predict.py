@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from evenveil._base import InputError, PathLike
+from evenveil._base import Database, InputError, PathLike
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.outcomes.models import OutcomeModel
 from evenveil.scorecard.reasons import decision_table
 from evenveil.scorecard.state import Model
 from evenveil.scorecard.trained import TrainedModel
+from evenveil.tables.io.databases import is_ordered
 from evenveil.tables.io.files import open_table
 from evenveil.tables.io.records import filled
 from evenveil.tables.schema import Schema
@@ -37,6 +38,8 @@ def predict_file(
         raise InputError("--explain needs a scorecard, which train makes if given no --method.")
     needed = model.needs + ([] if ids is None else [ids])
     whole = open_table(path, needed, schema.or_layout(model.layout), blanks=ids is None).read()
+    if ids is None and isinstance(path, Database) and not is_ordered(path):
+        warn("A query gives its rows in any order. To know whose each decision is, give --id.")
     held = filled(whole.frame).to_numpy()
     table = whole if held.all() else whole.rows(held)
     table.check_copies_agree(needed)
