@@ -27,6 +27,7 @@ LOTTERY = "models/private_fair_classifier-1"
         ("classes-2", "--to table --pdo 20", "yes-or-no"),
         ("classes-2", "--to slq", "Did you mean 'sql'"),
         ("classes-2", "--to sql --dialect postgress", "Did you mean 'postgres'"),
+        ("classes-2", "--to sql --dialect prql", "cannot be exported to prql"),
         ("classes-2", "--to sql --table a..b", "no table's name"),
         ("classes-2", "--to onnx --dialect sqlite", "--dialect goes with --to sql"),
         ("cutoffs-2", "--to table --pdo 0", "pdo must be"),

@@ -16,7 +16,8 @@ _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _MOMENT = f"^{_DAY}([ t][0-9][0-9]:[0-9][0-9](:[0-9][0-9]([.][0-9]+)?)?"
 _ZONE = "(z|[-+][0-9:]+)"
 TESTED = ("sqlite", "duckdb", "postgres")
-_UNFIT = ("dax", "prql", "solr", "tableau", "teradata")  # sqlglot writes no such query for these
+# sqlglot writes no such query for these. ClickHouse runs out of memory in planning a large one.
+_UNFIT = ("dax", "prql", "solr", "tableau", "teradata", "clickhouse")
 _ALIASES = {"postgresql": "postgres", "sqlite3": "sqlite", "mssql": "tsql", "sqlserver": "tsql"}
 
 
@@ -87,10 +88,6 @@ _KNOWN = {
     ),
     "mysql": Dialect(LATERALS, text="CAST(:cell AS TEXT) COLLATE utf8mb4_bin"),
     "oracle": _ORACLE,
-    # Its plain dates begin in 1970, and earlier ones wrap around.
-    "clickhouse": Dialect(
-        EXCEPT, "clickhouse", days="CAST(CAST(:cell AS Nullable(Date32)) AS Nullable(Float64))"
-    ),
     **dict.fromkeys(("tsql", "fabric"), _SQL_SERVER),
     **dict.fromkeys(("redshift", "snowflake"), _ROUNDING),
     **dict.fromkeys(("bigquery", "databricks"), Dialect(EXCEPT)),
@@ -102,6 +99,8 @@ NAMES = tuple(name for name in map(str.lower, DIALECTS) if name not in _UNFIT)
 def dialect_named(written: str) -> tuple[str, Dialect]:
     name = written.strip().lower()
     name = _ALIASES.get(name, name)
+    if name in _UNFIT:
+        raise InputError(f"A scorecard cannot be exported to {name}. Try --to table or --to onnx.")
     if name not in NAMES:
         hint = near_match(name, NAMES) or f" Use one of {', '.join(NAMES)}."
         raise InputError(f"The dialect {written!r} is not known.{hint}")
