@@ -1,6 +1,6 @@
 """How fast each export decides Adult's rows, beside the model itself, and whether any differs.
 
-    python benchmarks/exports.py [--rows 100000]
+    python benchmarks/exports.py [--rows 300000]
 
 It also times reading the same rows from each database. The engines get one thread.
 """
@@ -68,6 +68,7 @@ def main(count, folder):
     with running() as url:
         rows.write_database("data", url, engine="adbc")
         with dbapi.connect(url) as database, database.cursor() as cursor:
+            cursor.execute("ANALYZE data")
             cursor.execute("SET max_parallel_workers_per_gather = 0")
             decide("postgres", cursor)
         read("postgres", url)
@@ -75,6 +76,6 @@ def main(count, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, default=300_000)
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_args().rows, Path(scratch))

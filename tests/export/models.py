@@ -25,7 +25,7 @@ from evenveil.thresholds.goal import FairnessConstraint
 from evenveil.thresholds.steps import as_steps
 
 KINDS = ("labels", "classes", "amounts")
-ODD = 'it\'s "odd"; -- %s ? \\'
+ODD = 'it\'s "odd";\n -- %s ? \\'
 CITIES = [
     *(
         "Leeds",
@@ -130,7 +130,7 @@ def made_up(kind, bins=None, labels=None, blind=False, seed=0):
     if kind == "labels":
         edges, approval = as_steps(np.hstack([-1e6, 1e6, rng.normal(size=groups - 2)]))
         rule = {"edges": edges, "approval": approval, "lottery": 0}
-        own = {"labels": labels or ("no", "it's 'yes'"), "scorecard": scorecard(bins, rng)}
+        own = {"labels": labels or ("no", "it's\n  'yes'"), "scorecard": scorecard(bins, rng)}
         model = FairScorecard(**common(len(edges) + 1), **own, **rule)
     elif kind == "classes":
         labels = labels or ("a", "b", "ç")

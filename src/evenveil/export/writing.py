@@ -19,8 +19,8 @@ def write_export(
     """The `state` is None if the model is no scorecard."""
     if state is None:
         raise InputError(
-            f"Only a scorecard can be exported to {asked.to}. train makes one if given no "
-            "--method, and so do PrivateFairClassifier and PrivateFairRegressor."
+            f"Only a scorecard can be exported to {asked.to}, once it is fitted. train makes one "
+            "if given no --method, and so do PrivateFairClassifier and PrivateFairRegressor."
         )
     facts: Json = dict(guarantee_json(state.guarantee))
     if asked.to == "sql":
