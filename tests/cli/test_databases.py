@@ -39,7 +39,7 @@ STOPPED_AT_THE_HEADER = {
     "synthesize": "synthesize DATA --drop absent --epsilon 1 --out out.csv",
     "study": f"study minorities DATA {ABSENT}",
     "federate simulate": f"federate simulate DATA 2.db 3.db {ABSENT} --epsilon 1 --out out",
-    "secure-audit local": "secure-audit local DATA --model loans.evenveil --sensitive absent",
+    "secure-audit request": f"secure-audit request DATA {ABSENT} --key key --out out",
 }
 
 

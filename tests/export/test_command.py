@@ -16,6 +16,20 @@ from tests.people import applicants
 
 sqlglot = pytest.importorskip("sqlglot")
 SAMPLES = Path(__file__).parents[1] / "samples"
+OTHERS = [
+    "mysql",
+    "tsql",
+    "fabric",
+    "oracle",
+    "bigquery",
+    "snowflake",
+    "redshift",
+    "databricks",
+    "spark",
+    "trino",
+    "athena",
+    "hive",
+]
 LOTTERY = "models/private_fair_classifier-1"
 
 
@@ -124,13 +138,11 @@ def test_a_tables_name_stays_a_name_and_a_missing_column_is_an_error(tmp_path, t
             database.execute(query)
 
 
-def test_every_other_dialect_gets_one_select_that_keeps_the_users_text(tmp_path):
-    from evenveil.export.sql.dialects import NAMES, TESTED
-
+def test_another_dialect_gets_one_select_that_keeps_the_users_text(tmp_path):
     model = made_up(
         "labels", columns({models.ODD: ["o'n\\eill", "köln"]}, {"born": [0]}), blind=True
     )
-    for dialect in sorted(set(NAMES) - set(TESTED)):
+    for dialect in OTHERS:
         with pytest.warns(ev.EvenveilWarning, match=f"No {dialect} database"):
             ev.export_model(model, tmp_path / "q.sql", to="sql", dialect=dialect)
         (query,) = sqlglot.parse((tmp_path / "q.sql").read_text("utf-8"), dialect)

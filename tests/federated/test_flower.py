@@ -1,6 +1,8 @@
 """The Flower app: on a real SuperLink, and on a stand-in grid for what would be slow there."""
 
 import os
+import sqlite3
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,9 +10,11 @@ import pytest
 
 import evenveil as ev
 from evenveil import federated
+from evenveil._base import source_of
 from evenveil.federated.flower.deployed import DeployedSite, SiteFiles
 from evenveil.federated.protocol.messages import RollCall, Start
 from evenveil.federated.protocol.wire import encode
+from tests.export.engines import fill_sqlite
 from tests.federated import small
 from tests.federated.deployment import PATIENCE, Deployment
 from tests.people import applicants
@@ -137,6 +141,21 @@ def test_a_site_will_not_resume_on_a_file_that_has_changed(cli):
     DeployedSite(files, print).resume(state)
     header, *rows = Path("north.csv").read_text().splitlines(keepends=True)
     Path("north.csv").write_text(header + rows[0] * len(rows))
+    with pytest.raises(ev.InputError, match="has changed"):
+        DeployedSite(files, print).resume(state)
+
+
+def test_a_site_asks_its_database_afresh_for_each_run(cli):
+    prepare(cli)
+    with closing(sqlite3.connect("north.db")) as database:
+        fill_sqlite(database, applicants(300))
+        rows = source_of("sqlite:///north.db", "SELECT * FROM data")
+        files = SiteFiles("app/agreement.toml", rows, "north.key", "north.ledger")
+        site = DeployedSite(files, print)
+        site.reply([encode(Start(site.holding.columns()[0]))])
+        state = site.suspend()
+        DeployedSite(files, print).resume(state)
+        database.executescript("DELETE FROM data WHERE age = 40")
     with pytest.raises(ev.InputError, match="has changed"):
         DeployedSite(files, print).resume(state)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from evenveil._base import Database, InputError, PathLike, listing, require
+from evenveil._base import Database, InputError, PathLike, listing, require, source_of
 from evenveil.tables.frames import plain_column, spell, spell_decimals
 from evenveil.tables.io.source import MARKING, Opened
 from evenveil.tables.table import Header
@@ -53,8 +53,8 @@ def open_database(database: Database, private: bool) -> Opened:
 
 def digest_of(table: PathLike) -> "hashlib._Hash":
     """Hash the bytes of a file, or the rows of a query in their order."""
-    if not isinstance(table, Database):
-        with Path(table).open("rb") as file:
+    if not isinstance(table := source_of(table), Database):
+        with table.open("rb") as file:
             return hashlib.file_digest(file, "sha256")
     names = open_database(table, False).header.names
     return hashlib.sha256(f"{names}{_rows(table, True).write_csv()}".encode())
