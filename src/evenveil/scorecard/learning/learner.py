@@ -49,6 +49,7 @@ _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter t
 _APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other
 _IDLE = 1e-5  # a direction with less of a row's squared length sits a round out
 _SLIGHT = 0.02  # a pair with less of the card's spread is not worth reading
+_SHIFT = 9.0  # the variance of the prior on the intercept, around the base rate
 _CHANCE = 1.15  # on the variance that chance in the labels gives an estimate
 
 
@@ -102,13 +103,15 @@ class _Fit:
             Belief.blank(column_spectrum(*own, each)) for own in enumerate(data.histograms)
         ]
         self.curvature, self.rate = curvature_at(0.0), _RATE
-        self.base = self.curvature.start
-        self.scores, self.reach = np.full(data.count, self.base), np.ones(data.count)
+        self.start, self.shift = self.curvature.start, 0.0
+        self.scores, self.reach = np.full(data.count, self.start), np.ones(data.count)
         learn_priors(self.beliefs, self.chance)
 
     @property
     def card(self) -> Scorecard:
-        return Scorecard(self.columns, self.base, tuple(belief.term for belief in self.beliefs))
+        return Scorecard(
+            self.columns, self.start + self.shift, tuple(belief.term for belief in self.beliefs)
+        )
 
     @property
     def chance(self) -> float:
@@ -144,11 +147,11 @@ class _Fit:
         lengths = np.append(INTERCEPT, np.sqrt(energies[active]))
         precision = lengths**2 / noise + np.append(0.0, known[active])
         fresh = lengths**2 / noise / precision
-        start = np.append(self.base, self._all("weights")[active])
+        start = np.append(self.shift, self._all("weights")[active])
         earlier = np.append(0.0, self._all("estimate")[active])
 
         def ridge() -> Floats:
-            priors = np.append(np.inf, self._all("prior")[active])
+            priors = np.append(_SHIFT, self._all("prior")[active])
             return np.asarray((self.chance + 1 / precision) / priors)
 
         pull, means = ridge(), np.zeros((2, len(start)))
@@ -175,7 +178,7 @@ class _Fit:
         for belief in self.beliefs:  # what sat this round out follows its new prior too
             belief.weights = belief.estimate * belief.kept(self.chance)
         self._set("weights", active, weights[1:])
-        self.base = float(weights[0])
+        self.shift = float(weights[0])
         self.scores = self.card.points(data.bins, data.count)
 
     def _design(self, lengths: Floats) -> Design:
