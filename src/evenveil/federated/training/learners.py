@@ -94,7 +94,7 @@ def descend_together(context: TrainingContext) -> Floats:
         return summed.values[:width] / context.rows
 
     schedule = StepSchedule(rounds, min(_FIRST * safe, highest), averaged, _GROWTH, highest)
-    weights, time, _ = nesterov(gradient_at, width, schedule)
+    weights, time = nesterov(gradient_at, width, schedule)
     context.path.append(time)
     return weights
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _CHANCE, _FEWEST_TERMS = 0.008, 3  # for each row and term, before chance in the
 _USUAL_CURVATURE, _LEAST_CURVATURE = 0.18, 0.1  # the variance of a label that 1 row in 4 has; in 9
 _SAFE_RATE = 25  # at the usual curvature
 _FEWEST_STEPS, _MOST_STEPS = 32, 100
+_STABLE, _CLEAR = 1.0, 3.5  # the rate times the curvature; deviations of the noise
 _OVERSHOT, _SHRINK = -0.5, 0.7  # the cosine of two gradients under which the rate shrinks so
 
 
@@ -97,7 +98,9 @@ def distance_to_go(signal: float, rows: float, terms: int, curvature: float) -> 
 class StepSchedule:
     """So many `steps`, of which the last are `averaged`.
 
-    While the gradients agree, the `rate` is multiplied by `growth`, up to `highest`.
+    While the gradients agree, the `rate` is multiplied by `growth`, up to `highest`. Given the
+    variance of the `noise` on each entry of a gradient, it also stays under what the curvature
+    between successive gradients allows (after Malitsky and Mishchenko 2020).
     """
 
     steps: int
@@ -105,6 +108,7 @@ class StepSchedule:
     averaged: int
     growth: float = 1.0
     highest: float = math.inf
+    noise: Floats | None = None
 
 
 def step_schedule(
@@ -121,35 +125,40 @@ def step_schedule(
     return StepSchedule(2 * half, min(distance / (2 * half), largest), half)
 
 
-class Descended(NamedTuple):
-    """The averaged `weights`, the `time` that plain gradient flow would take to get as far, and the
-    last `rate`."""
-
-    weights: Floats
-    time: float
-    rate: float
-
-
 def nesterov(
     gradient_at: Callable[[int, Floats], Floats], width: int, schedule: StepSchedule
-) -> Descended:
-    """Follow the released gradient of each step, with momentum (Nesterov 1983)."""
+) -> tuple[Floats, float]:
+    """Follow the released gradient of each step, with momentum (Nesterov 1983).
+
+    Return the averaged weights, and the time that plain gradient flow would take to get as far.
+    """
     steps, rate, averaged = schedule.steps, schedule.rate, schedule.averaged
-    weights, velocity, total, last = np.zeros((4, width))
-    speed = time = 0.0
+    weights, velocity, total, last, before = np.zeros((5, width))
+    speed, time, highest = 0.0, 0.0, schedule.highest
     for step in range(steps):
-        gradient = gradient_at(step, weights + MOMENTUM * velocity)
+        ahead = weights + MOMENTUM * velocity
+        gradient = gradient_at(step, ahead)
         if gradient @ last < _OVERSHOT * np.linalg.norm(gradient) * np.linalg.norm(last):
             rate *= _SHRINK  # as happens where columns repeat one another
         elif step:
-            rate = min(schedule.growth * rate, schedule.highest)
+            rate = min(schedule.growth * rate, highest)
+        if step and schedule.noise is not None:
+            highest = min(highest, _stable_rate(ahead - before, gradient - last, schedule.noise))
+            rate, before = min(rate, highest), ahead
         last, velocity = gradient, MOMENTUM * velocity - rate * gradient
         weights = weights + velocity
         speed = MOMENTUM * speed + rate  # the velocity under a constant gradient
         time += speed * min((steps - step) / averaged, 1.0)
         if step >= steps - averaged:
             total += weights
-    return Descended(np.asarray(total / averaged), time, rate)
+    return np.asarray(total / averaged), time
+
+
+def _stable_rate(move: Floats, change: Floats, noise: Floats) -> float:
+    """Judge the curvature by the part of a gradient's `change` that noise cannot explain."""
+    explained = 2 * (noise.sum() + _CLEAR * math.sqrt(2 * noise @ noise))
+    clear = math.sqrt(max(change @ change - explained, 0.0))
+    return _STABLE * float(np.linalg.norm(move)) / clear if clear and move.any() else math.inf
 
 
 def noisy_gradient(
@@ -216,4 +225,4 @@ def descend(
         tick((step + 1) / schedule.steps)
         return total / rows
 
-    return nesterov(gradient_at, design.width, schedule).weights
+    return nesterov(gradient_at, design.width, schedule)[0]

@@ -42,7 +42,7 @@ from evenveil.scorecard.learning.pairs import choose_pairs
 # All of these are empirical, and benchmarks/ranking.py shows their effect.
 _SIGNAL_FOR_PAIRS = 2_500
 _STEPS, _STEERED_STEPS = (10, 10, 16), (16, 24, 40)  # of each round; more if the loss adapts itself
-_RATE, _RECOVERY = 0.15, 1.2  # of a Newton step; how a rate that had to shrink grows for a round
+_RATE, _FIRST, _GROWTH = 0.15, 1.0, 2.5  # of a Newton step: the most; at first, for each term
 _MEMORY, _STEERED_MEMORY = 0.7, 0.6  # the precision that an estimate keeps, as other terms move
 _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
@@ -102,7 +102,7 @@ class _Fit:
         self.beliefs = [
             Belief.blank(column_spectrum(*own, each)) for own in enumerate(data.histograms)
         ]
-        self.curvature, self.rate = curvature_at(0.0), _RATE
+        self.curvature = curvature_at(0.0)
         self.start, self.shift = self.curvature.start, 0.0
         self.scores, self.reach = np.full(data.count, self.start), np.ones(data.count)
         learn_priors(self.beliefs, self.chance)
@@ -169,8 +169,13 @@ class _Fit:
                 unit * ((1 + pull) * weights - fresh * estimate - (1 - fresh) * earlier)
             )
 
-        rate = nesterov(gradient_at, len(start), StepSchedule(steps, self.rate, 1)).rate
-        self.rate, (weights, estimate) = min(_RECOVERY * rate, _RATE), means
+        # The first step is safe even if all terms repeat one another.
+        firmness = np.zeros(len(active))
+        firmness[active] = (fresh * unit**2)[1:]
+        first = min(_RATE, _FIRST / (1 + sum(own.max(initial=0) for own in self._each(firmness))))
+        variances = steps * noise * (unit * fresh / lengths) ** 2
+        nesterov(gradient_at, len(start), StepSchedule(steps, first, 1, _GROWTH, _RATE, variances))
+        weights, estimate = means
         self._set("estimate", active, estimate[1:])
         self._set("precision", active, precision[1:])
         learn_priors(self.beliefs, self.chance)
