@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from subprocess import PIPE, Popen
+from subprocess import PIPE, Popen, run
 
 import pytest
 from sklearn.base import clone
@@ -28,6 +28,10 @@ def ledger(tmp_path):
 def execute(ledger, statement):
     with closing(sqlite3.connect(ledger.path)) as database, database:
         return database.execute(statement).fetchall()
+
+
+def insert(ledger, amounts):
+    execute(ledger, f"INSERT INTO charges VALUES (9, '', '', 'row', {amounts})")
 
 
 def test_decimal_amounts_add_up_exactly(tmp_path):
@@ -79,10 +83,14 @@ def test_rows_and_persons_are_not_added_up(ledger):
         lambda ledger: ledger.path.write_bytes(b"name,age\n" * 500),
         lambda ledger: ledger.path.write_bytes(ledger.path.read_bytes()[:5000]),
         lambda ledger: ledger.path.write_bytes(ledger.path.read_bytes()[:-100]),
-        lambda ledger: execute(ledger, "PRAGMA user_version = 2"),
+        lambda ledger: execute(ledger, "PRAGMA user_version = 3"),
         lambda ledger: execute(ledger, "DELETE FROM cap"),
         lambda ledger: execute(ledger, "UPDATE cap SET epsilon = 'inf'"),
-        lambda ledger: execute(ledger, "INSERT INTO charges VALUES (9, '', '', 'row', '-1', '0')"),
+        lambda ledger: insert(ledger, "'-1', '0', NULL, NULL, NULL, NULL"),
+        lambda ledger: insert(ledger, "'0.1', '0', 'nan', '0', NULL, NULL"),
+        lambda ledger: insert(ledger, "'0.1', '0', '0.1', NULL, NULL, NULL"),
+        lambda ledger: insert(ledger, "'0.1', '0', '0.1', '0', '0', '1'"),
+        lambda ledger: insert(ledger, "'0.1', '0', '0.1', '0', '1e-5', '0'"),
     ],
 )
 def test_a_damaged_ledger_refuses_and_is_left_as_it_is(ledger, damage):
@@ -107,18 +115,77 @@ def test_a_ledger_of_format_1_opens_and_takes_charges(tmp_path):
     ledger = ev.Ledger(shutil.copy(SAMPLE, tmp_path))
     assert (ledger.cap, ledger.spent) == ((3, 1e-4), (1.1, 2e-6))
     assert [charge["purpose"] for charge in ledger.to_dict()["charges"]] == ["train", "audit"]
+    assert ledger.path.read_bytes() == SAMPLE.read_bytes()  # reading changes nothing
+    with pytest.raises(ev.BudgetError):
+        ledger.charge(2, 0, "fit")
+    assert ledger.path.read_bytes() == SAMPLE.read_bytes()
+    before = ledger.to_dict()
     ledger.charge(1.9, 0, "fit")
-    assert ledger.remaining[0] == 0
+    after = ledger.to_dict()
+    assert (before["format"], after["format"], ledger.remaining[0]) == (1, 2, 0)
+    assert after["charges"][:2] == before["charges"]
+    assert [charge["mu"] for charge in after["charges"]] == [None] * 3
+    with pytest.raises(sqlite3.IntegrityError, match="no refunds"):
+        execute(ledger, "UPDATE charges SET mu = '0.001'")
+
+
+def test_a_ledger_of_format_2_opens_and_takes_charges(tmp_path):
+    ledger = ev.Ledger(shutil.copy(SAMPLE.with_name("ledger-2.sqlite"), tmp_path))
+    account = ledger.to_dict()
+    assert [charge["mu"] is None for charge in account["charges"]] == [True, *[False] * 5, True]
+    assert (ledger.cap, account["sum"]["epsilon"]) == ((5, 1e-4), 5.75)
+    assert ledger.spent == pytest.approx((3.3258277814114243, 1.45e-05), rel=1e-9)
+    ledger.charge(*ledger.remaining, "fit")
+    assert ledger.remaining == pytest.approx((0, 0), abs=1e-15)
+
+
+MIGRATOR = """
+import itertools, os, shutil, signal, sqlite3, sys
+from evenveil import Ledger
+
+def connect(*arguments, plain=sqlite3.connect, **options):
+    def count(statement):
+        if next(seen) == last:
+            os.kill(os.getpid(), signal.SIGKILL)
+    database = plain(*arguments, **options)
+    database.executescript("PRAGMA cache_size = 1")
+    database.set_trace_callback(count)
+    return database
+
+for last in itertools.count():
+    ledger, seen = Ledger(shutil.copy(sys.argv[1], f"{last:02}.ledger")), itertools.count()
+    if not os.fork():
+        sqlite3.connect = connect
+        ledger.charge(0.5, 0, "x" * 10**6)
+        os._exit(0)
+    if not os.wait()[1]:
+        break
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It forks.")
+def test_a_migration_killed_at_any_statement_leaves_the_old_ledger(tmp_path):
+    run([sys.executable, "-c", MIGRATOR, SAMPLE], cwd=tmp_path, check=True)
+    *killed, finished = sorted(tmp_path.glob("*.ledger"))
+    assert len(killed) > 10
+    assert killed[-1].read_bytes() != SAMPLE.read_bytes()  # it died with pages half written
+    old = ev.Ledger(shutil.copy(SAMPLE, tmp_path)).to_dict()
+    for path in killed:
+        ledger = ev.Ledger(path)
+        assert ledger.to_dict() == old
+        assert execute(ledger, "PRAGMA integrity_check") == [("ok",)]
+        ledger.charge(0.5, 0, "fit")
+        assert ledger.spent == ev.Ledger(finished).spent == (1.6, 2e-6)
 
 
 def test_clones_and_pickles_share_the_account(ledger):
     rows = applicants(300)
-    model = ev.PrivateFairClassifier(0.4, fairness=None, pos_label="yes", ledger=ledger)
+    model = ev.PrivateFairClassifier(0.7, fairness=None, pos_label="yes", ledger=ledger)
     for copy in (clone(model), pickle.loads(pickle.dumps(model))):
         copy.fit(rows[FEATURES], rows["repaid"])
     with pytest.raises(ev.BudgetError):
         model.fit(rows[FEATURES], rows["repaid"])
-    assert ledger.spent == (0.8, 2e-6)
+    assert [charge["epsilon"] for charge in ledger.to_dict()["charges"]] == [0.7, 0.7]
     assert not hasattr(model, "classes_")
 
 
@@ -127,7 +194,8 @@ def test_a_parallel_grid_search_is_charged_for_every_fit(tmp_path):
     model = ev.PrivateFairClassifier(0.5, fairness=None, pos_label="yes", ledger=ledger)
     search = GridSearchCV(model, {"random_state": [0, 1]}, cv=3, n_jobs=2, error_score="raise")
     search.fit(rows[FEATURES].to_numpy(), rows["repaid"].to_numpy())
-    assert ledger.spent == (3.5, 7e-6)  # two settings on three folds, then the refit
+    # Two settings on three folds, then the refit.
+    assert ledger.to_dict()["sum"] == {"epsilon": 3.5, "delta": 7e-6}
 
 
 def test_training_pays_before_reading_and_a_failure_refunds_nothing(ledger, cli, monkeypatch):
@@ -139,12 +207,12 @@ def test_training_pays_before_reading_and_a_failure_refunds_nothing(ledger, cli,
 
     applicants(50).write_csv("rows.csv")
     monkeypatch.setattr(TableFile, "read", read)
-    paying = ["--epsilon", 0.6, "--ledger", ledger.path]
+    paying = ["--epsilon", 0.9, "--ledger", ledger.path]
     assert cli(*TRAIN, "--target", "repayed", *paying).status == 2
     assert ledger.spent[0] == 0
     assert "disk failed" in cli(*TRAIN, "--target", "repaid", *paying).err
     assert "too little budget" in cli(*TRAIN, "--target", "repaid", *paying).err
-    assert spent == [ledger.spent[0]] == [0.6]
+    assert spent == [ledger.spent[0]] == [0.9]
 
 
 CHARGER = """
@@ -207,7 +275,8 @@ def test_a_process_killed_halfway_through_writing_is_rolled_back(ledger):
 import sqlite3, sys
 database = sqlite3.connect(sys.argv[1])
 database.execute("PRAGMA cache_size = 1")
-database.execute("INSERT INTO charges VALUES (NULL, '', ?, 'row', '0.5', '0')", ["x" * 10**6])
+row = "NULL, '', ?, 'row', '0.5', '0', NULL, NULL, NULL, NULL"
+database.execute(f"INSERT INTO charges VALUES ({row})", ["x" * 10**6])
 print(flush=True)
 sys.stdin.read()
 """

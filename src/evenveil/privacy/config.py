@@ -4,6 +4,7 @@ import numbers
 from dataclasses import dataclass
 
 from evenveil._base import DEFAULT_DELTA, InputError, PathLike, listing
+from evenveil.privacy.accounting.filter import Gaussian
 from evenveil.privacy.accounting.gdp import check_privacy
 from evenveil.privacy.ledger import Ledger
 from evenveil.privacy.noise import InsecureSeed, Noise
@@ -72,8 +73,12 @@ class PrivacyConfig:
             "neither is what they suggest about the protected value."
         )
 
-    def charge(self, purpose: str, schema: Schema) -> Noise:
-        """Charge the ledger in full, and only then hand out noise and a receipt for the rows."""
+    def charge(self, purpose: str, schema: Schema, gaussian: Gaussian | None = None) -> Noise:
+        """Charge the ledger in full, and only then hand out noise and a receipt for the rows.
+
+        `gaussian` must cover all that this charge pays for. Without it, the release may be of any
+        kind.
+        """
         if not schema.public:
             raise InputError(
                 "The schema is marked as read from the data (public = false), so using it would "
@@ -83,7 +88,7 @@ class PrivacyConfig:
         noise = Noise(self.noise)
         if self.ledger is not None:
             ledger = self.ledger if isinstance(self.ledger, Ledger) else Ledger(self.ledger)
-            ledger.charge(self.epsilon, self.delta, purpose, self.unit)
+            ledger.charge(self.epsilon, self.delta, purpose, self.unit, gaussian=gaussian)
         noise.receipt = Receipt()
         return noise
 

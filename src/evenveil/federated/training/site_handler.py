@@ -105,8 +105,8 @@ class SiteHandler:
             ledger = (
                 privacy.ledger if isinstance(privacy.ledger, Ledger) else Ledger(privacy.ledger)
             )
-            epsilon, delta = ledger.remaining
-            if privacy.epsilon > epsilon or privacy.delta > delta:
+            cost = SiteAccountant.gaussian_cost(privacy)
+            if not ledger.affords(privacy.epsilon, privacy.delta, gaussian=cost):
                 raise InputError("Its ledger has too little budget left.")
         return features, self.dropped
 

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from evenveil._base import Floats, Ints
+from evenveil.privacy.accounting.filter import Gaussian
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee, Step
 from evenveil.tables.cells import BLANK, Keys, identities
@@ -61,7 +62,7 @@ class Accountant(ABC):
     def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
         self._privacy = privacy
         self._schema = schema
-        self._noise = privacy.charge(purpose, schema)
+        self._noise = privacy.charge(purpose, schema, self.gaussian_cost(privacy))
         self.receipt = self._noise.receipt
         self._spent: dict[tuple[str, str], list[float]] = {}
         self._caveats: dict[str, None] = {}
@@ -70,6 +71,11 @@ class Accountant(ABC):
         self.anonymous: int | None = None
         """How many rows `bound_contributions` found with no id. Exact, so only a mechanism may read
         it."""
+
+    @classmethod
+    def gaussian_cost(cls, privacy: PrivacyConfig) -> Gaussian | None:
+        """Return the Gaussian guarantee that this kind of budget holds a release to, if any."""
+        return None
 
     @property
     def rows_per_unit(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from evenveil._base import Floats, InputError, Ints
 from evenveil.privacy.accountant.base import Accountant, clamp
+from evenveil.privacy.accounting.filter import Gaussian
 from evenveil.privacy.accounting.gdp import gaussian_mu
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Step
@@ -61,7 +62,12 @@ class GaussianAccountant(Accountant):
                 "1e-6. The learners in evenveil.models can do with delta = 0."
             )
         super().__init__(privacy, purpose, schema)
-        self._total_mu = gaussian_mu(privacy.epsilon, privacy.delta * (1 - self._NAMING))
+        self._total_mu = self.gaussian_cost(privacy).mu
+
+    @classmethod
+    def gaussian_cost(cls, privacy: PrivacyConfig) -> Gaussian:
+        mu = gaussian_mu(privacy.epsilon, privacy.delta * (1 - cls._NAMING))
+        return Gaussian(mu, privacy.delta * cls._NAMING)
 
     @property
     def mu_per_row(self) -> float:

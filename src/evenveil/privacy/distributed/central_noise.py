@@ -47,7 +47,7 @@ class Coordinator:
     """Making one charges the ledger. It alone draws the noise."""
 
     def __init__(self, privacy: PrivacyConfig, purpose: str, schema: Schema) -> None:
-        self._noise = privacy.charge(purpose, schema)
+        self._noise = privacy.charge(purpose, schema, GaussianAccountant.gaussian_cost(privacy))
         self.privacy = replace(privacy, ledger=None)
 
     def answer(self, requests: Sequence[NoiseRequest]) -> Any:

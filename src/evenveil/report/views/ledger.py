@@ -14,6 +14,13 @@ def summary(account: Result) -> Iterator[RenderableType]:
 
     totals = ([name.capitalize(), *cost(account[name])] for name in ("cap", "spent", "remaining"))
     yield grid(["", "ε", "δ"], totals)
+    if account["spent"]["epsilon"] < account["sum"]["epsilon"]:
+        yield (
+            f"The charges add up to ε = {account['sum']['epsilon']:g}, and cost less together. "
+            "What remains is for a release of any kind; one with Gaussian noise may get more."
+        )
+    if account["reserved"]:
+        yield f"Of the cap on δ, {account['reserved']:g} is set aside for counting them together."
     if account["charges"]:
         charges = ([c["time"], c["purpose"], c["unit"], *cost(c)] for c in account["charges"])
         yield ""
