@@ -5,6 +5,7 @@ from ._api.files import study as study
 from ._api.models import inspect as inspect
 from ._api.models import load as load
 from ._api.models import save as save
+from ._api.monitor import monitor as monitor
 from ._api.responses import audit_responses as audit_responses
 from ._base.errors import BudgetError as BudgetError
 from ._base.errors import EvenveilWarning as EvenveilWarning

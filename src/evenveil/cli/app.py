@@ -20,6 +20,7 @@ from evenveil.cli import (
     inspect,
     ledger,
     methods,
+    monitor,
     plan,
     predict,
     probe,
@@ -34,6 +35,7 @@ from evenveil.cli.output import tell
 
 BAD_INPUT = 2
 _COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
+_COMMANDS += [monitor]
 _COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
 
 app = App(

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenveil._base import Floats, Json, Result
 from evenveil.metrics.counts import Counts
-from evenveil.metrics.gaps import FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
+from evenveil.metrics.gaps import FAIL, FOUR_FIFTHS, INCONCLUSIVE, NOTIONS, tolerance, worst
 from evenveil.metrics.rates import ACCURACY, FALSE_POSITIVE, RATES, SELECTION, TRUE_POSITIVE, Rate
 from evenveil.metrics.results import AttributeEntry, JudgedGap, Summary
 from evenveil.metrics.verdicts import gap_over, object_to
@@ -165,6 +165,17 @@ def doubted(result: Summary, doubt: str) -> Summary:
     for gap in _gaps_in(result):
         object_to(gap, INCONCLUSIVE, doubt)
     return _settled(result)
+
+
+def unproven(result: Summary, doubt: str) -> Summary:
+    """Take back every failure, for this reason."""
+    for gap in _gaps_in(result):
+        if gap["verdict"] == FAIL:
+            gap |= {"verdict": INCONCLUSIVE, "objections": [doubt], "rows_needed": None}
+    nested = {
+        key: [unproven(part, doubt) for part in result[key]] for key in _NESTED if key in result
+    }
+    return _settled(cast(Summary, {**result, **nested, "reasons": []}))
 
 
 def on_synthetic_rows(result: AnyResult) -> AnyResult:

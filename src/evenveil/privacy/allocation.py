@@ -60,6 +60,11 @@ AUDIT_CENSUS, AUDIT_FEATURES, AUDIT_STRATA, AUDIT_SCORES = 0.4, 0.35, 0.4, 0.2  
 AUDIT_COLUMNS = 0.5  # of the usual shares for discovering columns
 HISTOGRAM_NAMING = 0.5  # the categories of one column's histogram
 
+# Monitoring. The counts of decisions get whatever these leave.
+MONITOR_NAMING, MONITOR_REST = 0.1, 0.01  # the most for the periods; the rows in none
+MONITOR_CENSUS, MONITOR_DRIFT, MONITOR_SCORES = 0.1, 0.4, 0.55  # each of what is left
+MONITOR_MEANS = (0.4, 0.85)  # of what is left, for mean amounts: the more if they are judged
+
 # The other learners.
 LEARNER_NAMING, DELTA_LEARNER_NAMING = 0.2, 0.2
 LEARNER_GROUPS, DELTA_LEARNER_GROUPS = 0.1, 0.1

@@ -11,6 +11,7 @@ from evenveil._base.version import __version__
 from evenveil.report.text import alternatives, findings, headline, performance, words
 from evenveil.report.text import attack as leaks
 from evenveil.report.text import compare as comparing
+from evenveil.report.text import monitor as watching
 from evenveil.report.text import probe as probing
 from evenveil.report.text import study as studying
 
@@ -48,6 +49,7 @@ def _environment() -> jinja2.Environment:
         performance=performance,
         probing=probing,
         studying=studying,
+        watching=watching,
         ticks=ticks,
         along=along,
         version=__version__,

@@ -6,7 +6,7 @@ from evenveil._base import Json, PathLike, Result, write_atomically
 
 
 class Report:
-    """The result of `audit` or `inspect`. It prints as text and renders in a notebook.
+    """The result of `audit`, `inspect` or `monitor`. It prints as text and renders in a notebook.
 
     `result` is what `to_dict` returns.
     """

@@ -7,11 +7,13 @@ from typing import TypedDict
 import numpy as np
 import polars as pl
 
-from evenveil._base import InputError, Ints, listing
+from evenveil._base import Floats, InputError, Ints, listing
 from evenveil.metrics.counts import Counts
+from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
 from evenveil.privacy.sidecar import is_learned
 from evenveil.scorecard.card import Scorecard
+from evenveil.scorecard.learning.basis import shares_of
 from evenveil.scorecard.roles import ColumnRoles
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
@@ -36,6 +38,22 @@ class ReasonCode:
 
 
 @dataclass(frozen=True)
+class Histogram:
+    """The `shares` of the training rows in a column's bins, from counts with this `noise`."""
+
+    shares: Floats
+    noise: float
+
+    def __post_init__(self) -> None:
+        if not (self.shares.ndim == 1 and np.all(self.shares > 0) and self.noise >= 0):
+            raise ValueError("a histogram's shares are not shares")
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[ColumnHistogram]) -> tuple["Histogram", ...]:
+        return tuple(cls(shares_of(column), column.noise) for column in columns)
+
+
+@dataclass(frozen=True)
 class ReadRows:
     """Each row's cleaned features, its bin in each column of the scorecard, and its group."""
 
@@ -49,7 +67,8 @@ class TrainedModel:
     """Everything in it has been released.
 
     `features` are the columns that it reads, and `layout` says how the training file was written.
-    `counts` is a noisy table of the training rows by group.
+    `counts` is a noisy table of the training rows by group. `histograms` has one for each column of
+    the scorecards, whose terms may hold only the shares of wide bands.
     """
 
     features: tuple[str, ...]
@@ -61,12 +80,16 @@ class TrainedModel:
     notes: tuple[str, ...]
     shaping: Shaping = field(default_factory=Shaping)
     reason_codes: tuple[ReasonCode, ...] = ()
+    histograms: tuple[Histogram, ...] = ()
 
     def __post_init__(self) -> None:
         dates = {name for span in self.shaping.spans for name in (span.column, span.until)}
         read = {column.name for card in self.cards for column in card.columns}
         if not (read <= set(self.shaping.learned(self.features)) and dates <= set(self.features)):
             raise ValueError("the parts of the model do not fit together")
+        sizes = [len(histogram.shares) for histogram in self.histograms]
+        if sizes and sizes != [len(column) for card in self.cards[:1] for column in card.columns]:
+            raise ValueError("the histograms do not fit the columns")
 
     @property
     def cards(self) -> tuple[Scorecard, ...]:

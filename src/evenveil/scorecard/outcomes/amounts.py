@@ -28,7 +28,7 @@ from evenveil.scorecard.learning import lagrangian
 from evenveil.scorecard.learning.amounts import SquaredLoss, learn_amounts, spread_of
 from evenveil.scorecard.outcomes.models import AmountScorecard, mapped
 from evenveil.scorecard.outcomes.parity import Pressure
-from evenveil.scorecard.trained import described
+from evenveil.scorecard.trained import Histogram, described
 from evenveil.thresholds.goal import EQUAL_MEANS, FairnessConstraint
 from evenveil.thresholds.margins import usable_groups
 
@@ -103,6 +103,7 @@ def train_amounts(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
         counts=counts,
         guarantee=budget.guarantee(rows.protected),
         notes=tuple(rows.notes),
+        histograms=Histogram.of_columns(data.histograms),
         scorecard=card,
         knots=knots,
         amounts=amounts,

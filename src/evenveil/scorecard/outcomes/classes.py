@@ -40,7 +40,7 @@ from evenveil.scorecard.learning.learner import (
 from evenveil.scorecard.learning.leverage import left_out, leverage, levers_of, travelled
 from evenveil.scorecard.outcomes.models import ClassScorecard
 from evenveil.scorecard.outcomes.parity import Pressure
-from evenveil.scorecard.trained import described
+from evenveil.scorecard.trained import Histogram, described
 from evenveil.tables.cells import keys, keys_of
 from evenveil.tables.groups import in_order
 from evenveil.tables.labels import distinct_labels
@@ -110,6 +110,7 @@ def train_classes(rows: Admitted, goal: FairnessConstraint, progress: Progress) 
         counts=counts,
         guarantee=budget.guarantee(rows.protected),
         notes=tuple(rows.notes),
+        histograms=Histogram.of_columns(data.histograms),
         labels=names,
         scorecards=tuple(cards),
         offsets=offsets,
