@@ -14,9 +14,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import real_tables
 
 import evenveil as ev
-from benchmarks import real_tables
 
 PERIODS, PERIOD_ROWS = (1, 12), 2_000
 OTHER_TARGETS = {  # classes, amounts

@@ -184,7 +184,7 @@ def test_quotas_may_not_count_a_private_users_arm():
 
 
 def test_the_ledger_pays_once_and_bad_settings_cost_nothing(tmp_path):
-    ledger = ev.Ledger(tmp_path / "ledger", epsilon=1.5)
+    ledger = ev.Ledger(tmp_path / "ledger", epsilon=1.1)
     with pytest.raises(ev.InputError):
         rl.PrivateLinUCB(2, 2, max_norm=0, ledger=ledger)
     policy = rl.PrivateUCB(2, ledger=ledger)

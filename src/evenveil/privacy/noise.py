@@ -27,6 +27,10 @@ class InsecureSeed:
     seed: int
 
 
+def new_key() -> int:
+    return secrets.randbits(256)
+
+
 class Noise:
     """The randomness of one release. Its key comes from the operating system and is not kept."""
 
@@ -42,12 +46,12 @@ class Noise:
     def _generator(self) -> np.random.Generator:
         """A forked process gets a new key. With the same noise, two releases would cancel."""
         if self.secure and self._process != os.getpid():
-            from randomgen import AESCounter, ChaCha
+            from randomgen import AESCounter
 
             if self._quick:
                 self._keyed = np.random.Generator(AESCounter(key=secrets.randbits(128)))
             else:
-                self._keyed = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+                self.rekey(new_key())
             self._process = os.getpid()
         return self._keyed
 
@@ -55,6 +59,17 @@ class Noise:
         """Go on with AES in counter mode, under a new key. Processors run it several times faster
         than ChaCha20, which matters where each step draws a number for each weight of a network."""
         self._quick, self._process = True, 0
+
+    def rekey(self, key: int) -> None:
+        """Go on under a `new_key`. One may be used twice only for secret choices among rows that
+        must come out alike when work is repeated, and never for the noise on a release."""
+        if self.secure:
+            from randomgen import ChaCha
+
+            self._keyed, self._process = (
+                np.random.Generator(ChaCha(key=key, rounds=20)),
+                os.getpid(),
+            )
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A source of noise cannot be stored or copied.")

@@ -108,11 +108,12 @@ class GaussianAccountant(Accountant):
         pick is `exponential_mechanism` among the pairs left and "stop", which scores 0.
         """
         weights = clamp(weights, clip)
-        scores = {}
-        for (first, second), handicap in handicaps.items():
+        tables = []
+        for first, second in handicaps:
             cells = columns[first].astype(np.intp) * (int(columns[second].max(initial=0)) + 1)
-            sums = self._pooled(np.asarray(np.bincount(cells + columns[second], weights), float))
-            scores[first, second] = float(np.abs(sums).sum()) - handicap
+            tables.append(np.asarray(np.bincount(cells + columns[second], weights), float))
+        pooled = zip(handicaps.items(), self._pooled(tables), strict=True)
+        scores = {pair: float(np.abs(sums).sum()) - handicap for (pair, handicap), sums in pooled}
         picked: list[tuple[int, int]] = []
         while scores and len(picked) < most:
             winner = self.exponential_mechanism(
@@ -124,7 +125,7 @@ class GaussianAccountant(Accountant):
             del scores[picked[-1]]
         return picked
 
-    def _pooled(self, sums: Floats) -> Floats:
+    def _pooled(self, sums: list[Floats]) -> list[Floats]:
         """Add the sums of any others who hold rows."""
         return sums
 

@@ -9,6 +9,11 @@ Privacy argument. Counts and clipped sums add up over any split of the rows, so 
 just the input that it would on one machine, and its result is the same. A person's rows must all
 lie with one party, which caps them. The parties and the coordinator see exact sums: they, and the
 network between them, are as trusted as the one machine would be.
+
+A party whose machine is lost starts again on another, and is given the answers so far from the
+coordinator's record. So no step's noise is drawn twice, and nothing is released twice. It has the
+same key to its secret coins, so it keeps the same rows of each person, and the run ends as it would
+have. The key is held in memory for that run only, and no noise comes from it.
 """
 
 import functools
@@ -21,10 +26,11 @@ import numpy as np
 import polars as pl
 
 from evenveil._base import Floats, Ints
+from evenveil.privacy.accountant.base import Noisy
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Guarantee, NoGuarantee
-from evenveil.privacy.noise import Noise
+from evenveil.privacy.noise import Noise, new_key
 from evenveil.tables.cells import BLANK, Keys, lookup
 from evenveil.tables.schema import Schema
 
@@ -50,13 +56,20 @@ class Coordinator:
         self._noise = privacy.charge(purpose, schema, GaussianAccountant.gaussian_cost(privacy))
         self.privacy = replace(privacy, ledger=None)
 
+    def coin_keys(self, parties: int) -> tuple[int, ...]:
+        """Return a new key for each party's secret choices among its own rows."""
+        return tuple(new_key() for _ in range(parties))
+
     def answer(self, requests: Sequence[NoiseRequest]) -> Any:
         kind, scale = requests[0].kind, max(request.scale for request in requests)
         if any(r.kind != kind or not math.isclose(r.scale, scale) for r in requests):
             raise RuntimeError("The parties are out of step.")
         values = [request.values for request in requests]
         answers: dict[str, Callable[[], Any]] = {
-            "total": lambda: functools.reduce(_padded_sum, values),
+            "totals": lambda: [
+                functools.reduce(_padded_sum, own) for own in zip(*values, strict=True)
+            ],
+            "counts": lambda: sum(values) + self._noise.rounded_gaussian(scale, len(values[0])),
             "largest": lambda: np.max(values, axis=0),
             "names": lambda: sorted(set().union(*values)),
             "whole": lambda: self._noise.rounded_gaussian(scale, values[0]),
@@ -72,10 +85,11 @@ def _padded_sum(first: Any, second: Any) -> Any:
 
 
 class _Relay(Noise):
-    """Has the coordinator draw. Only the choice among a person's own rows is drawn here."""
+    """Has the coordinator draw. Only choices among the party's own rows are drawn here."""
 
-    def __init__(self, privacy: PrivacyConfig, ask: Ask) -> None:
+    def __init__(self, privacy: PrivacyConfig, ask: Ask, key: int) -> None:
         super().__init__(privacy.noise)
+        self.rekey(key)
         self._ask = ask
 
     def rounded_gaussian(self, sigma: float, size: int) -> Ints:
@@ -96,9 +110,11 @@ class PartyAccountant(GaussianAccountant):
     not add up.
     """
 
-    def __init__(self, privacy: PrivacyConfig, schema: Schema, parties: int, ask: Ask) -> None:
+    def __init__(
+        self, privacy: PrivacyConfig, schema: Schema, parties: int, ask: Ask, key: int
+    ) -> None:
         super().__init__(privacy, "", schema)
-        self._noise, self._ask, self._parties = _Relay(privacy, ask), ask, parties
+        self._noise, self._ask, self._parties = _Relay(privacy, ask, key), ask, parties
 
     def align_codes(self, read: Keys, floor: int) -> Keys:
         """Share only the names that could reach the floor: some party has its part of that."""
@@ -109,6 +125,14 @@ class PartyAccountant(GaussianAccountant):
         recoded = np.append(np.where(places < len(names), places, BLANK), [BLANK])
         codes = np.where(read.codes >= 0, recoded[np.maximum(read.codes, BLANK)], read.codes)
         return Keys(codes, pl.Series(names, dtype=pl.String))
+
+    def histograms(self, name: str, share: float, columns: Sequence[tuple[Ints, int]]) -> Noisy:
+        """Have all of them added up and given their noise in one round."""
+        scale = self._spend(name, self._COUNTS, share, math.sqrt(len(columns)))
+        own = [GaussianAccountant._tally(self, codes, size) for codes, size in columns]
+        noisy = self._ask(NoiseRequest("counts", np.concatenate(own), scale)).astype(np.float64)
+        ends = np.cumsum([size for _, size in columns])
+        return Noisy(np.split(noisy, ends[:-1]), self._count_deviation(scale))
 
     def worst_pairs(
         self,
@@ -137,7 +161,7 @@ class PartyAccountant(GaussianAccountant):
         return replace(promise, trusted=TRUSTED) if isinstance(promise, Guarantee) else promise
 
     def _tally(self, codes: Ints, size: int | None = None) -> Ints:
-        return np.asarray(self._ask(NoiseRequest("total", super()._tally(codes, size))))
+        return np.asarray(self._ask(NoiseRequest("totals", [super()._tally(codes, size)]))[0])
 
-    def _pooled(self, sums: Floats) -> Floats:
-        return np.asarray(self._ask(NoiseRequest("total", sums)))
+    def _pooled(self, sums: list[Floats]) -> list[Floats]:
+        return list(self._ask(NoiseRequest("totals", sums)))

@@ -1,11 +1,8 @@
 """A Dask cluster, whose workers read the files of a table."""
 
-import asyncio
 import logging
-import queue
-import threading
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,13 +11,14 @@ from evenveil._base import InputError, require
 from evenveil._base.version import __version__
 from evenveil.tables.io.batches import Spread
 
-_PATIENCE, _ABANDONED = 10, 6 * 3_600  # seconds
+_PATIENCE = 10  # seconds
+_NO_WORKERS = "The Dask cluster has no workers."
 _LOST = (
     "The Dask cluster lost {}. Nothing was written, and any budget that was charged stays spent."
 )
 
 
-class _WorkersLostError(Exception):
+class WorkersLostError(Exception):
     pass
 
 
@@ -37,9 +35,11 @@ def connected(address: str, paths: Sequence[Path]) -> Iterator[Any]:
         raise InputError(f"No Dask scheduler answers at {address!r}.") from None
     with client:
         try:
-            _check_workers(client, [str(path.resolve()) for path in paths])
+            faults = _faults(client, paths)
+            if not faults or any(faults.values()):
+                raise InputError(next(filter(None, faults.values()), _NO_WORKERS))
             yield client
-        except (KilledWorker, _WorkersLostError):
+        except (KilledWorker, WorkersLostError):
             raise InputError(_LOST.format("its workers")) from None
         except Exception as error:
             if client.status != "running":  # it then raises errors of any type
@@ -56,22 +56,37 @@ def _lost() -> tuple[type[BaseException], ...]:
     return CommClosedError, FutureCancelledError
 
 
-def _check_workers(client: Any, paths: Sequence[str]) -> None:
+def _faults(client: Any, paths: Sequence[Path], workers: list[str] | None = None) -> dict[str, str]:
+    """Say of each worker that answers why it is unfit for the work, or nothing."""
+    wanted = [str(path.resolve()) for path in paths]
+
     def look() -> tuple[str | None, list[str]]:  # local, so that it is sent as code
         try:
             import evenveil
         except ImportError:
             return None, []
-        return evenveil.__version__, [path for path in paths if not Path(path).is_file()]
+        return evenveil.__version__, [path for path in wanted if not Path(path).is_file()]
 
-    answers = client.run(look)
-    if not answers:
-        raise InputError("The Dask cluster has no workers.")
-    for worker, (version, unseen) in answers.items():
+    def fault(worker: str, version: str | None, unseen: list[str]) -> str:
         if version != __version__:
-            raise InputError(f"The worker {worker} needs evenveil {__version__} installed.")
-        if unseen:
-            raise InputError(f"The worker {worker} cannot see {unseen[0]}. Use a shared folder.")
+            return f"The worker {worker} needs evenveil {__version__} installed."
+        return f"The worker {worker} cannot see {unseen[0]}. Use a shared folder." if unseen else ""
+
+    answers = client.run(look, workers=workers, on_error="return")
+    return {w: fault(w, *seen) for w, seen in answers.items() if not isinstance(seen, Exception)}
+
+
+def fit_workers(client: Any, paths: Sequence[Path], lost: Collection[str]) -> list[str]:
+    """Return the workers that can take over from the `lost` ones, and wait a while if none can."""
+    for _ in range(_PATIENCE):
+        listed = sorted(client.nthreads())
+        # The scheduler may still list a lost one, but it may also have come back at its address.
+        asked = [worker for worker in listed if worker not in lost] or listed
+        faults = _faults(client, paths, asked) if asked else {}
+        if fit := [worker for worker, fault in faults.items() if not fault]:
+            return fit
+        time.sleep(1)
+    raise WorkersLostError
 
 
 def spread_over(client: Any) -> Spread:
@@ -92,77 +107,4 @@ def _awaited(client: Any, future: Any) -> Any:
         if future.done():
             return future.result()
         idle = 0 if client.nthreads() else idle + 1
-    raise _WorkersLostError
-
-
-Program = Callable[[int, Callable[[Any], Any]], Any]
-"""Is given its number, and a function through which to ask its coordinator."""
-_RUNNING: dict[tuple[str, str], "_Seat"] = {}
-
-
-def in_step(
-    client: Any, workers: Sequence[str], program: Program, answer: Callable[[list[Any]], Any]
-) -> Any:
-    """Run `program` on each of `workers`, and return the first one's result.
-
-    Whenever all have asked, each is given the one `answer` to their questions.
-    """
-    run = uuid.uuid4().hex
-
-    def on_all(function: Any, *arguments: Any) -> list[Any]:
-        replies = client.run(function, run, *arguments, workers=list(workers))
-        if set(replies) != set(workers):
-            raise _WorkersLostError
-        return [replies[worker] for worker in workers]
-
-    try:
-        turns = on_all(_start, program, list(workers))
-        while all(state == "asks" for state, _ in turns):
-            turns = on_all(_resume, answer([config for _, config in turns]))
-        for state, outcome in turns:
-            if state == "fails":
-                raise outcome
-        if any(state == "asks" for state, _ in turns):
-            raise RuntimeError("The workers are out of step.")
-        return turns[0][1]
-    finally:
-        with suppress(Exception):
-            client.run(_leave, run, on_error="ignore")
-
-
-class _Seat:
-    """A program in a thread of its own, which waits whenever it has asked something."""
-
-    def __init__(self, program: Program, number: int) -> None:
-        self.turns: queue.Queue[tuple[str, Any]] = queue.Queue()
-        self.answers: queue.Queue[Any] = queue.Queue()
-        threading.Thread(target=self._run, args=(program, number), daemon=True).start()
-
-    def _run(self, program: Program, number: int) -> None:
-        try:
-            self.turns.put(("ends", program(number, self._ask)))
-        except BaseException as error:
-            self.turns.put(("fails", error))
-
-    def _ask(self, config: Any) -> Any:
-        self.turns.put(("asks", config))
-        answer = self.answers.get(timeout=_ABANDONED)
-        if answer is self:
-            raise RuntimeError("The coordinator has left.")
-        return answer
-
-
-async def _start(run: str, program: Program, workers: list[str], dask_worker: Any) -> Any:
-    seat = _RUNNING[run, dask_worker.address] = _Seat(program, workers.index(dask_worker.address))
-    return await asyncio.to_thread(seat.turns.get)
-
-
-async def _resume(run: str, answer: Any, dask_worker: Any) -> Any:
-    seat = _RUNNING[run, dask_worker.address]
-    seat.answers.put(answer)
-    return await asyncio.to_thread(seat.turns.get)
-
-
-def _leave(run: str, dask_worker: Any) -> None:
-    if seat := _RUNNING.pop((run, dask_worker.address), None):
-        seat.answers.put(seat)
+    raise WorkersLostError

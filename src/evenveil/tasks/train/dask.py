@@ -2,8 +2,8 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,15 +15,22 @@ from evenveil.scorecard.roles import ColumnRoles
 from evenveil.scorecard.state import Model
 from evenveil.tables.cells import identities
 from evenveil.tables.io.batches import Files, stacked
-from evenveil.tables.io.workers import connected, in_step
+from evenveil.tables.io.lockstep import in_step
+from evenveil.tables.io.workers import connected, fit_workers
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Receipt, Table
 from evenveil.thresholds.goal import FairnessConstraint
 
+_UNEVEN = 1.2  # the most bytes that one party reads by itself, over an even share
+
 
 @dataclass(frozen=True)
 class WorkerJob:
-    """All that a worker is sent. By then, its `privacy` holds no ledger."""
+    """All that a worker is sent. By then, its `privacy` holds no ledger.
+
+    `owners` has the party that reads each file, or None where all read it and each keeps a slice.
+    `keys` has the key to each party's secret coins.
+    """
 
     files: Files
     roles: ColumnRoles
@@ -32,19 +39,27 @@ class WorkerJob:
     privacy: PrivacyConfig
     lottery: int = 0
     parties: int = 1
+    owners: tuple[int | None, ...] = ()
+    keys: tuple[int, ...] = field(default=(), repr=False)
 
     def run(self, party: int, ask: Ask) -> Model:
-        budget = PartyAccountant(self.privacy, self.schema, self.parties, ask)
+        budget = PartyAccountant(self.privacy, self.schema, self.parties, ask, self.keys[party])
         table = self._rows(party, budget.receipt)
         return fit_table(table, self.roles, self.goal, self.schema, budget, self.lottery)
 
     def _rows(self, party: int, receipt: Receipt | None) -> Table:
         """Take a share of the files. With persons, read all and take a share of the persons."""
         files, person = self.files.paid(receipt), self.privacy.person
-        if person is None:
-            return replace(files, paths=files.paths[party :: self.parties]).whole()
-        own = functools.partial(_persons_of, party, self.parties, person)
-        parts = [own(table) for path in files.paths for table in files.batches(path)]
+        if person is not None:
+            own = functools.partial(_persons_of, party, self.parties, person)
+            parts = [own(table) for path in files.paths for table in files.batches(path)]
+        else:
+            parts = [
+                table if owner == party else _slice_of(party, self.parties, table)
+                for path, owner in zip(files.paths, self.owners, strict=True)
+                if owner in (party, None)
+                for table in files.batches(path)
+            ]
         return stacked(parts, files.columns, files.header.origin)
 
 
@@ -55,13 +70,42 @@ def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
     return table.rows(np.array([*homes, 0])[ids.codes] == party)
 
 
+def _slice_of(party: int, parties: int, table: Table) -> Table:
+    """Go by a row's place in its file, which is the same however a worker cuts it into batches."""
+    return table.rows(np.arange((party - table.start) % parties, len(table), parties))
+
+
+def owners_of(sizes: Sequence[int], parties: int) -> tuple[int | None, ...]:
+    """Give each file, the largest first, to the party that has least so far (Graham 1969).
+
+    While that leaves a party with too much or with nothing, all share the largest file that is left.
+    """
+    order = sorted(range(len(sizes)), key=lambda place: -sizes[place])
+    for shared in range(len(order)):
+        owners: list[int | None] = [None] * len(sizes)
+        loads = np.full(parties, sum(sizes[place] for place in order[:shared]) / parties)
+        for place in order[shared:]:
+            owners[place] = party = int(loads.argmin())
+            loads[party] += sizes[place]
+        if loads.min() > 0 and loads.max() <= _UNEVEN * loads.mean():
+            return tuple(owners)
+    return (None,) * len(sizes)
+
+
 def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> Model:
     """Charge the ledger only once the cluster is known to be fit for the work."""
-    with connected(address, job.files.paths) as client:
-        workers = sorted(client.nthreads())[: None if job.privacy.person else len(job.files.paths)]
+    files = job.files.on(map)
+    with connected(address, files.paths) as client:
+        workers = sorted(client.nthreads())
+        owners = owners_of([path.stat().st_size for path in files.paths], len(workers))
         coordinator = Coordinator(job.privacy, "train", job.schema)
-        files = job.files.on(map)
         job = replace(job, files=files, privacy=coordinator.privacy, parties=len(workers))
+        job = replace(job, owners=owners, keys=coordinator.coin_keys(len(workers)))
+
+        def stand_ins(lost: Collection[str]) -> Sequence[str]:
+            progress("A worker was lost, so its files are read again on another", 0.0)
+            return fit_workers(client, files.paths, lost)
+
         progress(f"Train on {len(workers)} workers", 0.0)
-        model: Model = in_step(client, workers, job.run, coordinator.answer)
+        model: Model = in_step(client, workers, job.run, coordinator.answer, stand_ins)
     return model
