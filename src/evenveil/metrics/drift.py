@@ -20,7 +20,7 @@ import numpy as np
 from evenveil._base import Floats, Ints
 
 _MARKS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)  # shares at which edges are kept
-_CLIPPING = 0.5  # noises by which clipping moves a count near 0 on average; 0.4 if it is at 0
+_CLIPPING = 0.4  # noises by which clipping at 0 lifts an empty count on average: 1/√(2π)
 _RANK_SHIFT, _SHARE_SHIFT = 0.138, 0.25
 """What half a standard deviation does to the mean rank of a normal column, and to an even share."""
 

@@ -6,6 +6,7 @@ bins. Only the edges that were counted say anything, so only those are kept, and
 what the other steps can have done. All of this is post-processing.
 """
 
+import functools
 import math
 from dataclasses import dataclass, replace
 
@@ -30,6 +31,7 @@ from evenveil.tables.groups import UNNAMED
 # What a model that does not store its histograms' noise is known to have spent on them.
 _COUNTS, _ZOOM = min(allocation.COLUMN_COUNTS, 0.04), min(allocation.COLUMN_ZOOM, 0.01)
 _ZOOM_SIGNAL = 32  # rows over the noise, under which no closer count was made
+_INTERVALS, _LEAST, _CROWDED = 20, 5, 0.2  # all on the safe side of discovery's 24, 4 and 0.25
 _FULL = 3.0  # noises, from which a count is not touched by clipping
 _TRIMMED, _CLIPPED_VARIANCE = 8, 0.35  # empty counts merged into each end, and what each one adds
 _SAME_DENSITY, _SPIKE = (
@@ -173,13 +175,37 @@ class TrainingHistograms:
 
     def _noise(self, place: int) -> float:
         """Return the noise on each of a column's counts, or the most that it can have been."""
-        model, columns = self._model, self._model.cards[0].columns
-        if model.histograms:
-            return model.histograms[place].noise
-        first = self._unit * math.sqrt(len(model.features) / _COUNTS)
-        closer = self._unit * math.sqrt(sum(bool(column.intervals) for column in columns) / _ZOOM)
-        zoomed = min(closer, self._rows / _ZOOM_SIGNAL) if columns[place].intervals else 0.0
-        return max(first, zoomed)
+        if self._model.histograms:
+            return self._model.histograms[place].noise
+        if not self._crowded[place]:
+            return self._first_noise
+        closer = self._unit * math.sqrt(sum(self._crowded) / _ZOOM)
+        return max(self._first_noise, min(closer, self._rows / _ZOOM_SIGNAL))
+
+    @property
+    def _first_noise(self) -> float:
+        return self._unit * math.sqrt(len(self._model.features) / _COUNTS)
+
+    @functools.cached_property
+    def _crowded(self) -> list[bool]:
+        """Mark the columns that may have been counted again, more closely and with more noise."""
+        least, columns = _LEAST * self._first_noise / self._rows, self._model.cards[0].columns
+        return [_may_crowd(bins, self._shares(p)[0], least) for p, bins in enumerate(columns)]
+
+
+def _may_crowd(bins: Bins, shares: Floats, least: float) -> bool:
+    """Cut the orders of magnitude somewhat less finely than a first count does, into intervals of
+    at `least` this share, and say whether one that could be split further is then crowded."""
+    if len(bins.edges) < 2:
+        return False
+    below, whole = np.cumsum(shares[: len(bins.edges)]), bins.type != "number"
+    bounds = np.union1d(bins.edges[_on_grid(bins)], bins.edges[[0, -1]])
+    held = np.diff(np.interp(bounds, bins.edges, below))
+    weights = np.sqrt(held) * (np.diff(bounds) > (1 if whole else 1e-12))
+    parts = np.minimum(_INTERVALS * weights / max(weights.sum(), 1e-9), held / least)
+    finer = grid.split(bounds, held, parts, whole)[0]
+    wide = np.diff(finer) > (1 if whole else 1e-12)
+    return bool(np.any(np.diff(np.interp(finer, bins.edges, below))[wide] > _CROWDED))
 
 
 def _densities(bins: Bins, shares: Floats) -> Floats:
