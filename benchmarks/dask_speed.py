@@ -106,8 +106,8 @@ def main():
             print(
                 f"{workers} workers, {asked.rows:,} rows: {took:.1f} s ({first[0] / took:.2f}×); "
                 f"the busiest computes for {busy:.1f} s ({first[1] / busy:.2f}×).\n"
-                f"  {len(traffic)} rounds. A worker sends {up:.1f} kB and gets {down:.1f} kB in the "
-                f"median one, and {traffic.sum() / 1e6:.1f} MB go both ways in all. "
+                f"  {len(traffic)} rounds. A worker sends {up:.1f} kB and gets {down:.1f} kB in "
+                f"the median one, and {traffic.sum() / 1e6:.1f} MB go both ways in all. "
                 f"An empty round takes {1e3 * idle:.1f} ms.",
                 flush=True,
             )

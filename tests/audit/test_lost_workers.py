@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,8 +37,8 @@ class Fatal(WorkerJob):
         asked = iter(range(10**6))
 
         def asking(question):
-            if party == 1 and next(asked) == self.last and not os.path.exists(self.marker):
-                os.mkdir(self.marker)
+            if party == 1 and next(asked) == self.last and not Path(self.marker).exists():
+                Path(self.marker).touch()
                 os._exit(1)
             return ask(question)
 

@@ -31,6 +31,11 @@ def _scored(people):
     return people.with_columns(probability=np.asarray(decided["probability"]))
 
 
+def _recent():
+    days = np.datetime64("2026-01-01") + np.arange(3000) % 90
+    return applicants(3000, 2).with_columns(applied=days, month=days.astype("M8[M]").astype(str))
+
+
 def _districts():
     children = np.random.default_rng(0).integers(5, 900, 40)
     return pl.DataFrame({"district": range(40), "state": ["a", "b"] * 20, "children": children})
@@ -44,6 +49,7 @@ FILES = {
     "decisions.csv": lambda: NEW.select(approved="repaid").with_row_index("id"),
     "train.csv": lambda: _scored(OLD[:1000]),
     "test.csv": lambda: _scored(NEW),
+    "recent.csv": _recent,
     "districts.csv": _districts,
     "compas.csv": lambda: pl.DataFrame(
         {"race": OLD["job"], "two_year_recid": Y, "decile_score": OLD["age"] // 8}
@@ -164,6 +170,7 @@ PAGES = {
     "encryption.md": lambda: {"X": NUMBERS[:50], "weights": [0.5, -1.0]},
     "federated.md": _federated,
     "few-labels.md": _few_labels,
+    "monitoring.md": lambda: {"recent": _recent()},
     "mitigations.md": lambda: _NUMERIC,
     "private-learning.md": _private_learning,
     "text.md": _text,

@@ -43,7 +43,7 @@ def run_command(cli, words, folder):
         return
     for name in set(words) & given.FILES.keys():
         given.FILES[name]().write_csv(folder / name)
-    if "--model" in words:
+    if "--model" in words or words[0] == "monitor":
         ev.save(given.model(), folder / "loans.evenveil")
     ran = cli(*words)
     if "pip install" in ran.err:

@@ -85,6 +85,14 @@ def test_a_gaussian_claim_must_give_the_stated_guarantee(tmp_path, claim):
         ev.Ledger(tmp_path / "ledger", 3).charge(1, 1e-6, "fit", gaussian=Gaussian(*claim))
 
 
+@pytest.mark.parametrize("delta", [1e-15, 1e-6, 1e-2])
+def test_every_budget_that_a_run_may_have_can_be_charged(tmp_path, delta):
+    ledger = ev.Ledger(tmp_path / "ledger", 1e10, 0.5)
+    for epsilon in np.geomspace(1e-4, 1e9, 14):
+        privacy.gaussian(0.0, sensitivity=1, epsilon=epsilon, delta=delta, ledger=ledger)
+    assert 1e9 <= ledger.spent[0] <= ledger.to_dict()["sum"]["epsilon"]
+
+
 def some_charges(rng, count):
     sizes = rng.choice([0.01, 0.1, 0.25, 0.5, 1.0, 2.0], count).tolist()
     kinds = [gaussian, gaussian, plain, lambda size: plain(size, 1e-6)]

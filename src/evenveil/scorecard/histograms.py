@@ -32,6 +32,7 @@ from evenveil.tables.groups import UNNAMED
 _COUNTS, _ZOOM = min(allocation.COLUMN_COUNTS, 0.04), min(allocation.COLUMN_ZOOM, 0.01)
 _ZOOM_SIGNAL = 32  # rows over the noise, under which no closer count was made
 _INTERVALS, _LEAST, _CROWDED = 20, 5, 0.2  # all on the safe side of discovery's 24, 4 and 0.25
+_BINS_PER_COUNT = 3  # about the fewest, where a band hides how many counts it holds
 _FULL = 3.0  # noises, from which a count is not touched by clipping
 _TRIMMED, _CLIPPED_VARIANCE = 8, 0.35  # empty counts merged into each end, and what each one adds
 _SAME_DENSITY, _SPIKE = (
@@ -74,17 +75,18 @@ class TrainingHistograms:
         """Return the histogram of the scorecard's column at this `place`, by its bins."""
         bins, sigma = self._model.cards[0].columns[place], self._noise(place)
         shares, levels = self._shares(place)
-        new_level = np.diff(levels) != 0
-        counted = new_level & _counted(bins, shares, bool(new_level.all()))
+        counted, sure = _counted(bins, shares, levels)
+        sure &= ~_beside_spikes(bins, shares)
         pieces = np.cumsum(np.append(0, counted))
         counts = np.bincount(pieces, shares) * self._rows
-        sure = counted & ~_beside_spikes(bins, shares)
         cells = np.cumsum(np.append(0, sure))
         of_piece = cells[np.append(True, counted)]
 
         full = np.bincount(of_piece, counts > _FULL * sigma).astype(np.float64)
         thin = np.bincount(of_piece) - full
-        variance, ordered = full + thin, int(cells[bins.intervals - 1]) + 1 if bins.intervals else 0
+        merged = np.bincount(cells, np.append(False, np.diff(levels) == 0))
+        variance = full + thin + merged / _BINS_PER_COUNT
+        ordered = int(cells[bins.intervals - 1]) + 1 if bins.intervals else 0
         for end in (0, ordered - 1) if ordered else ():
             thin[end] += _TRIMMED
             variance[end] += _TRIMMED * _CLIPPED_VARIANCE
@@ -220,18 +222,22 @@ def _on_grid(bins: Bins) -> Mask:
     return np.isin(bins.edges, grid.MAGNITUDES)
 
 
-def _counted(bins: Bins, shares: Floats, fine: bool) -> Mask:
-    """Mark the edges between bins that were counted apart.
+def _counted(bins: Bins, shares: Floats, levels: Ints) -> tuple[Mask, Mask]:
+    """Mark the edges between bins that may have been counted apart, and those that surely were.
 
-    Bins that were cut from one count have one density, which shows if the shares are `fine`.
+    Bins that were cut from one count have one density. That shows wherever two neighbours each
+    have one of the `levels` to themselves, and so their own shares.
     """
-    counted = np.ones(len(bins) - 1, dtype=bool)
+    maybe, inner = np.diff(levels) != 0, len(bins.edges)
+    sure = maybe.copy()
     if bins.intervals:
         with np.errstate(divide="ignore", invalid="ignore"):
             steps = np.abs(np.diff(np.log(_densities(bins, shares))))
-        known = fine & ~np.isnan(steps)
-        counted[: len(bins.edges)] = np.where(known, steps > _SAME_DENSITY, _on_grid(bins))
-    return counted
+        alone = np.bincount(levels)[levels[: bins.intervals]] == 1
+        known, differs = alone[:-1] & alone[1:] & ~np.isnan(steps), steps > _SAME_DENSITY
+        maybe[:inner] &= differs | ~known
+        sure[:inner] &= np.where(known, differs, _on_grid(bins))
+    return maybe, sure
 
 
 def _beside_spikes(bins: Bins, shares: Floats) -> Mask:

@@ -46,7 +46,7 @@ def in_step(
     def ask(parties: Collection[int], function: Any, *arguments: Any) -> dict[int, Turn]:
         """Return the next turn of each of these parties whose worker still answers."""
         asked = {party: homes[party] for party in parties}
-        hosts, turns = sorted(set(asked.values())), {}
+        hosts, turns = sorted(set(asked.values())), dict[int, Turn]()
         replies = client.run(function, run, asked, *arguments, workers=hosts, on_error="return")
         for reply in replies.values():
             if not isinstance(reply, Exception):

@@ -92,7 +92,7 @@ def monitor_batches(
     for name in config.needs(model):
         source.header.find(name)
     budget = GaussianAccountant(privacy, "monitor", schema) if privacy else None
-    table = source.paid(budget and budget.receipt).whole()
+    table = source.paid(budget.receipt if budget else None).whole()
     rows = MonitoredRows(table, model, config, schema, budget)
     outcomes = _outcomes(model, config, rows)
     sizes, populations = _census(config, rows)

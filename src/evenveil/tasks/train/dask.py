@@ -78,7 +78,7 @@ def _slice_of(party: int, parties: int, table: Table) -> Table:
 def owners_of(sizes: Sequence[int], parties: int) -> tuple[int | None, ...]:
     """Give each file, the largest first, to the party that has least so far (Graham 1969).
 
-    While that leaves a party with too much or with nothing, all share the largest file that is left.
+    While that leaves a party with too much or with nothing, all share the largest file left.
     """
     order = sorted(range(len(sizes)), key=lambda place: -sizes[place])
     for shared in range(len(order)):

@@ -38,6 +38,7 @@ class Amounts(Outcomes):
             self._truths = only_numbers(self._target, rows.notation, "amount")
         elif self._target is not None:
             self._truths = numbers_in(self._target, rows.notation)
+            rows.notes.append(f"Under privacy, no error counts for more than {self._reach:,.6g}.")
 
     def count(self, populations: Sequence[Population], typical: float) -> None:
         model, counter, ones = self._model, self._counter, np.ones(len(self._amounts))
