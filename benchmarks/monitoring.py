@@ -1,6 +1,6 @@
 """How often `monitor` raises a false alarm, and how often it finds a shifted column.
 
-    python benchmarks/monitoring.py [--runs 12] [--epsilon 0.1 1 10] [--tables adult bank]
+    python benchmarks/monitoring.py [--runs 12] [--epsilon 1 10] [--tables adult bank]
 
 Each run splits a real table at random and trains a new model on half of it: of its label, of a
 column of classes and of a column of amounts in turn. The other half is monitored as 1 period, which
@@ -70,11 +70,11 @@ def shifts_found(model, X, groups, epsilon, rng):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, default=12)
-    parser.add_argument("--epsilon", type=float, nargs="+", default=[0.1, 1.0, 10.0])
+    parser.add_argument("--epsilon", type=float, nargs="+", default=[1.0, 10.0])
     parser.add_argument("--tables", nargs="+", default=list(OTHER_TARGETS))
     asked, rng = parser.parse_args(), np.random.default_rng(0)
     warnings.simplefilter("ignore", ev.EvenveilWarning)
-    print("table       training ε  false alarms  largest ratio  shifts named  missed")
+    print("table       training ε  false alarms  largest ratio  named: exact, private  missed")
     for name, parts in [("adult", real_tables.adult()), *real_tables.others()]:
         X, y, groups = (
             pd.concat([getattr(part, field) for part in parts], ignore_index=True)
@@ -90,12 +90,13 @@ def main():
                     continue
                 watched = model, X.iloc[new], groups[new], 1.0 if run % 2 else None
                 largest += null_ratios(*watched)
-                found += shifts_found(*watched, rng)
+                found += ((run % 2, *hit) for hit in shifts_found(*watched, rng))
             alarms = f"{sum(ratio > 1 for ratio in largest)} of {len(largest)}"
-            named = f"{sum(hit for _, hit in found)} of {len(found)}"
-            missed = sorted({column for column, hit in found if not hit})
+            hits = ([hit for own, _, hit in found if own == private] for private in (0, 1))
+            named = ", ".join(f"{sum(each)} of {len(each)}" for each in hits)
+            missed = sorted({column for _, column, hit in found if not hit})
             print(
-                f"{name:11} {epsilon:<11g} {alarms:13} {max(largest, default=0):<14.2f} {named:13}",
+                f"{name:11} {epsilon:<11g} {alarms:13} {max(largest, default=0):<14.2f} {named:22}",
                 *missed,
                 flush=True,
             )

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import evenveil as ev
+from evenveil.federated import simulate
 from evenveil.metrics.counts import Counts
 from evenveil.metrics.drift import Reference
 from evenveil.metrics.summary import summarise
@@ -86,6 +87,20 @@ def test_a_shift_that_moves_no_row_out_of_its_bin_is_named():
     assert ev.monitor(model, new).to_dict()["drifted"] == []
     new["children"] = new["children"] + 0.4
     assert ev.monitor(model, new).to_dict()["drifted"] == ["children"]
+
+
+def test_fractions_that_no_site_could_name_raise_no_alarm():
+    def customers(rows, seed):
+        rng = np.random.default_rng(seed)
+        owed = (rng.random(rows) < 0.25) * rng.lognormal(7, 3, rows)
+        return pl.DataFrame(
+            {"owed": owed, "y": rng.integers(2, size=rows), "g": np.arange(rows) % 2}
+        )
+
+    sites = {f"site {seed}": customers(3_000, seed) for seed in range(5)}
+    model = simulate(sites, target="y", pos_label=1, sensitive="g", epsilon=1)
+    assert model._state.model.scorecard.columns[0].type == "whole"
+    assert ev.monitor(model, customers(50_000, 9)).to_dict()["drifted"] == []
 
 
 def test_a_gap_at_the_limit_rarely_fails_in_a_long_run():

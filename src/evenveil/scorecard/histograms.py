@@ -39,7 +39,9 @@ _SAME_DENSITY, _SPIKE = (
     1e-4,
     2.0,
 )  # relative: bins cut from one count, and a bin that may be a spike
-_UNNAMED_FRACTIONS = 35  # noises: five orders of magnitude, each just too rare to have been named
+_UNNAMED_FRACTIONS = 35, 0.03
+"""Noises at each site, and a share of the rows: five orders of magnitude of fractions, each just
+too rare to be named. Any more, and their column would not have been taken for whole numbers."""
 _PULL_STEP, _PULL = 0.2, 2.0
 """Training rows were scored as if left out. That moves a row by `_PULL` times the model's cells
 over its rows on average, in steps of `_PULL_STEP` of log-odds or of the target's deviation."""
@@ -107,20 +109,19 @@ class TrainingHistograms:
         return Watched.of(reference, cells)
 
     def fractions(self, place: int) -> Watched | None:
-        """Return that of whole and other numbers, for a column of a few whole ones.
-
-        A shift of less than 1 leaves all of its rows in their bins.
-        """
-        bins = self._model.cards[0].columns[place]
-        if bins.type != "whole":
+        """Return that of fractions in the narrow bins of a column of a few whole numbers, where a
+        shift of less than 1 moves no row. A row's bin is doubled, and a fraction adds 1."""
+        model, bins = self._model, self._model.cards[0].columns[place]
+        narrow = np.zeros(len(bins), dtype=bool)
+        narrow[0], narrow[1 : len(bins.edges)] = True, np.diff(bins.edges) <= 1
+        if bins.type != "whole" or self._shares(place)[0] @ narrow < 0.5:
             return None
-        narrow = np.append(True, np.append(np.diff(bins.edges) <= 1, False))[: bins.intervals]
-        if self._shares(place)[0][: bins.intervals] @ narrow < 0.5:
-            return None
-        slack = min(_UNNAMED_FRACTIONS * self._noise(place) / self._rows, 1.0)
-        names = ("with a fraction", "without a fraction")
-        known = np.array([0.0, 1.0]), self._rows, (), names, np.zeros(2)
-        return Watched.of(Reference(*known, self._design, slack=slack))
+        sites = len(model.sites.values) if isinstance(model, FairScorecard) and model.sites else 1
+        noises, share = _UNNAMED_FRACTIONS
+        slack = min(sites * noises * self._noise(place) / self._rows + share, 1.0)
+        known = np.array([0.0, 1.0]), self._rows, (), ("with a fraction", "as usual"), np.zeros(2)
+        cells = np.column_stack([np.ones(len(bins), dtype=np.intp), ~narrow]).ravel()
+        return Watched.of(Reference(*known, self._design, slack=slack), cells)
 
     def groups(self, place: int) -> Watched:
         """Return the histogram of the sensitive column at this `place`, by the model's groups."""

@@ -84,8 +84,8 @@ def _columns(
         placed.append(_Placed(column.name, held.column(place), bins))
         if fractions := held.fractions(place):
             cells = read.cells[column.name]
-            whole = (cells.codes != NUMBER) | (np.floor(cells.values) == cells.values)
-            placed.append(_Placed(column.name, fractions, whole.astype(np.intp)))
+            fraction = (cells.codes == NUMBER) & (np.floor(cells.values) != cells.values)
+            placed.append(_Placed(column.name, fractions, 2 * bins.astype(np.intp) + fraction))
     for place, (known, groups) in enumerate(
         zip(model.counts.attributes, rows.groups, strict=False)
     ):
