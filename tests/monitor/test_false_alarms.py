@@ -92,13 +92,13 @@ def test_a_shift_that_moves_no_row_out_of_its_bin_is_named():
 def test_fractions_that_no_site_could_name_raise_no_alarm():
     def customers(rows, seed):
         rng = np.random.default_rng(seed)
-        owed = (rng.random(rows) < 0.25) * rng.lognormal(7, 3, rows)
+        owed = (rng.random(rows) < 0.2) * rng.lognormal(7, 5, rows)
         return pl.DataFrame(
             {"owed": owed, "y": rng.integers(2, size=rows), "g": np.arange(rows) % 2}
         )
 
     sites = {f"site {seed}": customers(3_000, seed) for seed in range(5)}
-    model = simulate(sites, target="y", pos_label=1, sensitive="g", epsilon=1)
+    model = simulate(sites, target="y", pos_label=1, sensitive="g", epsilon=0.4)
     assert model._state.model.scorecard.columns[0].type == "whole"
     assert ev.monitor(model, customers(50_000, 9)).to_dict()["drifted"] == []
 

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from evenveil.tables.io.allocator import reusing_memory
 from evenveil.tables.io.workers import WorkersLostError
 
 Program = Callable[[int, Callable[[Any], Any]], Any]
@@ -100,7 +101,9 @@ class _Seat:
 
     def _run(self, program: Program, party: int) -> None:
         try:
-            self.turns.put(("ends", program(party, self._ask)))
+            with reusing_memory():
+                result = program(party, self._ask)
+            self.turns.put(("ends", result))
         except BaseException as error:
             self.turns.put(("fails", error))
 
