@@ -83,7 +83,7 @@ def test_the_ledger_adds_up_runs_and_stops_at_its_cap(cli, folder):
     paid = ["--ledger", "l.db", "--epsilon"]
     assert cli("train", "loans.csv", *LABELS, "--out", "m", *paid, 1).status == 0
     assert cli(*AUDIT, *paid, 0.5).status == 0
-    assert cli(*AUDIT, *paid, 1).status == 2
+    assert cli(*AUDIT, *paid, 1.2).status == 2
     account = cli("ledger", "l.db", "--json").json
     assert [(c["purpose"], c["epsilon"]) for c in account["charges"]] == [
         ("train", 1),

@@ -122,7 +122,7 @@ def test_a_ledger_of_format_1_opens_and_takes_charges(tmp_path):
     before = ledger.to_dict()
     ledger.charge(1.9, 0, "fit")
     after = ledger.to_dict()
-    assert (before["format"], after["format"], ledger.remaining[0]) == (1, 2, 0)
+    assert (before["file_format"], after["file_format"], ledger.remaining[0]) == (1, 2, 0)
     assert after["charges"][:2] == before["charges"]
     assert [charge["mu"] for charge in after["charges"]] == [None] * 3
     with pytest.raises(sqlite3.IntegrityError, match="no refunds"):

@@ -13,7 +13,7 @@ from evenveil._base import BudgetError, InputError, Json, PathLike, write_new
 from evenveil.privacy.accounting.filter import Account, Charge, Gaussian, Line
 from evenveil.privacy.accounting.gdp import gaussian_delta
 
-FORMAT = 2
+FORMAT, _RESULT_FORMAT = 2, 1  # of the file, and of `to_dict`
 DEFAULT_DELTA_CAP = 1e-4
 _APPLICATION = int.from_bytes(b"EVNL")
 
@@ -148,7 +148,8 @@ class Ledger:
                 for (time, purpose, unit), charge in zip(labels, charges, strict=True)
             ]
             return {
-                "format": _format(database),
+                "format": _RESULT_FORMAT,
+                "file_format": _format(database),
                 "cap": amounts(account.epsilon_cap, account.delta_cap),
                 "spent": amounts(*account.spent),
                 "remaining": amounts(*map(_payable, account.remaining)),
