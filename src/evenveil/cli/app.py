@@ -21,6 +21,7 @@ from evenveil.cli import (
     inspect,
     ledger,
     methods,
+    monitor,
     plan,
     predict,
     probe,
@@ -35,6 +36,7 @@ from evenveil.cli.output import tell
 
 BAD_INPUT = 2
 _COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
+_COMMANDS += [monitor]
 _COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
 _COMMANDS.insert(_COMMANDS.index(predict) + 1, export)
 

@@ -51,7 +51,7 @@ class LocalSource(Source):
         counted = budget.histograms(DOMAINS, allocation.GROUP_SIZES, cells)
         sizes = rule.GroupSizes(rows.attributes, counted.arrays[0].reshape(-1, 2))
         self._binned = data = rows.binned(sizes.positive_share)
-        return Discovery(rows.rows, names, rows.attributes, sizes, rows.notation, data.histograms)
+        return Discovery(rows.rows, names, rows.attributes, sizes, rows.notation, data.counted)
 
     def plan(self, found: Discovery) -> rule.RulePlan:
         alone = allocation.COLUMNS_ALONE * bool(self._rows.alone)

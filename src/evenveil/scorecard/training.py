@@ -14,7 +14,7 @@ from evenveil.scorecard.calibration import fit_profile, score_bounds
 from evenveil.scorecard.learning.leverage import rescaled
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.source import Source
-from evenveil.scorecard.trained import described
+from evenveil.scorecard.trained import Histogram, described
 from evenveil.thresholds.drift import Draws
 
 _EVEN_BINS = 0.65  # of the bins, spread over all scores so that `adjust` can cut anywhere
@@ -55,6 +55,7 @@ def train_scorecard(source: Source, lottery: int = 0, progress: Progress = silen
         counts=counts,
         guarantee=budget.guarantee(()),
         notes=(),
+        histograms=Histogram.of_columns(found.columns),
         leverage=rescaled(learned.leverage, profile.slope),
     )
 

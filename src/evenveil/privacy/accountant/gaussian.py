@@ -9,6 +9,7 @@ import numpy as np
 
 from evenveil._base import Floats, InputError, Ints
 from evenveil.privacy.accountant.base import Accountant, clamp
+from evenveil.privacy.accounting.filter import Gaussian
 from evenveil.privacy.accounting.gdp import gaussian_mu
 from evenveil.privacy.config import PrivacyConfig
 from evenveil.privacy.guarantee import Step
@@ -61,7 +62,12 @@ class GaussianAccountant(Accountant):
                 "1e-6. The learners in evenveil.models can do with delta = 0."
             )
         super().__init__(privacy, purpose, schema)
-        self._total_mu = gaussian_mu(privacy.epsilon, privacy.delta * (1 - self._NAMING))
+        self._total_mu = self.gaussian_cost(privacy).mu
+
+    @classmethod
+    def gaussian_cost(cls, privacy: PrivacyConfig) -> Gaussian:
+        mu = gaussian_mu(privacy.epsilon, privacy.delta * (1 - cls._NAMING))
+        return Gaussian(mu, privacy.delta * cls._NAMING)
 
     @property
     def mu_per_row(self) -> float:
@@ -102,11 +108,12 @@ class GaussianAccountant(Accountant):
         pick is `exponential_mechanism` among the pairs left and "stop", which scores 0.
         """
         weights = clamp(weights, clip)
-        scores = {}
-        for (first, second), handicap in handicaps.items():
+        tables = []
+        for first, second in handicaps:
             cells = columns[first].astype(np.intp) * (int(columns[second].max(initial=0)) + 1)
-            sums = self._pooled(np.asarray(np.bincount(cells + columns[second], weights), float))
-            scores[first, second] = float(np.abs(sums).sum()) - handicap
+            tables.append(np.asarray(np.bincount(cells + columns[second], weights), float))
+        pooled = zip(handicaps.items(), self._pooled(tables), strict=True)
+        scores = {pair: float(np.abs(sums).sum()) - handicap for (pair, handicap), sums in pooled}
         picked: list[tuple[int, int]] = []
         while scores and len(picked) < most:
             winner = self.exponential_mechanism(
@@ -118,7 +125,7 @@ class GaussianAccountant(Accountant):
             del scores[picked[-1]]
         return picked
 
-    def _pooled(self, sums: Floats) -> Floats:
+    def _pooled(self, sums: list[Floats]) -> list[Floats]:
         """Add the sums of any others who hold rows."""
         return sums
 

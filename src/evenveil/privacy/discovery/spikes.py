@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from evenveil._base import Floats
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.base import Accountant
 from evenveil.privacy.discovery import grid
@@ -48,20 +49,29 @@ def with_spikes(histogram: ColumnHistogram, spikes: Spikes, intervals: float) ->
     """Cut into about this many `intervals`, and give each of the `spikes` one of its own."""
     if not spikes:
         return histogram.finer(intervals)
-    values, counts = np.array(list(spikes.items())).T
-    rows = histogram.interval_rows.copy()
-    np.subtract.at(rows, np.searchsorted(histogram.bounds[1:-1], values, side="right"), counts)
-    rest = histogram.with_intervals(histogram.bounds, np.maximum(rows, 0.0)).finer(intervals)
+    values, rest = np.array(list(spikes)), _without(histogram, spikes).finer(intervals)
     ends = values + (1.0 if histogram.type == "whole" else EXACT_WIDTH)
-    bounds = np.concatenate([rest.bounds, values, ends])
     low, high = min(rest.bounds[0], values[0] - 1), max(rest.bounds[-1], ends[-1] + 1)
-    bounds = np.unique(
-        np.append(bounds, [low, high])
-    )  # the outer intervals are open, so no spike's
-    rows = np.diff(np.interp(bounds, rest.bounds, np.append(0.0, np.cumsum(rest.interval_rows))))
-    own = np.searchsorted(bounds, values)
-    rows[own] += counts
-    return replace(rest.with_intervals(bounds, rows), spikes=tuple(map(int, np.ravel(own))))
+    # The outer intervals are open, so neither may be a spike's.
+    return spread_over(np.unique([*rest.bounds, *values, *ends, low, high]), histogram, spikes)
+
+
+def spread_over(bounds: Floats, histogram: ColumnHistogram, spikes: Spikes) -> ColumnHistogram:
+    """Share out each interval's rows evenly between finer `bounds`, but for those of `spikes`."""
+    if histogram.type == "category":
+        return histogram
+    below = np.append(0.0, np.cumsum(_without(histogram, spikes).interval_rows))
+    rows = np.diff(np.interp(bounds, histogram.bounds, below))
+    own = np.searchsorted(bounds, list(spikes))
+    rows[own] += list(spikes.values())
+    return replace(histogram.with_intervals(bounds, rows), spikes=tuple(map(int, np.ravel(own))))
+
+
+def _without(histogram: ColumnHistogram, spikes: Spikes) -> ColumnHistogram:
+    rows = histogram.interval_rows.copy()
+    holders = np.searchsorted(histogram.bounds[1:-1], list(spikes), side="right")
+    np.subtract.at(rows, holders, list(spikes.values()))
+    return histogram.with_intervals(histogram.bounds, np.maximum(rows, 0.0))
 
 
 def _could_hide_one(histogram: ColumnHistogram) -> bool:

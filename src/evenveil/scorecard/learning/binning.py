@@ -15,7 +15,7 @@ from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.columns import ColumnHistogram
 from evenveil.privacy.discovery.denoising import denoised
 from evenveil.privacy.discovery.features import column_histograms
-from evenveil.privacy.discovery.spikes import discover_spikes, with_spikes
+from evenveil.privacy.discovery.spikes import discover_spikes, spread_over, with_spikes
 from evenveil.tables.cells import clean
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
@@ -32,12 +32,14 @@ class Binned:
     """Private rows as bins, with what has been released about them.
 
     `count` is their exact number, good only for sizing arrays; `rows` is its released estimate.
+    The `histograms` are the best guesses, and `counted` has the counts as they were drawn.
     `rising` has the direction of each monotone column, by its place.
     """
 
     bins: Sequence[Ints]
     count: int
     histograms: Sequence[ColumnHistogram]
+    counted: Sequence[ColumnHistogram]
     rows: float
     positive_share: float
     rising: Mapping[int, bool] = field(default_factory=dict)
@@ -80,9 +82,14 @@ def bin_rows(
     effort, naming = _effort(budget, rows, len(features)), allocation.DELTA_SCORECARD
     found = column_histograms(budget, cells, declared, rows, note, effort, naming)
     cells = [column for column, histogram in zip(cells, found, strict=True) if histogram]
-    coarse = [denoised(histogram) for histogram in found if histogram]
+    drawn = [histogram for histogram in found if histogram]
+    coarse = [denoised(histogram) for histogram in drawn]
     spikes = discover_spikes(budget, cells, coarse, rows)
     intervals = intervals_affordable(rows / budget.sigma(budget.left))
     fine = [with_spikes(*pair, intervals) for pair in zip(coarse, spikes, strict=True)]
     bins = [histogram.bins.place(column) for histogram, column in zip(fine, cells, strict=True)]
-    return Binned(bins, len(table), fine, rows, positive_share)
+    counted = [
+        spread_over(own.bounds, *more)
+        for own, more in zip(fine, zip(drawn, spikes, strict=True), strict=True)
+    ]
+    return Binned(bins, len(table), fine, counted, rows, positive_share)
