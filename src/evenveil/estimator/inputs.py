@@ -22,6 +22,7 @@ from evenveil.tables.frames import (
     spell_label,
 )
 from evenveil.tables.labels import check_positive, with_unticked
+from evenveil.tables.records import records_in
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Table
 
@@ -145,7 +146,7 @@ def groups_for(
     """
     groups = columns_of(sensitive_features, table, "sensitive_features")
     source = Table.of(groups) if groups else table
-    if all(source.header.copies(name) for name in names):
+    if all(map(source.header.has, names)):
         return [source[name] for name in names]
     if groups and len(groups) != len(names):
         raise InputError(
@@ -160,6 +161,8 @@ def indexable(X: Any, private: bool = False) -> Any:
     If `private`, the cells of a list have no say in its type.
     """
     if isinstance(X, Mapping | pl.LazyFrame) or hasattr(X, "tocsr") or hasattr(X, "to_batches"):
+        return read_features(X).frame
+    if records_in(X):
         return read_features(X).frame
     if isinstance(X, list | tuple):
         rows = np.asarray(X, dtype=object if private else None)

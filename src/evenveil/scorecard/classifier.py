@@ -15,7 +15,6 @@ from evenveil.scorecard.estimator import ScorecardEstimator
 from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.outcomes.models import ClassScorecard
-from evenveil.scorecard.reasons import decision_table
 from evenveil.scorecard.roles import LABELS
 from evenveil.scorecard.state import ScorecardState
 from evenveil.scorecard.tables import offsets_table, thresholds_table
@@ -201,11 +200,10 @@ class PrivateFairClassifier(ScorecardEstimator, DecidingClassifier):
     def _left_out_scores(self, X: Any, positive: Ints | None, people: Ints | None) -> Floats:
         """Score rows as new ones. For training rows, say which have the `positive` label."""
         table, model = self._table(X), self._model
-        notation = self._notation_of(table, model.layout.notation, model.expected)
+        notation = self._notation_for(table)
         if isinstance(model, ClassScorecard):
-            return model.outcomes(
-                ReadRows(*model.placed(table, notation), np.full(len(table), -1))
-            )[0]
+            bins = model.placed(table, notation)[1]
+            return model.outcomes(ReadRows(bins, np.full(len(table), -1)))[0]
         return logistic(model.points(table, notation, positive, people))
 
     def decide(
@@ -213,17 +211,12 @@ class PrivateFairClassifier(ScorecardEstimator, DecidingClassifier):
     ) -> pl.DataFrame:
         """Return each row's `score`, `probability` of a positive decision, `decision` and `flags`.
 
-        `flags` names the values that are unlike those in training. With `explain`, the three main
-        reasons, the rule that was applied and the smallest change `to_reverse` it come before it.
-        Of several classes, the score is the chance of the one that was decided.
+        `X` is a table, one record as a dict, or a list of records. `flags` names the values that
+        are unlike those in training. With `explain`, the three main reasons, the rule that was
+        applied and the smallest change `to_reverse` it come before it. Of several classes, the
+        score is the chance of the one that was decided.
         """
-        rows, model = self._rows(X, sensitive_features, ids), self._model
-        labels = pl.Series(self._labels.tolist())
-        if isinstance(model, ClassScorecard):
-            decided = model.table(model.read(*rows[:3], warn), explain, labels)
-        else:
-            decided = decision_table(model, model.decide(*rows, warn), labels, explain)
-        return decided.with_columns(model.flags(*rows[:3]))
+        return self._decisions(X, sensitive_features, ids, explain)
 
     @classmethod
     def _restore(cls, stored: Json, state: ScorecardState) -> Self:

@@ -11,15 +11,18 @@ from evenveil._base import Json, settings, warn
 from evenveil.estimator.base import Estimator, PrivacySettings
 from evenveil.estimator.inputs import column_of, groups_for, read_fit_inputs, sized
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
+from evenveil.scorecard.deciding import decided, with_blank_rows
 from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles, check_roles
 from evenveil.scorecard.state import Model, ScorecardState
 from evenveil.scorecard.tables import points_table
 from evenveil.scorecard.trained import Groups
-from evenveil.store.interface import Inputs
+from evenveil.store.interface import Inputs, label_array
 from evenveil.store.stateful import settings_of
-from evenveil.tables.frames import check_aligned, spell_label
+from evenveil.tables.frames import as_few_rows, check_aligned, spell_label
+from evenveil.tables.memo import once_each
 from evenveil.tables.notation import Notation
+from evenveil.tables.records import filled_records, records_in
 from evenveil.tables.schema import as_schema
 from evenveil.tables.shaping import Shaping, Weighting
 from evenveil.tables.table import Header, Table
@@ -112,11 +115,40 @@ class ScorecardEstimator(PrivacySettings, Estimator):
     def _rows(
         self, X: Any, sensitive_features: Any, ids: Any = None
     ) -> tuple[Table, Groups, Notation, pl.Series | None]:
-        table, model = self._table(X), self._state.model
+        table, groups, keyed_by = self._given(X, sensitive_features, ids)
+        return table, groups, self._notation_for(table), keyed_by
+
+    def _given(
+        self, X: Any, sensitive_features: Any, ids: Any
+    ) -> tuple[Table, Groups, pl.Series | None]:
+        few = as_few_rows(X, "X") if hasattr(self, "feature_names_in_") else None
+        table, model = self._table(X) if few is None else few, self._state.model
         check_aligned(X=sized(X), sensitive_features=sensitive_features, ids=ids)
         keyed_by = None if ids is None else column_of(ids, table, "ids")
         groups = None
         if model.goal.reads_groups:
             groups = groups_for(sensitive_features, table, model.sensitive)
-        notation = self._notation_of(table, model.layout.notation, model.expected)
-        return table, groups, notation, keyed_by
+        return table, groups, keyed_by
+
+    def _notation_for(self, table: Table) -> Notation:
+        model = self._state.model
+        return self._notation_of(table, model.layout.notation, model.expected)
+
+    def _decisions(self, X: Any, sensitive_features: Any, ids: Any, explain: bool) -> pl.DataFrame:
+        """A record that holds nothing gets no decision, as a blank row of a file gets none."""
+        table, groups, keyed_by = self._given(X, sensitive_features, ids)
+
+        def decide(rows: Table, groups: Groups) -> pl.DataFrame:
+            asked = (self._notation_for(rows), keyed_by, warn, explain, _labels(self._state))
+            return decided(self._state.model, rows, groups, *asked)
+
+        records = records_in(X) if ids is None else ()
+        if not records or (held := filled_records(records)).all():
+            return decide(table, groups)
+        kept = groups and [group.filter(held) for group in groups]
+        return with_blank_rows(decide(table.rows(held), kept), held)
+
+
+@once_each
+def _labels(state: ScorecardState) -> pl.Series | None:
+    return pl.Series(label_array(state.labels, state.label_type).tolist()) if state.labels else None

@@ -13,7 +13,7 @@ from evenveil.metrics.sites import SiteCounts
 from evenveil.scorecard.card import Scorecard, Term
 from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.learning.leverage import left_out_points
-from evenveil.scorecard.trained import Groups, TrainedModel, Warn
+from evenveil.scorecard.trained import Groups, ReadRows, TrainedModel, Warn
 from evenveil.tables.notation import Notation
 from evenveil.tables.table import Table
 from evenveil.thresholds import lottery
@@ -113,14 +113,21 @@ class FairScorecard(TrainedModel):
     ) -> Decisions:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
         rows = self.read(table, groups, notation, warn)
-        cells, bins, group_ids = rows.cells, rows.bins, rows.group_ids
-        points = self.scorecard.points(bins, len(table))
-        probability = self.approval[group_ids, np.searchsorted(self.edges, points, side="right")]
+        return self.decide_read(rows, table, notation, ids, warn)
+
+    def decide_read(
+        self, rows: ReadRows, table: Table, notation: Notation, ids: pl.Series | None, warn: Warn
+    ) -> Decisions:
+        """Decide the `rows` that were read from this `table`."""
+        points = self.scorecard.points(rows.bins, len(table))
+        probability = self.approval[rows.group_ids, self.edges.searchsorted(points, side="right")]
         approved = probability >= 1
-        drawn = np.flatnonzero((probability > 0) & ~approved)
-        draws = lottery.keyed_draws(self.lottery, list(cells.values()), ids, drawn, warn)
-        approved[drawn] = draws < probability[drawn]
-        return Decisions(bins, group_ids, points, probability, approved)
+        if len(drawn := np.flatnonzero((probability > 0) & ~approved)):
+            cells = list(self.placed(table.rows(drawn), notation)[0].values())
+            own, every = None if ids is None else ids.gather(drawn), np.arange(len(drawn))
+            draws = lottery.keyed_draws(self.lottery, cells, own, every, warn)
+            approved[drawn] = draws < probability[drawn]
+        return Decisions(rows.bins, rows.group_ids, points, probability, approved)
 
     def points(
         self,

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from evenveil._base import Floats, Ints, Mask
+from evenveil._base import Floats, Ints
 from evenveil.scorecard.card import Scorecard, cells_of
 from evenveil.scorecard.model import Decisions, FairScorecard
 from evenveil.scorecard.reversal import smallest_changes
 from evenveil.scorecard.tables import rule_steps
 from evenveil.scorecard.trained import TrainedModel
+from evenveil.tables.memo import once_each, picked, texts_at
 
 REASONS = 3
 _DRAWN = "a draw decided, with a chance of {} of the positive decision"
@@ -21,21 +22,28 @@ def decision_table(
     model: FairScorecard, decisions: Decisions, labels: pl.Series, explain: bool
 ) -> pl.DataFrame:
     """Return `score`, `probability` and `decision`, the last as one of the two `labels`."""
-    table = pl.DataFrame(
-        {
-            "score": decisions.score,
-            "probability": decisions.probability,
-            "decision": labels.gather(decisions.approved.astype(np.int8)),
-        }
-    )
+    table = outcome_table(decisions.score, decisions.probability, decisions.approved + 0, labels)
     if not explain:
         return table
-    towards = np.where(decisions.approved, 1.0, -1.0)
-    points = column_points(model.scorecard, decisions.bins, len(table))
-    reasons = reason_table(model, model.scorecard, decisions.bins, points, points * towards)
-    return table.hstack(_after_draws(reasons, decisions.probability)).with_columns(
-        rule=pl.Series(rule_texts(model)).gather(decisions.group_ids),
-        to_reverse=smallest_changes(model, decisions),
+    card, towards = model.scorecard, np.where(decisions.approved, 1.0, -1.0)
+    points = column_points(card, decisions.bins, len(table))
+    reasons = reason_table(model, card, decisions.bins, points, points * towards)
+    rule = texts_at(rule_texts(model), decisions.group_ids, "rule")
+    reasons = _after_draws(reasons, decisions.probability)
+    return table.hstack([*reasons.get_columns(), rule, smallest_changes(model, decisions)])
+
+
+def outcome_table(
+    score: Floats, probability: Floats, decided: Floats | Ints, labels: pl.Series | None = None
+) -> pl.DataFrame:
+    """`decided` is a place among the `labels` or, if there are none, an amount."""
+    decision = (
+        pl.Series("decision", decided)
+        if labels is None
+        else picked(labels, np.asarray(decided, dtype=np.intp), "decision")
+    )
+    return pl.DataFrame(
+        [pl.Series("score", score), pl.Series("probability", probability), decision]
     )
 
 
@@ -57,38 +65,45 @@ def reason_table(
     model: TrainedModel, card: Scorecard, bins: Sequence[Ints], points: Floats, pushes: Floats
 ) -> pl.DataFrame:
     """Name the columns whose `pushes` are largest for each row, with their `points`."""
-    rows, labels, places = np.arange(points.shape[1]), list[str](), []
-    for term, column in zip(card.terms, bins, strict=False):
-        places.append(len(labels) + term.axes[0].levels[column])
+    rows, (labels, places) = np.arange(points.shape[1]), _labels(card)
+    order = np.argsort(-pushes, axis=0, kind="stable")[:REASONS]
+    cells = np.array(
+        [own[column] for own, column in zip(places, bins, strict=True)], dtype=np.int32
+    )
+    given = pushes[order, rows] > 0
+    shown, at = np.unique(points[order, rows][given].round(2) + 0.0, return_inverse=True)
+    labelled = cells.reshape(points.shape)[order, rows][given].astype(np.int64)
+    pairs, at = np.unique(labelled * len(shown) + at, return_inverse=True)
+    signed = [f" ({value:+.2f})" for value in shown.tolist()]
+    texts = [labels[pair // len(shown)] + signed[pair % len(shown)] for pair in pairs.tolist()]
+
+    def ranked(stem: str, texts: Sequence[str | None], at: Ints) -> list[pl.Series]:
+        chosen = np.zeros((REASONS, len(rows)), dtype=np.int32)
+        chosen[: len(order)][given] = 1 + at
+        return [texts_at([None, *texts], own, f"{stem}_{n}") for n, own in enumerate(chosen, 1)]
+
+    columns = ranked("reason", texts, at)
+    if known := {each.column: each.code for each in model.reason_codes}:
+        codes = [known.get(column.name) for column in card.columns]
+        columns += ranked("reason_code", codes, order[given])
+    return pl.DataFrame(columns)
+
+
+@once_each
+def _labels(card: Scorecard) -> tuple[list[str], list[Ints]]:
+    """List every column's labels, and for each column the place there of each of its bins."""
+    labels, places = list[str](), list[Ints]()
+    for term in card.terms[: len(card.columns)]:
+        places.append(len(labels) + term.axes[0].levels.astype(np.int32))
         labels += card.cell_labels(term)
-    known = {each.column: each.code for each in model.reason_codes}
-    codes = pl.Series([known.get(column.name) for column in card.columns], dtype=pl.String)
-    order, texts, coded = np.argsort(-pushes, axis=0, kind="stable"), {}, {}
-    for rank in range(REASONS):
-        text = code = pl.Series(dtype=pl.String).clear(len(rows))
-        if rank < len(order):
-            chosen = order[rank]
-            given = pushes[chosen, rows] > 0
-            label = pl.Series(labels).gather(np.array(places)[chosen, rows])
-            text = _where(given, label + _signed(points[chosen, rows]))
-            code = _where(given, codes.gather(chosen))
-        texts[f"reason_{rank + 1}"], coded[f"reason_code_{rank + 1}"] = text, code
-    return pl.DataFrame(texts | (coded if known else {}))
-
-
-def _signed(points: Floats) -> pl.Series:
-    distinct, places = np.unique(points.round(2), return_inverse=True)
-    return pl.Series([f" ({value:+.2f})" for value in distinct], dtype=pl.String).gather(places)
-
-
-def _where(given: Mask, texts: pl.Series) -> pl.Series:
-    return pl.select(pl.when(pl.Series(given)).then(texts)).to_series()
+    return labels, places
 
 
 def _after_draws(reasons: pl.DataFrame, probability: Floats) -> pl.DataFrame:
     """Where a draw decided, that is the first reason."""
-    drawn = pl.Series((probability > 0) & (probability < 1))
-    moved = []
+    if not (chosen := (probability > 0) & (probability < 1)).any():
+        return reasons
+    drawn, moved = pl.Series(chosen), []
     for name in reasons.columns:
         stem, _, rank = name.rpartition("_")
         first = (
@@ -98,7 +113,7 @@ def _after_draws(reasons: pl.DataFrame, probability: Floats) -> pl.DataFrame:
         )
         earlier = first if rank == "1" else pl.col(f"{stem}_{int(rank) - 1}")
         moved.append(pl.when(drawn).then(earlier).otherwise(pl.col(name)).alias(name))
-    return reasons.select(moved) if drawn.any() else reasons
+    return reasons.select(moved)
 
 
 def rule_text(model: FairScorecard, approval: Floats) -> str:
@@ -109,7 +124,8 @@ def rule_text(model: FairScorecard, approval: Floats) -> str:
     return f"positive {', '.join(steps)}" if steps else "never positive"
 
 
-def rule_texts(model: FairScorecard) -> list[str]:
+@once_each
+def rule_texts(model: FairScorecard) -> Sequence[str]:
     """Describe the rule of each group."""
     names = itertools.product(*((*a.groups, "unknown") for a in model.counts.attributes))
     return [

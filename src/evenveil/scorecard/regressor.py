@@ -76,10 +76,10 @@ class PrivateFairRegressor(RegressorMixin, ScorecardEstimator):  # type: ignore[
     ) -> pl.DataFrame:
         """Return each row's `score` before the fair map, its amount as `decision`, and `flags`.
 
-        With `explain`, the three columns that move the amount most come before the flags.
+        `X` is a table, one record as a dict, or a list of records. With `explain`, the three
+        columns that move the amount most come before the flags.
         """
-        rows, model = self._rows(X, sensitive_features)[:3], self._model
-        return model.table(model.read(*rows, warn), explain).with_columns(model.flags(*rows))
+        return self._decisions(X, sensitive_features, None, explain)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None

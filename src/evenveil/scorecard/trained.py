@@ -16,11 +16,12 @@ from evenveil.scorecard.roles import ColumnRoles
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import Cells, clean
 from evenveil.tables.groups import Attribute, group_ids_of
+from evenveil.tables.memo import once_each
 from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Column, Reading, Schema
 from evenveil.tables.shaping import Shaping
 from evenveil.tables.table import Table
-from evenveil.tables.unusual import Expected, ExpectedGroup, flags_of
+from evenveil.tables.unusual import Expected, ExpectedGroup, flag_texts
 from evenveil.thresholds.goal import FairnessConstraint
 
 Groups = Sequence[pl.Series] | None
@@ -37,11 +38,18 @@ class ReasonCode:
 
 @dataclass(frozen=True)
 class ReadRows:
-    """Each row's cleaned features, its bin in each column of the scorecard, and its group."""
+    """Each row's bin in each column of the scorecard, and its group.
 
-    cells: dict[str, Cells]
+    `unusual` has each column's name, and a code for what is surprising about each of its cells.
+    """
+
     bins: Sequence[Ints]
     group_ids: Ints
+    unusual: Sequence[tuple[str, Ints]] = ()
+
+    @property
+    def flags(self) -> pl.Series:
+        return flag_texts(self.unusual, len(self.group_ids))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,23 +97,26 @@ class TrainedModel:
 
     @property
     def expected(self) -> list[Expected]:
-        spans, card = {span.name: span for span in self.shaping.spans}, self.cards[0]
-        return [
-            replace(Expected.of(bins, term.bin_shares), span=spans.get(bins.name))
-            for bins, term in zip(card.columns, card.terms, strict=False)
-        ]
+        return list(_expected(self))
 
     def groups_in(self, table: Table) -> Groups:
         return [table[name] for name in self.sensitive] if self.goal.reads_groups else None
 
     def read(self, table: Table, groups: Groups, notation: Notation, warn: Warn) -> ReadRows:
         """Read each row from that row alone. What `warn` is told is exact, so not private."""
-        cells, bins = self.placed(table, notation)
-        group_ids: Ints = np.full(len(table), len(self.counts.values) - 1)
-        if self.goal.reads_groups:
-            banded = self._banded(groups, notation)
-            group_ids = group_ids_for(self.counts.attributes, banded, len(table), warn)
-        return ReadRows(cells, bins, group_ids)
+        bins, unusual = [], []
+        for column in _expected(self):
+            placed, codes = column.read(table, notation)
+            bins.append(placed)
+            unusual.append((column.name, column.surprises(codes)))
+        if not self.goal.reads_groups:
+            return ReadRows(bins, np.full(len(table), len(self.counts.values) - 1), unusual)
+        attributes, banded = self.counts.attributes, self._banded(groups, notation)
+        group_ids = group_ids_for(attributes, banded, len(table), warn)
+        places = np.unravel_index(group_ids, self.counts.shape) if attributes else ()
+        for attribute, group, own in zip(attributes, banded or (), places, strict=True):
+            unusual.append((attribute.column, ExpectedGroup(attribute, group).codes(own)))
+        return ReadRows(bins, group_ids, unusual)
 
     def placed(self, table: Table, notation: Notation) -> tuple[dict[str, Cells], list[Ints]]:
         columns, spans = self.cards[0].columns, [span.name for span in self.shaping.spans]
@@ -114,12 +125,20 @@ class TrainedModel:
         return cells, [column.place(cells[column.name]) for column in columns]
 
     def flags(self, table: Table, groups: Groups, notation: Notation) -> pl.Series:
-        pairs = zip(self.counts.attributes, self._banded(groups, notation) or (), strict=False)
-        return flags_of(table, self.expected, notation, [ExpectedGroup(*pair) for pair in pairs])
+        return self.read(table, groups, notation, lambda _: None).flags
 
     def _banded(self, groups: Groups, notation: Notation) -> Groups:
         pairs = zip(self.sensitive, groups or (), strict=False)
         return groups and [self.shaping.banded(*pair, notation) for pair in pairs]
+
+
+@once_each
+def _expected(model: TrainedModel) -> tuple[Expected, ...]:
+    spans, card = {span.name: span for span in model.shaping.spans}, model.cards[0]
+    return tuple(
+        replace(Expected.of(bins, term.bin_shares), span=spans.get(bins.name))
+        for bins, term in zip(card.columns, card.terms, strict=False)
+    )
 
 
 class Described(TypedDict):

@@ -75,17 +75,17 @@ class Bins:
     def place(self, cells: Cells) -> Ints:
         """Return the bin of each cell."""
         wanted = keys_of(self.categories) if self.categories else []
+        by_kind = [self.other, self.other, self.other + 1]  # DATE, NUMBER and BLANK are -3 to -1
         by_word = lookup(cells.words, wanted) + self.intervals
-        by_kind = {DATE: self.other, NUMBER: self.other, BLANK: self.other + 1}
-        table = np.append(by_word, [by_kind[kind] for kind in (-3, -2, -1)]).astype(np.uint16)
-        bins = table[cells.codes]
+        table = np.concatenate([by_word, by_kind]).astype(np.uint16)
         if self.intervals:
-            measured = cells.codes == (DATE if self.type == "date" else NUMBER)
-            found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
-            return np.where(measured, found, bins)
+            bins = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
+            others = np.flatnonzero(cells.codes != (DATE if self.type == "date" else NUMBER))
+            bins[others] = table[cells.codes[others]]
+            return bins
         # A category may be written as a number or a date, as a code often is.
-        named = _cleaned(tuple(wanted), cells.edition)
-        for place in np.flatnonzero(np.isin(named.codes, (NUMBER, DATE))):
+        bins, named = table.take(cells.codes), _cleaned(tuple(wanted), cells.edition)
+        for place in np.flatnonzero(named.codes < BLANK):
             alike = (cells.codes == named.codes[place]) & (cells.values == named.values[place])
             bins[alike] = place
         return bins

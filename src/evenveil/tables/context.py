@@ -11,6 +11,7 @@ import polars as pl
 
 from evenveil._base import Floats
 from evenveil.tables.cells import DATE, NUMBER, Cells
+from evenveil.tables.compact import is_text
 
 _SERIALS = (3_653, 73_051)  # a spreadsheet's day numbers, from 1910 to 2100
 _SERIAL_OF_1970 = 25_569
@@ -22,12 +23,14 @@ _FAR = 10
 
 def against(column: pl.Series, cuts: Sequence[float]) -> pl.Series:
     """Prepare a column to be cut. If the `cuts` are above 1, `72%` stands for 72."""
-    in_points = column.dtype == pl.String and np.abs(cuts).max(initial=0) > 1
-    return column.str.replace("%", "") if in_points else column
+    in_points = is_text(column) and np.abs(cuts).max(initial=0) > 1
+    return column.cast(pl.String).str.replace("%", "") if in_points else column
 
 
 def in_context(cells: Cells, dated: bool, extent: Sequence[float]) -> Cells:
     """`extent` is the lowest, the middle and the highest usual value, if those are known."""
+    if cells.abridged is None and not (cells.codes == (NUMBER if dated else DATE)).any():
+        return cells
     codes, values = cells.codes.copy(), cells.values.copy()
     abridged = np.zeros(len(codes), dtype=bool) if cells.abridged is None else cells.abridged
     numbers, dates = codes == NUMBER, codes == DATE

@@ -4,15 +4,17 @@ import contextlib
 import datetime
 import decimal
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenveil._base import InputError
-from evenveil.tables.table import Table
+from evenveil.tables.records import columns_of_records, records_in
+from evenveil.tables.table import Header, Table
 
+_FEW_ROWS = 16
 _CALENDAR = (-62_135_596_800, 253_402_300_799)
 
 
@@ -20,6 +22,8 @@ def column_names(data: Any) -> list[str] | None:
     """Return the names that `data` gives its columns, if it names them."""
     if isinstance(data, Mapping):
         return [str(name) for name in data]
+    if records := records_in(data):
+        return list(columns_of_records(records))
     names = getattr(data, "column_names", getattr(data, "columns", None))
     if names is None or not any(isinstance(name, str) for name in names):
         return None
@@ -27,7 +31,12 @@ def column_names(data: Any) -> list[str] | None:
 
 
 def as_table(data: Any, what: str, prefix: str = "x") -> Table:
-    """Read a frame, a dict of columns or a two-dimensional array. `what` names it in errors."""
+    """Read a frame, a dict of columns, records or a two-dimensional array.
+
+    `what` names it in errors.
+    """
+    if records := records_in(data):
+        return text_table(columns_of_records(records), what)
     parts = _parts(data, what)
     if parts is None:
         raise InputError(
@@ -37,8 +46,32 @@ def as_table(data: Any, what: str, prefix: str = "x") -> Table:
     return _table(parts, column_names(data), what, prefix)
 
 
+def as_few_rows(data: Any, what: str) -> Table | None:
+    """Read a few named rows of pandas cell by cell, which is quicker; None for anything else.
+
+    The cells are read as `as_table`'s would be, but every column is stored as text.
+    """
+    if not (hasattr(type(data), "iloc") and data.ndim == 2 and 0 < len(data) <= _FEW_ROWS):
+        return None
+    names = data.columns.tolist()
+    named = names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    if not (named and all(kind.kind in "biuOU" or kind == np.float64 for kind in data.dtypes)):
+        return None
+    return text_table(dict(zip(names, data.to_numpy(object).T.tolist(), strict=True)), what)
+
+
+def text_table(columns: Mapping[str, Sequence[Any]], what: str) -> Table:
+    """Spell every cell, so that none has a say in how another is stored."""
+    header = Header(list(columns), what)
+    spelled = (list(map(spell, cells)) for cells in columns.values())
+    parts = [pl.Series(n, cells, pl.String) for n, cells in zip(header.names, spelled, strict=True)]
+    return Table(header, pl.DataFrame(parts))
+
+
 def as_columns(data: Any, what: str) -> Table:
     """Read one column or several."""
+    if records_in(data):
+        return as_table(data, what)
     parts = _parts(data, what)
     if parts is not None:
         return _table(parts, column_names(data), what, f"{what}_")
@@ -57,6 +90,8 @@ def as_column(data: Any, what: str) -> pl.Series:
 def check_aligned(**inputs: Any) -> None:
     """Refuse inputs of different lengths, and pandas inputs whose indexes differ."""
     given = {name: data for name, data in inputs.items() if not isinstance(data, str | None)}
+    if len(given) < 2:
+        return
     lengths = {name: _length(data) for name, data in given.items()}
     if len(set(lengths.values())) > 1:
         raise InputError(f"{' and '.join(lengths)} must have the same number of rows.")
@@ -76,6 +111,10 @@ def spell(cell: Any) -> str | None:
         return str(cell) if cell.isascii() else cell.encode(errors="replace").decode()
     if cell is None:
         return None
+    if type(cell) is int:
+        return str(cell)
+    if type(cell) is float:
+        return _spell_float(cell)
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if isinstance(cell, np.datetime64 | np.timedelta64):
@@ -130,6 +169,8 @@ def holds_text(data: Any) -> bool:
 def plain_column(column: pl.Series) -> pl.Series:
     """Store `column` as one of the types that cleaning knows."""
     kind = column.dtype
+    if type(kind) in (pl.String, pl.Int64, pl.Float64):
+        return column
     if isinstance(kind, pl.Decimal) and (kind.precision or 38) - kind.scale > 15:
         # As `spell` would write it. Floats would merge long ids.
         text = column.cast(pl.String).str.replace(r"\.0*$", "")
@@ -162,7 +203,7 @@ def _plain_moments(column: pl.Series) -> pl.Series:
 
 def _length(data: Any) -> int:
     if isinstance(data, Mapping):
-        return len(next(iter(data.values()), ()))
+        return 1 if records_in(data) else len(next(iter(data.values()), ()))
     return len(data) if hasattr(data, "__len__") else len(np.atleast_1d(data))
 
 
@@ -194,7 +235,7 @@ def _parts(data: Any, what: str) -> list[Any] | None:
 
 
 def _is_arrow(data: Any) -> bool:
-    return hasattr(data, "to_pylist")
+    return hasattr(type(data), "to_pylist")
 
 
 def _table(parts: list[Any], names: list[str] | None, what: str, prefix: str) -> Table:

@@ -10,6 +10,7 @@ import polars as pl
 from evenveil._base import InputError, Ints, Mask
 from evenveil.tables.cells import BLANK, as_text, keys, keys_of, plain_words, spellings
 from evenveil.tables.headcount import Headcount
+from evenveil.tables.memo import FEW
 
 MAX_GROUPS = 1_000
 UNNAMED = "(unnamed)"
@@ -44,7 +45,13 @@ class Attribute:
 
     def place(self, column: pl.Series) -> Ints:
         """Return each row's group."""
-        read, wanted = keys(column), keys_of(self.named)
+        wanted = keys_of(self.named)
+        if len(column) <= FEW and all(wanted):
+            known = {key: place for place, key in reversed(list(enumerate(wanted)))}
+            known[""] = len(wanted) + self.pooled
+            cells = keys_of(as_text(column).to_list())
+            return np.array([known.get(key, len(wanted)) for key in cells], dtype=np.int32)
+        read = keys(column)
         places: Ints = read.positions(wanted) + (self.pooled & (read.codes == BLANK))
         for place in (place for place, key in enumerate(wanted) if not key):
             places[spelled_as(column, self.named[place])] = place

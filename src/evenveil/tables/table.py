@@ -1,7 +1,7 @@
 """A table of raw cells, and how its columns are named and found."""
 
+import functools
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,7 @@ class Receipt:
     """Shows that a budget has been paid. Only `PrivacyConfig.charge` makes one."""
 
 
+@functools.lru_cache(maxsize=2 * MAX_COLUMNS)
 def fold_name(name: str) -> str:
     """Return the form in which column names are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
@@ -34,19 +35,23 @@ class Header:
             )
         self.origin = origin
         self._folded: dict[str, str] = {}
-        repeats: Counter[str] = Counter()
+        repeats: dict[str, int] = {}
         for name in (name.strip() for name in written):
             # polars would take such a name for a pattern that selects columns.
             pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
             unique = f"({name})" if pattern else name
             while unique in self._folded:
-                repeats[name] += 1
+                repeats[name] = repeats.get(name, 0) + 1
                 unique = f"{name} ({repeats[name] + 1})"
             self._folded[unique] = fold_name(name)
+        self._numbered = any(" (" in name for name in self._folded)
 
     @property
     def names(self) -> list[str]:
         return list(self._folded)
+
+    def has(self, wanted: str) -> bool:
+        return wanted in self._folded or bool(self.copies(wanted))
 
     def copies(self, wanted: str) -> list[str]:
         """Return every column that `wanted` could mean, the closest first."""
@@ -56,6 +61,8 @@ class Header:
 
     def repeats(self, wanted: str) -> list[str]:
         """Return the later columns that the file calls exactly as it calls `wanted`."""
+        if not self._numbered:
+            return []
         return [name for name in self.copies(wanted) if name.startswith(f"{self.find(wanted)} (")]
 
     def with_repeats(self, wanted: Iterable[str]) -> list[str]:
@@ -92,13 +99,14 @@ class Table:
     @classmethod
     def of(cls, columns: Sequence[pl.Series], origin: str = "the table") -> "Table":
         header = Header([column.name for column in columns], origin)
-        return cls(header, pl.DataFrame(dict(zip(header.names, columns, strict=True))))
+        pairs = zip(columns, header.names, strict=True)
+        return cls(header, pl.DataFrame([column.alias(name) for column, name in pairs]))
 
     def __len__(self) -> int:
         return self.frame.height
 
     def __getitem__(self, name: str) -> pl.Series:
-        return self.frame[self.header.find(name)]
+        return self.frame.get_column(self.header.find(name))
 
     def rows(self, chosen: Ints | Mask) -> "Table":
         frame = self.frame.filter(chosen) if chosen.dtype == bool else self.frame[chosen]

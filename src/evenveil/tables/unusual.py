@@ -3,18 +3,23 @@
 All of this reads new rows exactly, so nothing private may call it.
 """
 
+import bisect
+import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evenveil._base import Floats, InputError, Ints, Mask
+from evenveil._base import Floats, InputError, Ints
 from evenveil.tables.bins import Bins
-from evenveil.tables.cells import BLANK, keys
+from evenveil.tables.cells import BLANK, keys, plain_number
 from evenveil.tables.groups import Attribute
+from evenveil.tables.memo import FEW, Memo, once_each, texts_at
 from evenveil.tables.notation import Notation
 from evenveil.tables.shaping import Span
 from evenveil.tables.table import Table
@@ -27,6 +32,8 @@ _MOST = 0.5
 _RARE = 0.05  # a blank or a rare category is no surprise where more of the training rows had one
 _WIDTHS, _DWARFED = 2, 200  # out of range: so far beyond the ends, or so much smaller than usual
 _FULL = 0.25  # with this share in its last band, a column's end was not seen
+_REMEMBERED = 2_000  # spellings of one column
+_BETWEEN = re.compile("|".join(f"(?<=: {word}); " for word in _WORDS[1:]))
 _allowed = ContextVar("unusual", default=False)
 
 
@@ -56,33 +63,82 @@ class Expected:
         """The share of training rows with each of the `codes`."""
         return np.array([1.0, self.other, self.other, 0.0, self.blank])
 
-    def codes(self, table: Table, notation: Notation) -> Ints:
-        bins = self.bins
-        cells = bins.read(
-            self.span.days(table, notation) if self.span else table[bins.name], notation
-        )
-        placed, codes = bins.place(cells), np.zeros(len(table), dtype=np.int8)
-        if bins.usual:
-            codes[(placed < bins.intervals) & self._outside(cells.values)] = _OUTSIDE
+    @property
+    def limits(self) -> tuple[float, float, float]:
+        """A value is out of range below the first, above the second, or from 0 up to the third."""
+        low, middle, high = self.bins.usual or (0.0, 0.0, 0.0)
+        if (width := high - low) < 1e-9:
+            return -math.inf, math.inf, 0.0
+        least = low - _WIDTHS * width if self.ends[0] < _FULL else -math.inf
+        if self.bins.type == "date":  # new rows are bound to be later
+            return least, math.inf, 0.0
+        most = high + _WIDTHS * width if self.ends[1] < _FULL else math.inf
+        return least, most, middle / _DWARFED
+
+    def read(self, table: Table, notation: Notation) -> tuple[Ints, Ints]:
+        """Return each row's bin, and the code of what is unusual about its value."""
+        column = self.span.days(table, notation) if self.span else table[self.name]
+        if len(column) > FEW or not len(column) or column.dtype.is_temporal():
+            return self._by_rules(column, notation)
+        shortcuts, cells = _shortcuts(self), column.to_list()
+        known = [found for cell in cells if (found := shortcuts.find(cell, notation))]
+        if len(known) == len(cells):
+            both = np.array(known, dtype=np.uint16)
+            return both[:, 0], both[:, 1]
+        placed, codes = self._by_rules(column, notation)
+        shortcuts.keep(cells, notation, list(zip(placed.tolist(), codes.tolist(), strict=True)))
+        return placed, codes
+
+    def _by_rules(self, column: pl.Series, notation: Notation) -> tuple[Ints, Ints]:
+        bins, cells = self.bins, self.bins.read(column, notation)
+        placed, codes = bins.place(cells), np.zeros(len(column), dtype=np.int8)
+        codes[(placed < bins.intervals) & _outside(cells.values, *self.limits)] = _OUTSIDE
         codes[placed == bins.other] = _UNREADABLE if bins.intervals else _UNKNOWN
         codes[placed > bins.other] = _BLANK
-        return codes
+        return placed, codes
 
-    def surprises(self, table: Table, notation: Notation) -> Ints:
+    def codes(self, table: Table, notation: Notation) -> Ints:
+        return self.read(table, notation)[1]
+
+    def surprises(self, codes: Ints) -> Ints:
         """Return the `codes`, less those that training often saw."""
-        codes = self.codes(table, notation)
+        if not np.count_nonzero(codes):
+            return codes
         return np.where((self.shares[codes] > _RARE) & (codes != _UNREADABLE), _USUAL, codes)
 
-    def _outside(self, values: Floats) -> Mask:
-        low, middle, high = self.bins.usual
-        width = high - low
-        if width < 1e-9:
-            return np.zeros(len(values), dtype=bool)
-        below = (values < low - _WIDTHS * width) & (self.ends[0] < _FULL)
-        if self.bins.type == "date":  # new rows are bound to be later
-            return np.asarray(below)
-        above = (values > high + _WIDTHS * width) & (self.ends[1] < _FULL)
-        return np.asarray(below | above | ((values > 0) & (values < middle / _DWARFED)))
+
+def _outside(values: Any, least: float, most: float, tiny: float) -> Any:
+    """Take one value or an array of them."""
+    return (values < least) | (values > most) | ((values > 0) & (values < tiny))
+
+
+class _Shortcuts:
+    """A cell's bin and code without the rules: it is a plain number in a column of numbers, or
+    the rules have read it before."""
+
+    def __init__(self, column: Expected) -> None:
+        self._numeric = column.bins.type in ("whole", "number")
+        self._edges, self._limits = column.bins.edges.tolist(), column.limits
+        self._seen: dict[Notation, Memo[tuple[int, int]]] = {}
+
+    def find(self, cell: Any, notation: Notation) -> tuple[int, int] | None:
+        if self._numeric and cell is not None:
+            value = plain_number(cell) if isinstance(cell, str) else float(cell)
+            if value is not None and not math.isnan(value):
+                code = _OUTSIDE if _outside(value, *self._limits) else _USUAL
+                return bisect.bisect_right(self._edges, value), code
+        seen = self._seen.get(notation)
+        return seen and seen.get(_key(cell))
+
+    def keep(self, cells: list[Any], notation: Notation, found: list[tuple[int, int]]) -> None:
+        self._seen.setdefault(notation, Memo(_REMEMBERED)).keep(list(map(_key, cells)), found)
+
+
+def _key(cell: Any) -> Any:
+    return cell if cell == cell else None  # NaN is a blank
+
+
+_shortcuts = once_each(_Shortcuts)
 
 
 @dataclass(frozen=True)
@@ -92,8 +148,12 @@ class ExpectedGroup:
     attribute: Attribute
     column: pl.Series
 
-    def codes(self) -> Ints:
-        named = self.attribute.place(self.column) < len(self.attribute.named)
+    def codes(self, places: Ints | None = None) -> Ints:
+        """`places` are the rows' groups, if those are known already."""
+        places = self.attribute.place(self.column) if places is None else places
+        named = places < len(self.attribute.named)
+        if named.all():
+            return np.zeros(len(named), dtype=np.int8)
         return np.select([named, keys(self.column).codes == BLANK], [_USUAL, _BLANK], _UNKNOWN)
 
 
@@ -104,17 +164,28 @@ def flags_of(
     groups: Sequence[ExpectedGroup] = (),
 ) -> pl.Series:
     """Name each row's unusual values, as in "age: out of range; city: unknown"; else null."""
-    coded = [(column.name, column.surprises(table, notation)) for column in expected]
+    coded = [(column.name, column.surprises(column.codes(table, notation))) for column in expected]
     coded += [(group.attribute.column, group.codes()) for group in groups]
-    texts = [
-        pl.Series([None, *(f"{name}: {word}" for word in _WORDS[1:])]).gather(codes)
-        for name, codes in coded
-        if codes.any()
-    ]
-    if not texts:
-        return pl.Series("flags", dtype=pl.String).clear(len(table))
-    joined = pl.concat_str(map(pl.lit, texts), separator="; ", ignore_nulls=True)
-    return pl.select(flags=joined.replace("", None)).to_series()
+    return flag_texts(coded, len(table))
+
+
+def flag_texts(coded: Sequence[tuple[str, Ints]], rows: int) -> pl.Series:
+    """Do as `flags_of`, given each column's name and codes."""
+    texts, places = [""], np.zeros(rows, dtype=np.int64)
+    for name, codes in coded:
+        if np.count_nonzero(codes):
+            flagged = np.flatnonzero(codes)
+            pairs = places[flagged] * len(_WORDS) + codes[flagged]
+            distinct, new = np.unique(pairs, return_inverse=True)
+            places[flagged] = len(texts) + new
+            for before, code in (divmod(pair, len(_WORDS)) for pair in distinct.tolist()):
+                texts.append(f"{texts[before]}{'; ' * bool(before)}{name}: {_WORDS[code]}")
+    return texts_at([None, *texts[1:]], places, "flags")
+
+
+def flag_list(flags: str | None) -> list[str]:
+    """Take one row's flags apart."""
+    return _BETWEEN.split(flags) if flags else []
 
 
 def complaints(table: Table, expected: Sequence[Expected], notation: Notation) -> Iterator[str]:

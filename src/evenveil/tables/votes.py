@@ -1,5 +1,6 @@
 """Settle a table's `Notation`: rows vote for it with their unambiguous cells."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -8,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from evenveil._base import InputError, Ints, Mask
+from evenveil.tables.compact import for_each_cell, is_text
+from evenveil.tables.memo import FEW
 from evenveil.tables.notation import CURRENCY, DATE_ORDERS, DECIMAL_MARKS, EITHER, SIGNS, Notation
 from evenveil.tables.table import Table
 
@@ -28,6 +31,51 @@ _UNSETTLED = "{}, and too little in the table says which. {}"
 _CONTRARY = "{}, and other cells are not written as the model's training rows were. {}"
 
 
+def _amount(body: str) -> str:
+    code = f"(?i:{CURRENCY})?"
+    return rf"^[\s(+\u2212-]*{code}[\s{SIGNS}(+\u2212-]*({body})[\s{SIGNS}%)]*{code}[\s)]*$"
+
+
+def _date(parts: str) -> str:
+    return rf"^\s*({parts})[-/][0-9]{{2,4}}\b"
+
+
+def _decimal(mark: str, other: str) -> str:
+    return _amount(
+        f"[0-9]+{mark}([0-9]{{1,2}}|[0-9]{{4,}})|(0|[0-9]{{4,}}){mark}[0-9]{{3}}"
+        f"|[0-9]{{1,3}}({other}[0-9]{{3}})+({mark}[0-9]+|{other}[0-9]{{3}})"
+    )
+
+
+_PATTERNS = (
+    _decimal(r"\.", ","),
+    _decimal(",", r"\."),
+    _amount(r"[1-9][0-9]{0,2}\.[0-9]{3}"),
+    _amount("[1-9][0-9]{0,2},[0-9]{3}"),
+    _date(f"{_LARGE}[-/]{_SMALL}"),
+    _date(f"{_SMALL}[-/]{_LARGE}"),
+    _date(f"{_SMALL}[-/]{_SMALL}"),
+    _date(_SAME),
+)
+"""Each sets one bit of a cell's marks, in the order of `Spellings`. The last clears the one before:
+1/1/2024 is the same day in either order."""
+_POINT, _EITHER_ORDER = 1, 1 << 6
+_TELLING = r"[0-9][-/.,][0-9]"  # which every pattern implies
+_PLAIN_POINT = r"^-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})$"  # which implies the first, and no other
+_BITS = (np.arange(2 * _EITHER_ORDER)[:, None] >> np.arange(len(_PATTERNS) - 1)) & 1
+_AMBIGUOUS = 1 << 2 | 1 << 3 | _EITHER_ORDER
+_is_telling = re.compile(_TELLING).search
+_SHORT = 40  # letters, in which Python's patterns cannot take long
+
+
+class UnclearCellError(InputError):
+    """The cell in this `row` and `column` can be read in two ways."""
+
+    def __init__(self, message: str, row: int = 0, column: str = "") -> None:
+        super().__init__(message)
+        self.row, self.column = row, column
+
+
 @dataclass(frozen=True)
 class Spellings(Generic[T]):
     """The rows that hold each telling or ambiguous spelling, as marks or as counts of them."""
@@ -45,41 +93,47 @@ class Spellings(Generic[T]):
     @staticmethod
     def of(table: Table, names: Sequence[str]) -> "Spellings[Mask]":
         """A row's marks depend on that row and the file's separator alone."""
-        columns = [table[name] for name in names if table[name].dtype == pl.String]
-        # Only a shortcut: every pattern that is sought among `marked` must imply this one.
-        marked = [column for column in columns if column.str.contains(r",|[-/.][0-9]+[-/.]").any()]
-
-        def seen(pattern: str, among: list[pl.Series], unless: str | None = None) -> Mask:
-            found = np.zeros(len(table), dtype=bool)
-            for column in among:
-                hits = column.str.contains(pattern)
-                hits = hits if unless is None else hits & ~column.str.contains(unless)
-                found |= hits.fill_null(False).to_numpy()
-            return found
-
-        def amount(body: str) -> str:
-            code = f"(?i:{CURRENCY})?"
-            return rf"^[\s(+\u2212-]*{code}[\s{SIGNS}(+\u2212-]*({body})[\s{SIGNS}%)]*{code}[\s)]*$"
-
-        def date(parts: str) -> str:
-            return rf"^\s*({parts})[-/][0-9]{{2,4}}\b"
-
-        def decimal(mark: str, other: str) -> str:
-            return amount(
-                f"[0-9]+{mark}([0-9]{{1,2}}|[0-9]{{4,}})|(0|[0-9]{{4,}}){mark}[0-9]{{3}}"
-                f"|[0-9]{{1,3}}({other}[0-9]{{3}})+({mark}[0-9]+|{other}[0-9]{{3}})"
-            )
-
+        marks = _row_marks(table, names)
         return Spellings(
-            seen(decimal(r"\.", ","), columns),
-            seen(decimal(",", r"\."), marked),
-            seen(amount(r"[1-9][0-9]{0,2}\.[0-9]{3}"), columns),
-            seen(amount("[1-9][0-9]{0,2},[0-9]{3}"), marked),
-            seen(date(f"{_LARGE}[-/]{_SMALL}"), marked),
-            seen(date(f"{_SMALL}[-/]{_LARGE}"), marked),
-            seen(date(f"{_SMALL}[-/]{_SMALL}"), marked, date(_SAME)),
+            *((marks & (1 << bit)) > 0 for bit in range(len(_PATTERNS) - 1)),
             *(np.full(len(table), table.separator == separator) for separator in ",;"),
         )
+
+
+def _row_marks(table: Table, names: Sequence[str]) -> Ints:
+    marks = np.zeros(len(table), dtype=np.uint8)
+    for column in filter(is_text, map(table.__getitem__, names)):
+        if len(column) > FEW:
+            marks |= for_each_cell(column, _marks)
+        elif any(cell and _is_telling(cell) for cell in column.to_list()):
+            marks |= _marks_of_few(column.cast(pl.String))
+    return marks
+
+
+def _marks(text: pl.Series) -> Ints:
+    marks = np.zeros(len(text), dtype=np.uint8)
+    plain = text.str.contains(_PLAIN_POINT).fill_null(False)
+    marks[plain.to_numpy()] = _POINT
+    text = text.filter(~plain)
+    telling = text.str.contains(_TELLING).fill_null(False)
+    rows, text = np.flatnonzero(marks == 0)[telling.to_numpy()], text.filter(telling)
+    for bit, pattern in enumerate(_PATTERNS if len(rows) else ()):
+        marks[rows[text.str.contains(pattern).to_numpy()]] |= 1 << bit
+    return _unless_same(marks)
+
+
+def _marks_of_few(text: pl.Series) -> Ints:
+    """On printable ASCII, Python reads the patterns as polars does."""
+    cells = [cell if cell and _is_telling(cell) else "" for cell in text.to_list()]
+    if not all(cell.isascii() and cell.isprintable() and len(cell) <= _SHORT for cell in cells):
+        return _marks(text)
+    bits = list(enumerate(_PATTERNS))
+    marks = [sum(1 << bit for bit, pattern in bits if re.search(pattern, cell)) for cell in cells]
+    return _unless_same(np.array(marks, dtype=np.uint8))
+
+
+def _unless_same(marks: Ints) -> Ints:
+    return np.asarray(marks & ~((marks >> 1) & _EITHER_ORDER) & (2 * _EITHER_ORDER - 1))
 
 
 def votes(table: Table, names: Sequence[str]) -> tuple[Ints, Ints]:
@@ -119,9 +173,12 @@ def settle(
 
 def count_spellings(names: Sequence[str], table: Table) -> Ints:
     """Count the rows of each of the `Spellings`. Counts of batches add up. Not private."""
-    return np.array(
-        [np.count_nonzero(marks) for marks in vars(Spellings.of(table, names)).values()]
-    )
+    marks = _row_marks(table, names)
+    return _counted(np.bincount(marks, minlength=len(_BITS)) @ _BITS, len(table), table.separator)
+
+
+def _counted(spelled: Ints, rows: int, separator: str) -> Ints:
+    return np.array([*spelled.tolist(), *(rows * (separator == each) for each in ",;")])
 
 
 def exact_notation(
@@ -163,6 +220,23 @@ def notation_to_decide(counted: Ints, known: Notation, fitted: Notation) -> Nota
     decimal = known.decimal or _decimal_to_decide(rows, fitted.decimal)
     dates = known.dates or _dates_to_decide(rows, fitted.dates)
     return replace(known.otherwise(fitted), decimal=decimal, dates=dates)
+
+
+def notation_of_each(
+    table: Table, names: Sequence[str], known: Notation, fitted: Notation
+) -> Notation:
+    """Do as `notation_to_decide` would for each row alone, which can only refuse that row."""
+    notation = notation_to_decide(_counted(_BITS[0], 1, table.separator), known, fitted)
+    marks = _row_marks(table, names)
+    for mark in np.unique(marks[marks & _AMBIGUOUS > 0]) if marks.any() else ():
+        try:
+            notation_to_decide(_counted(_BITS[mark], 1, table.separator), known, fitted)
+        except InputError as error:
+            row, dated = int(np.argmax(marks == mark)), str(error).startswith(_DATES)
+            own, bits = table.rows(np.array([row])), _EITHER_ORDER if dated else ~_EITHER_ORDER
+            name = next(n for n in names if int(_row_marks(own, [n])[0]) & _AMBIGUOUS & bits)
+            raise UnclearCellError(str(error), row, name) from None
+    return notation
 
 
 def _decimal_to_decide(rows: Spellings[int], fitted: str | None) -> str | None:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from evenveil._base import Floats, Ints
 from evenveil.metrics.classes import class_bins
 from evenveil.scorecard.card import Scorecard
-from evenveil.scorecard.reasons import column_points, reason_table
+from evenveil.scorecard.reasons import column_points, outcome_table, reason_table
 from evenveil.scorecard.trained import ReadRows, TrainedModel
 
 
@@ -48,17 +48,16 @@ class ClassScorecard(TrainedModel):
         (chances, decided), count = self.outcomes(rows), len(rows.group_ids)
         names = pl.Series(self.labels) if labels is None else labels
         score, ones = chances[np.arange(count), decided], np.ones(count)
-        table = pl.DataFrame(
-            {"score": score, "probability": ones, "decision": names.gather(decided)}
-        )
+        table = outcome_table(score, ones, decided, names)
         if not explain:
             return table
         parts, order = [], np.argsort(decided, kind="stable")
-        for place, card in enumerate(self.cards):
+        for place in np.unique(decided).tolist() or [0]:
+            card = self.cards[place]
             bins = [column[decided == place] for column in rows.bins]
             points = column_points(card, bins, int(np.sum(decided == place)))
             parts.append(reason_table(self, card, bins, points, points))
-        return table.hstack(pl.concat(parts)[np.argsort(order)])
+        return table.hstack(parts[0] if len(parts) == 1 else pl.concat(parts)[np.argsort(order)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,9 +111,7 @@ class AmountScorecard(TrainedModel):
     def table(self, rows: ReadRows, explain: bool) -> pl.DataFrame:
         """The `score` is the amount before the fair map. The reasons move it most, either way."""
         score, amounts = self.outcomes(rows)
-        table = pl.DataFrame(
-            {"score": score, "probability": np.ones(len(score)), "decision": amounts}
-        )
+        table = outcome_table(score, np.ones(len(score)), amounts)
         if not explain:
             return table
         points = column_points(self.scorecard, rows.bins, len(score))

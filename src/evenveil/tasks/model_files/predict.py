@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from evenveil._base import InputError, PathLike
-from evenveil.scorecard.model import FairScorecard
-from evenveil.scorecard.outcomes.models import OutcomeModel
-from evenveil.scorecard.reasons import decision_table
+from evenveil.scorecard.deciding import decided, with_blank_rows
 from evenveil.scorecard.state import Model
 from evenveil.scorecard.trained import TrainedModel
 from evenveil.tables.io.files import open_table
 from evenveil.tables.io.records import filled
+from evenveil.tables.notation import Notation
 from evenveil.tables.schema import Schema
+from evenveil.tables.table import Table
 from evenveil.tables.unusual import checked_notation
 
 if TYPE_CHECKING:
@@ -43,23 +42,27 @@ def predict_file(
     fitted = model.layout.notation
     notation = checked_notation(table, model.features, schema.notation, fitted, model.expected)
     keyed_by = None if ids is None else table[ids]
-    if isinstance(model, FairScorecard):
-        decisions = model.decide(table, model.groups_in(table), notation, keyed_by, warn)
-        result = decision_table(model, decisions, pl.Series(model.labels), explain)
-    elif isinstance(model, OutcomeModel):
-        result = model.table(model.read(table, model.groups_in(table), notation, warn), explain)
-    else:
-        result = model.decide(table, notation, keyed_by, warn)
-        result = result.with_columns(model.flags(table, notation))
-    if isinstance(model, TrainedModel):
-        result = result.with_columns(model.flags(table, model.groups_in(table), notation))
+    result = decide_table(model, table, notation, keyed_by, explain, warn)
     if flagged := result["flags"].count():
         warn(f"{flagged:,} of {len(table):,} rows hold an unusual value. See the column flags.")
     if keyed_by is None and not held.all():
-        blank = result.clear(1).with_columns(flags=pl.lit("the row is blank"))
-        result = pl.concat([result, blank])[np.where(held, np.cumsum(held) - 1, len(table))]
+        result = with_blank_rows(result, held)
     if keyed_by is None:
         return result
     if keyed_by.name in result.columns:
         raise InputError(f"The id column cannot be called {keyed_by.name!r}, as a result is.")
     return result.insert_column(0, keyed_by)
+
+
+def decide_table(
+    model: "Model | EstimatorAdapter",
+    table: Table,
+    notation: Notation,
+    ids: pl.Series | None,
+    explain: bool,
+    warn: Callable[[str], None],
+) -> pl.DataFrame:
+    """Decide and flag each row from that row alone. Only a scorecard can `explain`."""
+    if isinstance(model, TrainedModel):
+        return decided(model, table, model.groups_in(table), notation, ids, warn, explain)
+    return model.decide(table, notation, ids, warn).with_columns(model.flags(table, notation))

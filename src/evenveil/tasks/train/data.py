@@ -7,10 +7,11 @@ from evenveil._base import PathLike
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
 from evenveil.scorecard.state import Model
 from evenveil.scorecard.trained import TrainedModel
+from evenveil.tables.compact import compacted
 from evenveil.tables.io.batches import Files, Paths, table_paths
 from evenveil.tables.io.files import TableFile, open_table
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Receipt, Table
 from evenveil.tasks.audit import AuditConfig, audit_table
 from evenveil.tasks.audit.config import asked_of
 from evenveil.tasks.audit.run import AuditResult, unless_synthetic
@@ -49,6 +50,13 @@ def open_training(
     else:
         source = open_table(paths[0], needed, schema, private=private)
     return source, roles_in(source.header, columns, person, schema)
+
+
+def read_compact(files: TableFile | Files, receipt: Receipt | None) -> Table:
+    """Read the rows for a scorecard, with each spelling of a text column held once."""
+    if isinstance(files, Files):
+        return compacted([files.read(receipt)])
+    return compacted(files.batches(files.header.names, receipt))
 
 
 def read_held_out(

@@ -19,7 +19,7 @@ from evenveil.tables.io.batches import Files, table_paths
 from evenveil.tasks.model_files.describe import describe
 from evenveil.tasks.train.config import TrainConfig, check_privacy_asked, check_settings
 from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
-from evenveil.tasks.train.data import HeldOut, open_training, read_held_out
+from evenveil.tasks.train.data import HeldOut, open_training, read_compact, read_held_out
 from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
 from evenveil.thresholds.goal import FairnessConstraint, goal_named
 from evenveil.thresholds.lottery import public_seed
@@ -90,8 +90,7 @@ def _scorecard(
     else:
         budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
-        model = fit_table(
-            files.read(budget.receipt), roles, goal, schema, budget, lottery, progress
-        )
+        table = read_compact(files, budget.receipt)
+        model = fit_table(table, roles, goal, schema, budget, lottery, progress)
     paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
     return ScorecardState.trained(model, *paid), held_out
