@@ -137,6 +137,8 @@ class Tally:
         return cls(np.hstack([p.sums for p in parts]), max(p.clustering for p in parts), slack)
 
     def __getitem__(self, group_ids: Ints | Mask) -> "Tally":
+        if group_ids.dtype == bool and group_ids.shape == self.total.shape and group_ids.all():
+            return self  # with all that has been worked out
         return self._mapped(lambda part: part[:, group_ids])
 
     def rest_of(self, whole: "Tally") -> "Tally":
@@ -209,6 +211,16 @@ class Tally:
         The variance is binomial plus that of the noise. This is Fieller's (1954) interval for a
         ratio, and without noise it is Wilson's (1927).
         """
+        if z not in self._intervals:
+            self._intervals[z] = self._interval(z)
+        low, high = self._intervals[z]
+        return low.copy(), high.copy()
+
+    @functools.cached_property
+    def _intervals(self) -> dict[float, tuple[Floats, Floats]]:
+        return {}
+
+    def _interval(self, z: float) -> tuple[Floats, Floats]:
         total, hit_noise, shared_noise, total_noise = self.sums[1:5]
         value, sampling = self.value, total * self.design_effect
         hits = value * total

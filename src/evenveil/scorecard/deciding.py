@@ -31,7 +31,7 @@ def decided(
     """
     rows = model.read(table, groups, notation, warn)
     if isinstance(model, FairScorecard):
-        decisions = model.decide_read(rows, table, notation, ids, warn)
+        decisions = model.decide_read(rows, ids, warn)
         named = pl.Series(model.labels) if labels is None else labels
         result = decision_table(model, decisions, named, explain)
     elif isinstance(model, ClassScorecard):

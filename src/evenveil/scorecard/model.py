@@ -112,20 +112,14 @@ class FairScorecard(TrainedModel):
         self, table: Table, groups: Groups, notation: Notation, ids: pl.Series | None, warn: Warn
     ) -> Decisions:
         """Decide each row from that row alone. What `warn` is told is exact, so not private."""
-        rows = self.read(table, groups, notation, warn)
-        return self.decide_read(rows, table, notation, ids, warn)
+        return self.decide_read(self.read(table, groups, notation, warn), ids, warn)
 
-    def decide_read(
-        self, rows: ReadRows, table: Table, notation: Notation, ids: pl.Series | None, warn: Warn
-    ) -> Decisions:
-        """Decide the `rows` that were read from this `table`."""
-        points = self.scorecard.points(rows.bins, len(table))
+    def decide_read(self, rows: ReadRows, ids: pl.Series | None, warn: Warn) -> Decisions:
+        points = self.scorecard.points(rows.bins, len(rows.group_ids))
         probability = self.approval[rows.group_ids, self.edges.searchsorted(points, side="right")]
         approved = probability >= 1
         if len(drawn := np.flatnonzero((probability > 0) & ~approved)):
-            cells = list(self.placed(table.rows(drawn), notation)[0].values())
-            own, every = None if ids is None else ids.gather(drawn), np.arange(len(drawn))
-            draws = lottery.keyed_draws(self.lottery, cells, own, every, warn)
+            draws = lottery.keyed_draws(self.lottery, list(rows.cells.values()), ids, drawn, warn)
             approved[drawn] = draws < probability[drawn]
         return Decisions(rows.bins, rows.group_ids, points, probability, approved)
 

@@ -1,5 +1,6 @@
 """What every trained model of the main job holds, and how it reads new rows."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
@@ -46,6 +47,12 @@ class ReadRows:
     bins: Sequence[Ints]
     group_ids: Ints
     unusual: Sequence[tuple[str, Ints]] = ()
+    cleaned: Callable[[], dict[str, Cells]] = dict
+
+    @functools.cached_property
+    def cells(self) -> dict[str, Cells]:
+        """Each row's cleaned features, which few decisions need."""
+        return self.cleaned()
 
     @property
     def flags(self) -> pl.Series:
@@ -109,20 +116,23 @@ class TrainedModel:
             placed, codes = column.read(table, notation)
             bins.append(placed)
             unusual.append((column.name, column.surprises(codes)))
-        if not self.goal.reads_groups:
-            return ReadRows(bins, np.full(len(table), len(self.counts.values) - 1), unusual)
-        attributes, banded = self.counts.attributes, self._banded(groups, notation)
-        group_ids = group_ids_for(attributes, banded, len(table), warn)
-        places = np.unravel_index(group_ids, self.counts.shape) if attributes else ()
-        for attribute, group, own in zip(attributes, banded or (), places, strict=True):
-            unusual.append((attribute.column, ExpectedGroup(attribute, group).codes(own)))
-        return ReadRows(bins, group_ids, unusual)
+        group_ids: Ints = np.full(len(table), len(self.counts.values) - 1)
+        if self.goal.reads_groups:
+            attributes, banded = self.counts.attributes, self._banded(groups, notation)
+            group_ids = group_ids_for(attributes, banded, len(table), warn)
+            places = np.unravel_index(group_ids, self.counts.shape) if attributes else ()
+            for attribute, group, own in zip(attributes, banded or (), places, strict=True):
+                unusual.append((attribute.column, ExpectedGroup(attribute, group).codes(own)))
+        return ReadRows(bins, group_ids, unusual, lambda: self._cells(table, notation))
 
     def placed(self, table: Table, notation: Notation) -> tuple[dict[str, Cells], list[Ints]]:
+        cells = self._cells(table, notation)
+        return cells, [column.place(cells[column.name]) for column in self.cards[0].columns]
+
+    def _cells(self, table: Table, notation: Notation) -> dict[str, Cells]:
         columns, spans = self.cards[0].columns, [span.name for span in self.shaping.spans]
         table = self.shaping.with_spans(table, notation)
-        cells = cells_to_decide(table, [*self.features, *spans], columns, notation)
-        return cells, [column.place(cells[column.name]) for column in columns]
+        return cells_to_decide(table, [*self.features, *spans], columns, notation)
 
     def flags(self, table: Table, groups: Groups, notation: Notation) -> pl.Series:
         return self.read(table, groups, notation, lambda _: None).flags

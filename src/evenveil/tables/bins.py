@@ -15,6 +15,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
 MAX_BINS = 4_096
+_AT_ONCE = 1 << 15  # values, which fit in the processor's cache
 EXACT_WIDTH = 2.0**-12  # of the interval that one whole number has to itself among fractions
 
 
@@ -22,6 +23,23 @@ EXACT_WIDTH = 2.0**-12  # of the interval that one whole number has to itself am
 def _cleaned(categories: tuple[str, ...], edition: int) -> Cells:
     """Each cleaning takes milliseconds, and every batch or site needs the same one."""
     return clean(pl.Series(categories, dtype=pl.String), Notation(edition=edition))
+
+
+def intervals_of(edges: Floats, values: Floats) -> Ints:
+    """Count the `edges` at or below each value that is not NaN.
+
+    Many values halve their ranges all together, which spares the processor a guess at each step.
+    """
+    if len(values) < _AT_ONCE:
+        return edges.searchsorted(values, side="right").astype(np.uint16)
+    steps = [1 << power for power in reversed(range(len(edges).bit_length()))]
+    padded = np.concatenate([edges, np.full(len(edges) + 1, np.nan)])
+    found = np.zeros(len(values), dtype=np.uint16)
+    for start in range(0, len(values), _AT_ONCE):
+        part, own = values[start : start + _AT_ONCE], found[start : start + _AT_ONCE]
+        for step in steps:
+            own += (padded[step - 1 :].take(own, mode="clip") <= part) * np.uint16(step)
+    return found
 
 
 @dataclass(frozen=True)
@@ -79,7 +97,7 @@ class Bins:
         by_word = lookup(cells.words, wanted) + self.intervals
         table = np.concatenate([by_word, by_kind]).astype(np.uint16)
         if self.intervals:
-            bins = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
+            bins = intervals_of(self.edges, cells.values)
             others = np.flatnonzero(cells.codes != (DATE if self.type == "date" else NUMBER))
             bins[others] = table[cells.codes[others]]
             return bins

@@ -161,7 +161,7 @@ def _written(column: pl.Series) -> Keys:
     """Number the distinct cells, and name each as text. The names may come in any order."""
     if is_compact(column):
         return encode(column)
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+    if len(column) <= FEW or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         return encode(as_text(column))
     distinct = column.drop_nulls().unique()
     places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
@@ -184,7 +184,10 @@ def spellings(column: pl.Series) -> Keys:
     """Read `column` as it is spelled, less the spaces around each cell."""
     raw = _written(column)
     trimmed = raw.names.str.strip_chars().str.replace(r"^(-?[0-9]+\.[0-9]+)e0$", "$1")
-    return _regroup(raw.codes, trimmed.set(_fold(raw.names).is_null(), None))
+    if len(trimmed) > FEW:
+        return _regroup(raw.codes, trimmed.set(_fold(raw.names).is_null(), None))
+    pairs = zip(trimmed.to_list(), keys_of(raw.names.to_list()), strict=True)
+    return _regroup(raw.codes, pl.Series([t if key else None for t, key in pairs], dtype=pl.String))
 
 
 def identities(column: pl.Series) -> Keys:

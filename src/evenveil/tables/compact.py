@@ -15,24 +15,35 @@ from numpy.typing import NDArray
 from evenveil._base import Ints
 from evenveil.tables.table import Table
 
-_MOST_DISTINCT = 0.6  # of a first batch's cells; with more, codes would save nothing
+_MOST_DISTINCT, _ANYHOW = 0.5, 100_000  # a share of the cells, and a number of spellings
 
 
 def compacted(batches: Iterable[Table]) -> Table:
-    """Put the `batches` of one file end to end, never holding more than one as plain text."""
-    parts: list[Table] = []
-    kinds: dict[str, pl.Categorical] = {}
+    """Put the `batches` of one table end to end, holding only one at a time as plain text.
+
+    A column in which few spellings come twice stays plain, since codes would save nothing.
+    """
+    parts: dict[str, list[pl.Series]] = {}
     for batch in batches:
-        if not parts:
-            names = [column.name for column in batch.frame if _repeats(column)]
-            kinds = {name: pl.Categorical(pl.Categories.random()) for name in names}
-        columns = [c.cast(kinds[c.name]) if c.name in kinds else c for c in batch.frame]
-        parts.append(replace(batch, frame=pl.DataFrame(columns)))
-    return replace(parts[0], frame=pl.concat(part.frame for part in parts))
+        for column in batch.frame:
+            _add(parts.setdefault(column.name, []), column)
+        last = replace(batch, frame=pl.DataFrame(), start=0)
+    return replace(last, frame=pl.DataFrame([pl.concat(each) for each in parts.values()]))
 
 
-def _repeats(column: pl.Series) -> bool:
-    return column.dtype == pl.String and column.n_unique() <= _MOST_DISTINCT * len(column)
+def _add(parts: list[pl.Series], column: pl.Series) -> None:
+    if column.dtype != pl.String or (parts and not is_compact(parts[0])):
+        parts.append(column)
+        return
+    parts.append(column.cast(parts[0].dtype if parts else pl.Categorical(pl.Categories.random())))
+    if _spellings_in(parts[-1]) > max(_MOST_DISTINCT * sum(map(len, parts)), _ANYHOW):
+        parts[:] = [part.cast(pl.String) for part in parts]
+
+
+def _spellings_in(column: pl.Series) -> int:
+    """Count the spellings up to the last that `column` holds. Codes are given out in order."""
+    last = column.to_physical().max()
+    return last + 1 if isinstance(last, int) else 0
 
 
 def is_compact(column: pl.Series) -> bool:
@@ -48,12 +59,13 @@ def unpacked(column: pl.Series) -> tuple[pl.Series, Ints]:
 
     A spelling that no cell holds any more is null too.
     """
-    assert isinstance(column.dtype, pl.Categorical)
-    spellings = column.dtype.categories.to_series()
-    places = column.to_physical().fill_null(len(spellings)).to_numpy().astype(np.intp)
-    held = np.zeros(len(spellings) + 1, dtype=bool)
+    codes, count = column.to_physical(), _spellings_in(column)
+    spellings = pl.int_range(count, dtype=pl.UInt32, eager=True).cat.to(column.dtype)
+    places = codes.fill_null(count).to_numpy().astype(np.intp)
+    held = np.zeros(count + 1, dtype=bool)
     held[places] = True
-    return spellings.extend_constant(None, 1).set(pl.Series(~held), None), places
+    named = spellings.cast(pl.String).extend_constant(None, 1)
+    return named.set(pl.Series(~held), None), places
 
 
 def for_each_cell(column: pl.Series, rule: Callable[[pl.Series], NDArray[Any]]) -> NDArray[Any]:

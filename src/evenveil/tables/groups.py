@@ -92,14 +92,12 @@ def exact_values(column: pl.Series, repeats: Ints | None = None) -> dict[str, in
     """
     spelled = spellings(column)
     counts = np.bincount(spelled.codes + 1, repeats, len(spelled.names) + 1)[1:].astype(np.int64)
-    frame = pl.DataFrame({"name": spelled.names, "key": keys(spelled.names).codes, "rows": counts})
-    merged = (
-        frame.sort("rows", descending=True, maintain_order=True)
-        .group_by("key", maintain_order=True)
-        .agg(pl.col("name").first(), pl.col("rows").sum())
-        .sort("rows", descending=True, maintain_order=True)
-    )
-    return dict(zip(merged["name"], merged["rows"], strict=True))
+    names, rows = spelled.names.to_list(), counts.tolist()
+    found, totals = keys_of(names), dict[str, tuple[str, int]]()
+    for place in np.argsort(-counts, kind="stable").tolist():
+        name, total = totals.get(found[place], (names[place], 0))
+        totals[found[place]] = name, total + rows[place]
+    return dict(sorted(totals.values(), key=lambda pair: -pair[1]))
 
 
 def exact_attribute(
@@ -114,7 +112,7 @@ def exact_attribute(
 
 def check_groups(column: pl.Series) -> None:
     """Refuse a column with too many values, as soon as its first rows show that. Not private."""
-    for part in (column.head(20 * MAX_GROUPS), column):
+    for part in (column.head(20 * MAX_GROUPS), column) if len(column) > MAX_GROUPS else ():
         if part.n_unique() > MAX_GROUPS and len(keys(part).names) > MAX_GROUPS:
             raise InputError(
                 f"The column {column.name!r} has more different values than the limit of "

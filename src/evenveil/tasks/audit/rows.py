@@ -18,6 +18,7 @@ from evenveil.tables.io.batches import joined
 from evenveil.tables.labels import could_be_decisions, positive_among, with_unticked
 from evenveil.tables.notation import Notation
 from evenveil.tables.numbers import numbers_in, only_numbers
+from evenveil.tables.repeats import common_rows
 from evenveil.tables.table import Table
 from evenveil.tables.unusual import complaints
 from evenveil.tables.votes import votes
@@ -84,6 +85,17 @@ def _merged(frame: pl.DataFrame) -> pl.DataFrame:
     return keyed.agg(pl.col(amounts).sum()).collect().select(frame.columns)
 
 
+def _counted(frame: pl.DataFrame) -> pl.DataFrame:
+    """Merge lines that each stand for one row."""
+    found = None if "weight" in frame.columns else common_rows(frame.drop("rows"), "rows")
+    if found is None:
+        return _merged(frame)
+    common, others = found
+    if not others.height:
+        return common
+    return pl.concat([common, _merged(others.with_columns(rows=pl.lit(1, pl.Int64)))])
+
+
 def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
     """Cut the scores into runs of about equally many lines, and keep each line's mean in each."""
     lines = frame.select(pl.exclude("score", *_AMOUNTS)).n_unique()
@@ -139,7 +151,9 @@ class RowReader:
     def condensed(self, table: Table) -> AuditRows:
         """Merge equal lines, unless exact scores tell them apart."""
         rows = self.rows(table)
-        return self.checked(rows if "score" in rows else AuditRows(_merged(rows.frame), rows.notes))
+        return self.checked(
+            rows if "score" in rows else AuditRows(_counted(rows.frame), rows.notes)
+        )
 
     def added(self, first: AuditRows, second: AuditRows) -> AuditRows:
         return self.checked(first + second)
