@@ -27,7 +27,7 @@ METRICS = {
     "accuracy": accuracy_score,
     "precision": precision_score,
 }
-TARGETS = {"Fairlearn": 300, "AIF360": 20}
+TARGETS = {"Fairlearn": 1_000, "AIF360": 20}
 
 
 def by_evenveil(y, decided, groups):

@@ -26,6 +26,7 @@ from evenveil.cli import (
     release,
     schema,
     secure_audit,
+    serve,
     study,
     synthesize,
     train,
@@ -34,7 +35,7 @@ from evenveil.cli.output import tell
 
 BAD_INPUT = 2
 _COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
-_COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
+_COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, serve, study, synthesize]
 
 app = App(
     name="evenveil",

@@ -16,7 +16,8 @@ from evenveil._base import Ints
 FEW = 256
 """Up to so many rows are looked up one at a time."""
 _LONGEST = 100  # letters of a cell that is kept
-K, V = TypeVar("K"), TypeVar("V")
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Memo(Generic[V]):

@@ -1,6 +1,5 @@
 """A table of raw cells, and how its columns are named and found."""
 
-import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ class Receipt:
     """Shows that a budget has been paid. Only `PrivacyConfig.charge` makes one."""
 
 
-@functools.lru_cache(maxsize=2 * MAX_COLUMNS)
 def fold_name(name: str) -> str:
     """Return the form in which column names are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())

@@ -128,7 +128,7 @@ class _Shortcuts:
                 code = _OUTSIDE if _outside(value, *self._limits) else _USUAL
                 return bisect.bisect_right(self._edges, value), code
         seen = self._seen.get(notation)
-        return seen and seen.get(_key(cell))
+        return None if seen is None else seen.get(_key(cell))
 
     def keep(self, cells: list[Any], notation: Notation, found: list[tuple[int, int]]) -> None:
         self._seen.setdefault(notation, Memo(_REMEMBERED)).keep(list(map(_key, cells)), found)

@@ -25,6 +25,17 @@ def _read(manifest: Json, arrays: list[NDArray[Any]]) -> Model | tuple[Any, Usag
     return reader.unpack(manifest), reader.rebuild(Usage, manifest.get("usage", {}))
 
 
+def open_state(path: PathLike) -> tuple[ScorecardState, Json] | None:
+    """Return a scorecard as it is stored, and its settings; None for any other model."""
+
+    def read(manifest: Json, arrays: list[NDArray[Any]]) -> tuple[ScorecardState, Json] | None:
+        if manifest["kind"] not in state.KINDS:
+            return None
+        return ScorecardState.of(manifest, arrays), dict(manifest.get("settings", {}))
+
+    return open_archive(path, read)
+
+
 def open_plain(path: PathLike) -> "FairScorecard | EstimatorAdapter":
     """Open a model of a yes-or-no label that reads its columns as they stand."""
     model = open_model(path)
