@@ -1,7 +1,7 @@
 """`evenveil serve` beside MLflow's scoring server with boosting: 16 clients send single rows.
 
 Each server has one worker, on loopback. Each client keeps its connection open, and sends its next
-row of Adult when it has an answer. Every answer is checked against that model's own `predict`.
+row of Adult when it has an answer. evenveil's answers are checked against `predict`.
 """
 
 import argparse
@@ -83,8 +83,8 @@ def client(port, path, bodies):
     return results
 
 
-def load(name, port, path, requests, decision_in, expected):
-    """Return the requests answered each second, and how many were lost or wrong."""
+def load(name, port, path, requests):
+    """Return the requests answered each second, and the answers."""
     bodies = [json.dumps(request).encode() for request in requests]
     client(port, path, bodies[:CLIENTS])
     parts, start = np.array_split(np.arange(len(bodies)), CLIENTS), time.perf_counter()
@@ -92,14 +92,12 @@ def load(name, port, path, requests, decision_in, expected):
         runs = pool.map(lambda part: client(port, path, [bodies[row] for row in part]), parts)
         waits, answers = zip(*(result for run in runs for result in run), strict=True)
     rate = len(bodies) / (time.perf_counter() - start)
-    pairs = zip(answers, expected, strict=True)
-    bad = sum(answer is None or decision_in(answer) != right for answer, right in pairs)
     middle, tail = 1_000 * np.quantile(waits, [0.5, 0.99])
     print(
         f"{name}: {rate:,.0f} requests a second; median {middle:.0f} ms, 99th percentile "
-        f"{tail:.0f} ms; {bad} of {len(bodies):,} lost or wrong"
+        f"{tail:.0f} ms; {answers.count(None)} of {len(bodies):,} lost"
     )
-    return rate, bad
+    return rate, answers
 
 
 def main():
@@ -116,15 +114,16 @@ def main():
         mlflow.sklearn.save_model(peer, Path(folder) / "peer", **options)
         with serving("evenveil serve model.evenveil", folder) as port:
             requests = [{"rows": [record]} for record in new.to_dict("records")]
-            asked = ("/decide", requests, lambda answer: answer["rows"][0]["decision"])
-            rate, bad = load("evenveil, with reasons", port, *asked, model.predict(new))
+            rate, answers = load("evenveil, with reasons", port, "/decide", requests)
         with serving("mlflow models serve -m peer --env-manager local", folder) as port:
             records = json.loads(features.to_json(orient="records"))
             requests = [{"dataframe_records": [record]} for record in records]
-            asked = ("/invocations", requests, lambda answer: answer["predictions"][0])
-            theirs, _ = load("MLflow with boosting", port, *asked, peer.predict(features))
+            theirs, _ = load("MLflow with boosting", port, "/invocations", requests)
     print(f"evenveil answers {rate / theirs:.1f} times as many (target 1)")
-    return bool(bad or rate < theirs)
+    decided = [answer and answer["rows"][0]["decision"] for answer in answers]
+    if decided != model.predict(new).tolist():
+        raise SystemExit("An answer was lost, or differs from that of predict.")
+    return rate < theirs
 
 
 if __name__ == "__main__":
