@@ -94,9 +94,15 @@ def test_a_date_counts_by_its_distance_from_another(tmp_path):
     assert found["flags"].null_count() == 3
 
 
-def test_a_monotone_column_of_words_is_refused():
-    with pytest.raises(ev.InputError, match="'job' holds words"):
-        fit(TRAIN[FEATURES], TRAIN["repaid"], monotone={"job": "up"})
+@pytest.mark.parametrize("words", [TRAIN["job"], [f"note {n}" for n in range(len(TRAIN))]])
+@pytest.mark.parametrize("numbers", [0, 1])
+def test_a_monotone_column_of_words_is_refused_whatever_one_row_holds(words, numbers, tmp_path):
+    X = TRAIN[FEATURES].with_columns(job=pl.Series(["7"] * numbers + list(words[numbers:])))
+    ledger = ev.Ledger(tmp_path / "ledger", 100.0, 1e-3)
+    model = ev.PrivateFairClassifier(fairness=None, monotone={"job": "up"}, ledger=ledger)
+    with pytest.raises(ev.InputError, match=r"'job'.* cannot be monotone"):
+        model.fit(X, TRAIN["repaid"])
+    assert bool(ledger.spent[0]) == bool(numbers)
 
 
 @pytest.fixture(scope="module")
@@ -138,3 +144,12 @@ def test_the_smallest_change_reverses_the_decision_and_less_does_not(explained):
 
 def test_features_that_look_protected_are_named_first(explained):
     assert "look like protected attributes: 'age'" in str(ev.inspect(explained[0]))[:400]
+
+
+def test_tiny_numbers_among_zeros_are_no_broken_feed():
+    """Only the zeros are frequent enough to be named, so the column is taken for whole numbers."""
+    rng = np.random.default_rng(0)
+    X = {"rate": 10 ** rng.uniform(-9, -3, 600) * (rng.random(600) < 0.6)}
+    model = fit(X, rng.random(600) < 0.5)
+    assert model._state.model.scorecard.columns[0].type == "whole"
+    assert model.decide(X)["flags"].null_count() == 600

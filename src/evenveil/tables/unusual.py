@@ -73,7 +73,9 @@ class Expected:
         if self.bins.type == "date":  # new rows are bound to be later
             return least, math.inf, 0.0
         most = high + _WIDTHS * width if self.ends[1] < _FULL else math.inf
-        return least, most, middle / _DWARFED
+        # A middle in an interval that reaches down to 0 says nothing of the unit.
+        first, last = self.bins.edges.searchsorted([middle / _DWARFED, middle], "right")
+        return least, most, middle / _DWARFED if first != last else 0.0
 
     def read(self, table: Table, notation: Notation) -> tuple[Ints, Ints]:
         """Return each row's bin, and the code of what is unusual about its value."""
