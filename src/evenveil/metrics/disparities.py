@@ -89,7 +89,7 @@ def _against(view: View, rate: Rate, reference: int | None) -> list[Json]:
     if not len(tally.total):
         return []
     if reference is None:
-        reference = int(np.argmax(np.nan_to_num(tally.value, nan=-1.0)))
+        reference = int(np.argmax(np.fmax(tally.value, -1.0)))
     base = tally[np.array([reference])]
     apart, times = difference(tally, base, z), ratio(tally, base, z)
     for figure in (apart, times):

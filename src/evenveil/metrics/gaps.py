@@ -148,9 +148,8 @@ def _widest_range(tallies: Sequence[Figures], level: float) -> float:
         below, above = (np.abs(end - tally.value) / z_score() for end in tally.interval(z_score()))
         ranks = np.argsort(np.lexsort((below, above, tally.value)))  # whatever the groups' order
         errors = _normal_draws(place, len(below))[ranks]
-        truths = tally.value[:, None] + errors * np.where(
-            errors > 0, above[:, None], below[:, None]
-        )
+        truths = np.maximum(errors, 0) * above[:, None] + np.minimum(errors, 0) * below[:, None]
+        truths += tally.value[:, None]
         widest = np.maximum(widest, np.ptp(truths, axis=0))
     return float(np.quantile(widest, level))
 

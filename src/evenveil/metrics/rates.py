@@ -139,7 +139,9 @@ class Tally:
     def __getitem__(self, group_ids: Ints | Mask) -> "Tally":
         if group_ids.dtype == bool and group_ids.shape == self.total.shape and group_ids.all():
             return self  # with all that has been worked out
-        return self._mapped(lambda part: part[:, group_ids])
+        part = self._mapped(lambda sums: sums[:, group_ids])
+        vars(part).update(value=self.value[group_ids], _whole=(self, group_ids))
+        return part
 
     def rest_of(self, whole: "Tally") -> "Tally":
         """For each group, the rows of `whole` that are not in it."""
@@ -183,7 +185,7 @@ class Tally:
 
     @functools.cached_property
     def value(self) -> Floats:
-        return np.clip(quotient(self.hits, self.total, self.defined), 0, 1)
+        return quotient(self.hits, self.total, self.defined).clip(0, 1)
 
     @property
     def design_effect(self) -> Floats | float:
@@ -211,10 +213,19 @@ class Tally:
         The variance is binomial plus that of the noise. This is Fieller's (1954) interval for a
         ratio, and without noise it is Wilson's (1927).
         """
+        if self._whole is not None:
+            whole, group_ids = self._whole
+            low, high = whole.interval(z)
+            return low[group_ids], high[group_ids]
         if z not in self._intervals:
             self._intervals[z] = self._interval(z)
         low, high = self._intervals[z]
         return low.copy(), high.copy()
+
+    @functools.cached_property
+    def _whole(self) -> "tuple[Tally, Ints | Mask] | None":
+        """The tally that these groups were picked from, whose intervals are theirs."""
+        return None
 
     @functools.cached_property
     def _intervals(self) -> dict[float, tuple[Floats, Floats]]:

@@ -25,7 +25,8 @@ def common_rows(frame: pl.DataFrame, counts: str) -> tuple[pl.DataFrame, pl.Data
     if max(map(len, values)) > _MOST_VALUES or math.prod(map(len, values)) > _MOST_LINES:
         return None
     lines: list[tuple[tuple[int, ...], pl.Series | None]] = [((), None)]
-    for column, own in zip(frame, values, strict=True):
+    order = sorted(range(frame.width), key=lambda at: len(values[at]))  # for fewer intersections
+    for column, own in ((frame.to_series(at), values[at]) for at in order):
         marks = [column.is_null() if value is None else column == value for value in own]
         lines = [
             ((*places, place), mark if held is None else held & mark)
@@ -33,7 +34,7 @@ def common_rows(frame: pl.DataFrame, counts: str) -> tuple[pl.DataFrame, pl.Data
             for place, mark in enumerate(marks)
         ]
     found = [(places, held, n) for places, held in lines if held is not None and (n := held.sum())]
-    columns = [own.gather([line[0][at] for line in found]) for at, own in enumerate(values)]
+    columns = [own.gather([line[0][order.index(at)] for line in found]) for at, own in enumerate(values)]
     merged = pl.DataFrame([*columns, pl.Series(counts, [line[2] for line in found], pl.Int64)])
     if sum(int(line[2]) for line in found) == frame.height:
         return merged, frame.clear()
