@@ -71,6 +71,25 @@ def test_text_is_read_alike_on_every_road(cells, notation):
         assert min(alone.codes.item(), 0) == min(int(parts[0][place]), 0), cell
 
 
+@given(st.lists(TEXT, min_size=1, max_size=30), NOTATIONS, st.sampled_from([0, FEW]))
+@example(["1.234", "0.123", "1234.567", "-0", "0.5", "0", None, "1e3", "45%"], Notation(","), FEW)
+def test_a_split_column_is_cleaned_and_votes_as_its_text(cells, notation, more):
+    numbers = [f"{n}.25" for n in range(1 + more)]
+    plain = Table.of([pl.Series("x", [*numbers, *cells], dtype=pl.String)])
+    first = np.arange(len(plain)) < len(numbers)
+    split = compact.compacted([plain.rows(first), plain.rows(~first)], ["x"])
+    assert compact.is_split(split["x"])
+
+    def read(table):
+        table = replace(table, separator=",").rows(np.arange(1, len(table)))
+        found = clean(table["x"], notation)
+        parts = [found.codes, found.values, found.words, conditions(table)]
+        parts += [*vars(Spellings.of(table, ["x"])).values(), np.array(found.abridged)]
+        return [repr(np.array(part).tolist()) for part in parts]
+
+    assert read(split) == read(plain)
+
+
 def test_a_compact_column_forgets_the_rows_that_were_dropped():
     table = compact.compacted([Table.of([pl.Series("x", ["rare", *["common"] * 2 * FEW])])])
     column = table.rows(np.arange(len(table)) > 0)["x"]

@@ -10,13 +10,13 @@ import functools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from evenveil._base import Floats, Ints, Mask
-from evenveil.tables.compact import is_compact, unpacked
+from evenveil.tables.compact import is_compact, is_split, text_in, unpacked
 from evenveil.tables.memo import FEW, Memo
 from evenveil.tables.notation import (
     EDITION,
@@ -141,6 +141,7 @@ def _spell_alike(text: pl.Series) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Write each cell as text, a whole number without its `.0`."""
+    assert not is_split(column), "its spellings are gone"
     if column.dtype.is_float():
         whole = column.cast(pl.Int128, strict=False).set(column != column.floor(), None)
         return whole.cast(pl.String).fill_null(column.cast(pl.String))
@@ -203,6 +204,8 @@ def clean(column: pl.Series, notation: Notation) -> Cells:
         return _only(DATE, as_days(column.dt.epoch("s")), edition)
     if is_compact(column):
         return _from_compact(column, notation)
+    if is_split(column):
+        return _from_split(column, notation)
     if kind != pl.String:
         return _only(NUMBER, column.cast(pl.Float64).to_numpy(), edition)
     return _from_few(column, notation) if len(column) <= FEW else _from_text(column, notation)
@@ -262,6 +265,13 @@ def _from_compact(column: pl.Series, notation: Notation) -> Cells:
     values = np.broadcast_to(np.nan, len(places)) if wordy else each.values[places]
     short = None if each.abridged is None else each.abridged[places]
     return Cells(codes, values, each.words, short, each.edition)
+
+
+def _from_split(column: pl.Series, notation: Notation) -> Cells:
+    """If all its numbers are plain, the values are the column's own, and not a copy."""
+    cells, plain = clean(text_in(column), notation), column.struct.field("value").to_numpy()
+    others = np.isnan(plain) & (cells.codes < BLANK)
+    return replace(cells, values=np.where(others, cells.values, plain) if others.any() else plain)
 
 
 def _from_text(column: pl.Series, notation: Notation) -> Cells:

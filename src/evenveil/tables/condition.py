@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from evenveil._base import Ints, Mask
-from evenveil.tables.compact import for_each_cell, is_text
+from evenveil.tables.compact import for_each_cell, is_text, text_in
 from evenveil.tables.table import UNDECODED, Table
 
 UNUSABLE, USABLE, UNDECODABLE, MISSHAPEN = CONDITIONS = range(4)
@@ -16,7 +16,7 @@ def conditions(table: Table, usable: Mask | None = None) -> Ints:
     for column in filter(is_text, table.frame):
         codes[for_each_cell(column, _undecoded)] = UNDECODABLE
     if table.separator:
-        blank = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        blank = pl.select(pl.all_horizontal(text_in(c).is_null() for c in table.frame)).to_series()
         codes[blank.to_numpy()] = MISSHAPEN
     return codes
 

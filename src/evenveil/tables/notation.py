@@ -27,6 +27,8 @@ CURRENCY = rf"(?:{'|'.join(_CODES.split())}|kr|zł|(?:us|ca?|au?|nz|hk|r)\$)"
 """ISO 4217 codes that are no common words, and the like, in lower case."""
 
 LOOKS_GROUPED = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+PLAIN_POINT = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,})\.[0-9]{3})$"
+"""A number whose point can only be a decimal mark."""
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = f"(?P<m>{'|'.join(_MONTHS)})[a-z]*\\.?"
 _DAY = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?"

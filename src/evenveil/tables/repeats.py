@@ -34,7 +34,9 @@ def common_rows(frame: pl.DataFrame, counts: str) -> tuple[pl.DataFrame, pl.Data
             for place, mark in enumerate(marks)
         ]
     found = [(places, held, n) for places, held in lines if held is not None and (n := held.sum())]
-    columns = [own.gather([line[0][order.index(at)] for line in found]) for at, own in enumerate(values)]
+    columns = [
+        own.gather([line[0][order.index(at)] for line in found]) for at, own in enumerate(values)
+    ]
     merged = pl.DataFrame([*columns, pl.Series(counts, [line[2] for line in found], pl.Int64)])
     if sum(int(line[2]) for line in found) == frame.height:
         return merged, frame.clear()

@@ -9,9 +9,17 @@ import numpy as np
 import polars as pl
 
 from evenveil._base import InputError, Ints, Mask
-from evenveil.tables.compact import for_each_cell, is_text
+from evenveil.tables.compact import for_each_cell, is_text, text_in
 from evenveil.tables.memo import FEW
-from evenveil.tables.notation import CURRENCY, DATE_ORDERS, DECIMAL_MARKS, EITHER, SIGNS, Notation
+from evenveil.tables.notation import (
+    CURRENCY,
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    EITHER,
+    PLAIN_POINT,
+    SIGNS,
+    Notation,
+)
 from evenveil.tables.table import Table
 
 SILENT, FIRST, SECOND, UNCLEAR = range(4)
@@ -61,7 +69,6 @@ _PATTERNS = (
 1/1/2024 is the same day in either order."""
 _POINT, _EITHER_ORDER = 1, 1 << 6
 _TELLING = r"[0-9][-/.,][0-9]"  # which every pattern implies
-_PLAIN_POINT = r"^-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})$"  # which implies the first, and no other
 _BITS = (np.arange(2 * _EITHER_ORDER)[:, None] >> np.arange(len(_PATTERNS) - 1)) & 1
 _AMBIGUOUS = 1 << 2 | 1 << 3 | _EITHER_ORDER
 _is_telling = re.compile(_TELLING).search
@@ -102,7 +109,7 @@ class Spellings(Generic[T]):
 
 def _row_marks(table: Table, names: Sequence[str]) -> Ints:
     marks = np.zeros(len(table), dtype=np.uint8)
-    for column in filter(is_text, map(table.__getitem__, names)):
+    for column in (text_in(own) for name in names if is_text(own := table[name])):
         if len(column) > FEW:
             marks |= for_each_cell(column, _marks)
         elif any(cell and _is_telling(cell) for cell in column.to_list()):
@@ -112,7 +119,7 @@ def _row_marks(table: Table, names: Sequence[str]) -> Ints:
 
 def _marks(text: pl.Series) -> Ints:
     marks = np.zeros(len(text), dtype=np.uint8)
-    plain = text.str.contains(_PLAIN_POINT).fill_null(False)
+    plain = text.str.contains(PLAIN_POINT).fill_null(False)  # the first pattern, and no other
     marks[plain.to_numpy()] = _POINT
     text = text.filter(~plain)
     telling = text.str.contains(_TELLING).fill_null(False)

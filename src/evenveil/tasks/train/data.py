@@ -52,11 +52,11 @@ def open_training(
     return source, roles_in(source.header, columns, person, schema)
 
 
-def read_compact(files: TableFile | Files, receipt: Receipt | None) -> Table:
-    """Read the rows for a scorecard, with each spelling of a text column held once."""
+def read_compact(files: TableFile | Files, roles: ColumnRoles, receipt: Receipt | None) -> Table:
+    """Read the rows for a scorecard, in little memory."""
     if isinstance(files, Files):
-        return compacted([files.read(receipt)])
-    return compacted(files.batches(files.header.names, receipt))
+        return compacted([files.read(receipt)], roles.features)
+    return compacted(files.batches(files.header.names, receipt), roles.features)
 
 
 def read_held_out(

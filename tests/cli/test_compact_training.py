@@ -1,0 +1,41 @@
+"""How `train` holds its table in memory has no effect on the model."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenveil as ev
+from evenveil.privacy.config import PrivacyConfig
+from evenveil.tables.io import text
+from evenveil.tasks.train import run
+from tests.records import ODD, loans
+
+SHAPED = "--sensitive sex --sensitive age --bands age=40 --since opened=applied --category branch"
+CASES = {
+    "ticks": f"--target ticked --positive x --drop merit --person id {SHAPED}",
+    "amounts": "--target merit --regression --sensitive age --weight rate --max-weight 70",
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_model_is_that_of_the_plain_table(cli, monkeypatch, tmp_path, case):
+    (X, merit), rng = loans(5_000, 0), np.random.default_rng(0)
+    more = {"merit": merit, "ticked": np.where(merit > 0, "x", ""), "id": np.arange(5_000) // 2}
+    frame = X.with_columns(pl.Series(*pair) for pair in more.items()).cast(pl.String)
+    odd = [cell for cell in ODD if isinstance(cell, str)]
+    for column in frame:
+        rows = np.flatnonzero(rng.random(len(frame)) < 0.01)
+        frame = frame.with_columns(column.scatter(rows, rng.choice(odd, len(rows))))
+    frame.write_csv(tmp_path / "a.csv")
+    seed = ev.InsecureSeed(0)
+    monkeypatch.setattr(run, "optional_privacy", lambda *flags: PrivacyConfig(*flags, seed))
+    monkeypatch.setattr(text, "BATCH_BYTES", 100_000)
+
+    def trained():
+        ran = cli("train", "a.csv", "--epsilon", 8, "--out", "model", *CASES[case].split())
+        assert ran.status == 0, ran.err
+        return (tmp_path / "model").read_bytes()
+
+    compact = trained()
+    monkeypatch.setattr(run, "read_compact", lambda files, _, receipt: files.read(receipt))
+    assert trained() == compact
