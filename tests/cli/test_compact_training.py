@@ -6,8 +6,9 @@ import pytest
 
 import evenveil as ev
 from evenveil.privacy.config import PrivacyConfig
-from evenveil.tables.io import text
+from evenveil.tables.io import delimited, text
 from evenveil.tasks.train import run
+from tests.people import applicants
 from tests.records import ODD, loans
 
 SHAPED = "--sensitive sex --sensitive age --bands age=40 --since opened=applied --category branch"
@@ -37,5 +38,14 @@ def test_the_model_is_that_of_the_plain_table(cli, monkeypatch, tmp_path, case):
         return (tmp_path / "model").read_bytes()
 
     compact = trained()
-    monkeypatch.setattr(run, "read_compact", lambda files, _, receipt: files.read(receipt))
+    monkeypatch.setattr(run, "read_compact", lambda files, *more: files.read(more[-1]))
     assert trained() == compact
+
+
+def test_a_line_too_long_to_stream_does_not_stop_the_run(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(text, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100_000)
+    long = f"1,2,{'x' * 3_000_000},male,no\n"
+    (tmp_path / "a.csv").write_text(applicants(3_000).write_csv() + long)
+    flags = "--target repaid --positive yes --sensitive sex --epsilon 8 --out model"
+    assert cli("train", "a.csv", *flags.split()).status == 0

@@ -61,6 +61,7 @@ def run(
     """No request is logged, since even its path may hold a row."""
     config = uvicorn.Config(
         app,
+        log_config=None,  # uvicorn's own would close the handlers of the whole process
         log_level="error",
         access_log=False,
         server_header=False,

@@ -61,10 +61,14 @@ def as_few_rows(data: Any, what: str) -> Table | None:
 
 
 def text_table(columns: Mapping[str, Sequence[Any]], what: str) -> Table:
-    """Spell every cell, so that none has a say in how another is stored."""
+    """Spell every cell, so that none has a say in how another is stored. The columns are equally
+    long."""
     header = Header(list(columns), what)
-    spelled = (list(map(spell, cells)) for cells in columns.values())
-    parts = [pl.Series(n, cells, pl.String) for n, cells in zip(header.names, spelled, strict=True)]
+    spelled = pl.Series(
+        [spell(cell) for cells in columns.values() for cell in cells], dtype=pl.String
+    )
+    rows = len(spelled) // len(columns) if columns else 0
+    parts = [spelled.slice(at * rows, rows).alias(name) for at, name in enumerate(header.names)]
     return Table(header, pl.DataFrame(parts))
 
 

@@ -1,9 +1,10 @@
 """The files of a training run: the one to learn from, and the one held out to audit."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evenveil._base import PathLike
+from evenveil._base import InputError, PathLike
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
 from evenveil.scorecard.state import Model
 from evenveil.scorecard.trained import TrainedModel
@@ -52,11 +53,18 @@ def open_training(
     return source, roles_in(source.header, columns, person, schema)
 
 
-def read_compact(files: TableFile | Files, roles: ColumnRoles, receipt: Receipt | None) -> Table:
-    """Read the rows for a scorecard, in little memory."""
-    if isinstance(files, Files):
-        return compacted([files.read(receipt)], roles.features)
-    return compacted(files.batches(files.header.names, receipt), roles.features)
+def read_compact(
+    files: TableFile | Files, roles: ColumnRoles, schema: Schema, receipt: Receipt | None
+) -> Table:
+    """Read the rows for a scorecard, in little memory.
+
+    Streaming stops at a very long line, and no one row may stop a private run. So a file that it
+    refuses is read whole, and so is one whose cells may run over the end of a batch.
+    """
+    if isinstance(files, TableFile) and not schema.reading.multiline:
+        with contextlib.suppress(InputError):
+            return compacted(files.batches(files.header.names, receipt), roles.features)
+    return compacted([files.read(receipt)], roles.features)
 
 
 def read_held_out(

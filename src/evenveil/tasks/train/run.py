@@ -92,7 +92,7 @@ def _scorecard(
         check_before_paying(roles.shaping.monotone_as_read, schema, files.read)
         budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
-        table = read_compact(files, roles, budget.receipt)
+        table = read_compact(files, roles, schema, budget.receipt)
         model = fit_table(table, roles, goal, schema, budget, lottery, progress)
     paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
     return ScorecardState.trained(model, *paid), held_out
