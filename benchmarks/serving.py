@@ -104,6 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=3_200)
     warnings.simplefilter("ignore")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers stop too
     train, test = adult()
     new = test.X.assign(sex=test.groups).head(parser.parse_args().requests)
     model = ev.PrivateFairClassifier(1.0).fit(train.X, train.y, sensitive_features=train.groups)

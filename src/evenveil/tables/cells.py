@@ -37,7 +37,7 @@ _ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}").fullmatch
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _REMEMBERED = 20_000  # spellings
 _NO_WORDS = pl.Series(dtype=pl.String)
-_keys_seen = Memo[str](_REMEMBERED)
+_keys_seen, _trimmed_seen = Memo[str](_REMEMBERED), Memo[str](_REMEMBERED)
 
 _Cell = tuple[int | str, float, bool]
 """One cleaned cell: its kind or its word, its value, and whether it is abridged."""
@@ -162,7 +162,7 @@ def _written(column: pl.Series) -> Keys:
     """Number the distinct cells, and name each as text. The names may come in any order."""
     if is_compact(column):
         return encode(column)
-    if len(column) <= FEW or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         return encode(as_text(column))
     distinct = column.drop_nulls().unique()
     places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
@@ -183,12 +183,20 @@ def keys_of(values: Sequence[str]) -> list[str]:
 
 def spellings(column: pl.Series) -> Keys:
     """Read `column` as it is spelled, less the spaces around each cell."""
-    raw = _written(column)
-    trimmed = raw.names.str.strip_chars().str.replace(r"^(-?[0-9]+\.[0-9]+)e0$", "$1")
-    if len(trimmed) > FEW:
-        return _regroup(raw.codes, trimmed.set(_fold(raw.names).is_null(), None))
-    pairs = zip(trimmed.to_list(), keys_of(raw.names.to_list()), strict=True)
-    return _regroup(raw.codes, pl.Series([t if key else None for t, key in pairs], dtype=pl.String))
+    if len(column) > FEW:
+        raw = _written(column)
+        return _regroup(raw.codes, _trimmed(raw.names))
+    texts = as_text(column).to_list()
+    known = [_trimmed_seen.get(text) for text in texts]
+    if None in known:
+        known = _trimmed(as_text(column)).fill_null("").to_list()
+        _trimmed_seen.keep(texts, known)
+    return _encode_few([text or None for text in known])
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    trimmed = text.str.strip_chars().str.replace(r"^(-?[0-9]+\.[0-9]+)e0$", "$1")
+    return trimmed.set(_fold(text).is_null(), None)
 
 
 def identities(column: pl.Series) -> Keys:

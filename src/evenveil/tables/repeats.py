@@ -1,6 +1,7 @@
 """Count the equal rows of a long table whose columns hold few values."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,29 +16,33 @@ def common_rows(frame: pl.DataFrame, counts: str) -> tuple[pl.DataFrame, pl.Data
 
     Each value is marked in a bitmap, and bitmaps are intersected. None if that would not pay.
     """
-    plain = (
-        kind.is_integer() or kind in (pl.String, pl.Boolean, pl.Float64) for kind in frame.dtypes
-    )
-    if frame.height < _LONG or not all(plain):
+    if frame.height < _LONG or not all(map(_is_plain, frame.dtypes)):
         return None
     sample = frame[np.random.default_rng(0).integers(frame.height, size=_SAMPLE)]
-    values = [column.unique(maintain_order=True) for column in sample]
-    if max(map(len, values)) > _MOST_VALUES or math.prod(map(len, values)) > _MOST_LINES:
+    values = {column.name: column.unique(maintain_order=True).to_list() for column in sample}
+    sizes = list(map(len, values.values()))
+    if max(sizes) > _MOST_VALUES or math.prod(sizes) > _MOST_LINES:
         return None
-    lines: list[tuple[tuple[int, ...], pl.Series | None]] = [((), None)]
-    order = sorted(range(frame.width), key=lambda at: len(values[at]))  # for fewer intersections
-    for column, own in ((frame.to_series(at), values[at]) for at in order):
-        marks = [column.is_null() if value is None else column == value for value in own]
-        lines = [
-            ((*places, place), mark if held is None else held & mark)
-            for places, held in lines
-            for place, mark in enumerate(marks)
+    first, *others = sorted(values, key=lambda name: len(values[name]))  # for fewer intersections
+    lines = [({first: value}, bits) for value, bits in _bitmaps(frame[first], values[first])]
+    for name in others:
+        marks = _bitmaps(frame[name], values[name])
+        lines = [(own | {name: v}, held & bits) for own, held in lines for v, bits in marks]
+    found = [own | {counts: rows} for own, held in lines if (rows := held.sum())]
+    merged = pl.DataFrame(
+        [
+            pl.Series(name, [line[name] for line in found], kind)
+            for name, kind in [*frame.schema.items(), (counts, pl.Int64())]
         ]
-    found = [(places, held, n) for places, held in lines if held is not None and (n := held.sum())]
-    columns = [
-        own.gather([line[0][order.index(at)] for line in found]) for at, own in enumerate(values)
-    ]
-    merged = pl.DataFrame([*columns, pl.Series(counts, [line[2] for line in found], pl.Int64)])
-    if sum(int(line[2]) for line in found) == frame.height:
+    )
+    if sum(line[counts] for line in found) == frame.height:
         return merged, frame.clear()
-    return merged, frame.filter(~pl.any_horizontal(line[1] for line in found).fill_null(False))
+    return merged, frame.filter(~pl.any_horizontal(held for _, held in lines).fill_null(False))
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return kind.is_integer() or kind in (pl.String, pl.Boolean, pl.Float64)
+
+
+def _bitmaps(column: pl.Series, values: list[Any]) -> list[tuple[Any, pl.Series]]:
+    return [(value, column.is_null() if value is None else column == value) for value in values]

@@ -75,7 +75,7 @@ class Expected:
         most = high + _WIDTHS * width if self.ends[1] < _FULL else math.inf
         # A middle in an interval that reaches down to 0 says nothing of the unit.
         first, last = self.bins.edges.searchsorted([middle / _DWARFED, middle], "right")
-        return least, most, middle / _DWARFED if first != last else 0.0
+        return least, most, 0.0 if first == last and len(self.bins.edges) else middle / _DWARFED
 
     def read(self, table: Table, notation: Notation) -> tuple[Ints, Ints]:
         """Return each row's bin, and the code of what is unusual about its value."""
