@@ -189,8 +189,8 @@ def spellings(column: pl.Series) -> Keys:
     texts = as_text(column).to_list()
     known = [_trimmed_seen.get(text) for text in texts]
     if None in known:
-        known = _trimmed(as_text(column)).fill_null("").to_list()
-        _trimmed_seen.keep(texts, known)
+        known = found = _trimmed(as_text(column)).fill_null("").to_list()
+        _trimmed_seen.keep(texts, found)
     return _encode_few([text or None for text in known])
 
 
