@@ -24,7 +24,7 @@ def is_single(value: Any) -> bool:
 
 def records_in(data: Any) -> Sequence[Record]:
     """Return the records that `data` is, or none if it is some other kind of table."""
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):  # one sparse format is a dict
         return [data] if any(map(is_single, data.values())) else ()
     if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
         return data
