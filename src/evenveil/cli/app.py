@@ -28,6 +28,7 @@ from evenveil.cli import (
     release,
     schema,
     secure_audit,
+    serve,
     study,
     synthesize,
     train,
@@ -35,10 +36,9 @@ from evenveil.cli import (
 from evenveil.cli.output import tell
 
 BAD_INPUT = 2
-_COMMANDS = [demo, train, adjust, predict, audit, attack, cluster, compare, federate, inspect]
-_COMMANDS += [monitor]
-_COMMANDS += [ledger, methods, plan, probe, release, schema, secure_audit, study, synthesize]
-_COMMANDS.insert(_COMMANDS.index(predict) + 1, export)
+_COMMANDS = [demo, train, adjust, predict, export, serve, monitor, audit, attack, cluster, compare]
+_COMMANDS += [federate, inspect, ledger, methods, plan, probe, release, schema, secure_audit]
+_COMMANDS += [study, synthesize]
 
 app = App(
     name="evenveil",

@@ -7,9 +7,7 @@ import polars as pl
 
 from evenveil._base import Json, warn
 from evenveil.export.plan import labels_of
-from evenveil.scorecard.model import FairScorecard
-from evenveil.scorecard.outcomes.models import ClassScorecard
-from evenveil.scorecard.reasons import decision_table
+from evenveil.scorecard.deciding import decided
 from evenveil.scorecard.state import ScorecardState
 from evenveil.store.archive import open_archive
 from evenveil.tables.frames import as_table
@@ -32,15 +30,9 @@ class Decider:
             fitted = model.layout.notation
             notation = checked_notation(table, model.features, Notation(), fitted, model.expected)
         groups = model.groups_in(table)
-        if isinstance(model, FairScorecard):
-            decisions = model.decide(table, groups, notation, None, warn)
-            found = decision_table(model, decisions, self._labels, False)
-        elif isinstance(model, ClassScorecard):
-            found = model.table(model.read(table, groups, notation, warn), False, self._labels)
-        else:
-            found = model.table(model.read(table, groups, notation, warn), False)
+        found = decided(model, table, groups, notation, None, warn, labels=self._labels)
         # NaN, which pandas has for missing text, is no JSON.
-        found = found.with_columns(model.flags(table, groups, notation).fill_null(""))
+        found = found.with_columns(pl.col("flags").fill_null(""))
         return pd.DataFrame(found.to_dict(as_series=False), getattr(model_input, "index", None))
 
 

@@ -179,12 +179,17 @@ class Admitted:
             )
         return numbers_in(self.table[target], self.notation), histogram
 
-    def binned(self, positive_share: float) -> Binned:
-        """Discover the features, and place each row in their bins."""
+    def binned(self, positive_share: float, keep: bool = False) -> Binned:
+        """Discover the features, and place each row in their bins.
+
+        Their cells then leave the `table`, unless it is to `keep` them.
+        """
         shaping = self.roles.shaping
         table, names = shaping.with_spans(self.table, self.notation), self.roles.learned
         known = (self.schema, self.notation, self.rows, positive_share, self.note)
         data = bin_rows(self.budget, table, names, *known)
+        if not keep:
+            self.table = replace(self.table, frame=self.table.frame.drop(self.roles.features))
         directions = shaping.directions()
         check_discovered(list(directions), data.histograms)
         named = enumerate(histogram.name for histogram in data.histograms)

@@ -26,6 +26,7 @@ def fit_table(
     """Spend all of the `budget`. Whether there are several classes follows from released names."""
     progress("Look at the columns", 0.0)
     rows = Admitted(table, roles, schema, budget)
+    del table
     if roles.outcome == AMOUNTS:
         return train_amounts(rows, goal, progress)
     if has_classes(rows.values, roles):

@@ -37,10 +37,10 @@ _LABELS = [NEGATIVE, POSITIVE]
 class LocalSource(Source):
     def __init__(self, rows: Admitted, goal: FairnessConstraint) -> None:
         self.roles, self.goal, self.schema, self.budget = rows.roles, goal, rows.schema, rows.budget
-        self._rows, self._table = rows, rows.table
+        self._rows = rows
 
     def discover(self) -> Discovery:
-        budget, rows, target = self.budget, self._rows, self._table[self.roles.target]
+        budget, rows, target = self.budget, self._rows, self._rows.table[self.roles.target]
         names = label_names(rows.values, self.roles, self.goal, rows.note)
         if self.roles.positive is None:
             check_labels_cover(budget, target, rows.values, names, rows.rows)
@@ -50,7 +50,8 @@ class LocalSource(Source):
         cells = [(rows.group_ids * 2 + labels, size)]
         counted = budget.histograms(DOMAINS, allocation.GROUP_SIZES, cells)
         sizes = rule.GroupSizes(rows.attributes, counted.arrays[0].reshape(-1, 2))
-        self._binned = data = rows.binned(sizes.positive_share)
+        decides = self.goal.lottery or bool(rows.alone)  # then the rows are read again
+        self._binned = data = rows.binned(sizes.positive_share, keep=decides)
         return Discovery(rows.rows, names, rows.attributes, sizes, rows.notation, data.counted)
 
     def plan(self, found: Discovery) -> rule.RulePlan:
@@ -61,7 +62,7 @@ class LocalSource(Source):
         budget, seen, data = self.budget, self._seen, self._binned
         known = (found.attributes, seen.group_ids, seen.labels, data.positive_share)
         loss = loss_for(budget, self.goal, *known)
-        share, people = budget.left - reserved, budget.people(self._table)
+        share, people = budget.left - reserved, budget.people(self._rows.table)
         if isinstance(loss, LagrangianLoss) and needs_proxy(budget, share, data, loss):
             card, levers, self._points = learn_with_proxy(
                 budget,
@@ -89,15 +90,17 @@ class LocalSource(Source):
         return seen.noisy(self.budget, name, share, _LABELS)
 
     def count_draws(self, share: float, model: FairScorecard, draws: drift.Draws) -> Noisy:
-        points = model.scorecard.points(self._binned.bins, len(self._table))
+        points = model.scorecard.points(self._binned.bins, len(self._rows.table))
         group_ids, bins = self._seen.group_ids, np.searchsorted(model.edges, points, side="right")
         rows = draws.drawn[group_ids, bins]
-        codes = draws.codes(group_ids[rows], bins[rows], _decisions(model, self._table.rows(rows)))
+        codes = draws.codes(
+            group_ids[rows], bins[rows], _decisions(model, self._rows.table.rows(rows))
+        )
         return self.budget.histograms(drift.STEP, share, [codes])
 
     def finish(self, model: FairScorecard) -> FairScorecard:
         """Count the decisions by each column that has too many groups to be intersected in full."""
-        table, budget, rows, alone = self._table, self.budget, self._rows, list[Counts]()
+        table, budget, rows, alone = self._rows.table, self.budget, self._rows, list[Counts]()
         if rows.alone:
             decided = replace(self._seen, bins=_decisions(model, table).astype(np.intp))
             each = [

@@ -15,6 +15,7 @@ from evenveil.tables.notation import Notation
 from evenveil.tables.schema import EPOCH, TYPES
 
 MAX_BINS = 4_096
+_AT_ONCE = 1 << 15  # values, which fit in the processor's cache
 EXACT_WIDTH = 2.0**-12  # of the interval that one whole number has to itself among fractions
 
 
@@ -22,6 +23,23 @@ EXACT_WIDTH = 2.0**-12  # of the interval that one whole number has to itself am
 def _cleaned(categories: tuple[str, ...], edition: int) -> Cells:
     """Each cleaning takes milliseconds, and every batch or site needs the same one."""
     return clean(pl.Series(categories, dtype=pl.String), Notation(edition=edition))
+
+
+def intervals_of(edges: Floats, values: Floats) -> Ints:
+    """Count the `edges` at or below each value that is not NaN.
+
+    Many values halve their ranges all together, which spares the processor a guess at each step.
+    """
+    if len(values) < _AT_ONCE:
+        return edges.searchsorted(values, side="right").astype(np.uint16)
+    steps = [1 << power for power in reversed(range(len(edges).bit_length()))]
+    padded = np.concatenate([edges, np.full(len(edges) + 1, np.nan)])
+    found = np.zeros(len(values), dtype=np.uint16)
+    for start in range(0, len(values), _AT_ONCE):
+        part, own = values[start : start + _AT_ONCE], found[start : start + _AT_ONCE]
+        for step in steps:
+            own += (padded[step - 1 :].take(own, mode="clip") <= part) * np.uint16(step)
+    return found
 
 
 @dataclass(frozen=True)
@@ -75,17 +93,17 @@ class Bins:
     def place(self, cells: Cells) -> Ints:
         """Return the bin of each cell."""
         wanted = keys_of(self.categories) if self.categories else []
+        by_kind = [self.other, self.other, self.other + 1]  # DATE, NUMBER and BLANK are -3 to -1
         by_word = lookup(cells.words, wanted) + self.intervals
-        by_kind = {DATE: self.other, NUMBER: self.other, BLANK: self.other + 1}
-        table = np.append(by_word, [by_kind[kind] for kind in (-3, -2, -1)]).astype(np.uint16)
-        bins = table[cells.codes]
+        table = np.concatenate([by_word, by_kind]).astype(np.uint16)
         if self.intervals:
-            measured = cells.codes == (DATE if self.type == "date" else NUMBER)
-            found = np.searchsorted(self.edges, cells.values, side="right").astype(np.uint16)
-            return np.where(measured, found, bins)
+            bins = intervals_of(self.edges, cells.values)
+            others = np.flatnonzero(cells.codes != (DATE if self.type == "date" else NUMBER))
+            bins[others] = table[cells.codes[others]]
+            return bins
         # A category may be written as a number or a date, as a code often is.
-        named = _cleaned(tuple(wanted), cells.edition)
-        for place in np.flatnonzero(np.isin(named.codes, (NUMBER, DATE))):
+        bins, named = table.take(cells.codes), _cleaned(tuple(wanted), cells.edition)
+        for place in np.flatnonzero(named.codes < BLANK):
             alike = (cells.codes == named.codes[place]) & (cells.values == named.values[place])
             bins[alike] = place
         return bins

@@ -10,6 +10,7 @@ import polars as pl
 from evenveil._base import InputError, Ints, Mask
 from evenveil.tables.cells import BLANK, as_text, keys, keys_of, plain_words, spellings
 from evenveil.tables.headcount import Headcount
+from evenveil.tables.memo import FEW
 
 MAX_GROUPS = 1_000
 UNNAMED = "(unnamed)"
@@ -44,7 +45,13 @@ class Attribute:
 
     def place(self, column: pl.Series) -> Ints:
         """Return each row's group."""
-        read, wanted = keys(column), keys_of(self.named)
+        wanted = keys_of(self.named)
+        if len(column) <= FEW and all(wanted):
+            known = {key: place for place, key in reversed(list(enumerate(wanted)))}
+            known[""] = len(wanted) + self.pooled
+            cells = keys_of(as_text(column).to_list())
+            return np.array([known.get(key, len(wanted)) for key in cells], dtype=np.int32)
+        read = keys(column)
         places: Ints = read.positions(wanted) + (self.pooled & (read.codes == BLANK))
         for place in (place for place, key in enumerate(wanted) if not key):
             places[spelled_as(column, self.named[place])] = place
@@ -85,14 +92,12 @@ def exact_values(column: pl.Series, repeats: Ints | None = None) -> dict[str, in
     """
     spelled = spellings(column)
     counts = np.bincount(spelled.codes + 1, repeats, len(spelled.names) + 1)[1:].astype(np.int64)
-    frame = pl.DataFrame({"name": spelled.names, "key": keys(spelled.names).codes, "rows": counts})
-    merged = (
-        frame.sort("rows", descending=True, maintain_order=True)
-        .group_by("key", maintain_order=True)
-        .agg(pl.col("name").first(), pl.col("rows").sum())
-        .sort("rows", descending=True, maintain_order=True)
-    )
-    return dict(zip(merged["name"], merged["rows"], strict=True))
+    names, rows = spelled.names.to_list(), counts.tolist()
+    found, totals = keys_of(names), dict[str, tuple[str, int]]()
+    for place in np.argsort(-counts, kind="stable").tolist():
+        name, total = totals.get(found[place], (names[place], 0))
+        totals[found[place]] = name, total + rows[place]
+    return dict(sorted(totals.values(), key=lambda pair: -pair[1]))
 
 
 def exact_attribute(
@@ -107,7 +112,7 @@ def exact_attribute(
 
 def check_groups(column: pl.Series) -> None:
     """Refuse a column with too many values, as soon as its first rows show that. Not private."""
-    for part in (column.head(20 * MAX_GROUPS), column):
+    for part in (column.head(20 * MAX_GROUPS), column) if len(column) > MAX_GROUPS else ():
         if part.n_unique() > MAX_GROUPS and len(keys(part).names) > MAX_GROUPS:
             raise InputError(
                 f"The column {column.name!r} has more different values than the limit of "

@@ -245,7 +245,7 @@ def coarse_codes(cells: Cells) -> Ints:
     values = cells.values[measured]
     kinds = np.where(cells.codes[measured] == DATE, 2, values != np.floor(values))
     codes[measured] = kinds * _SPAN + grid.magnitude(values)
-    return codes
+    return codes.astype(np.min_scalar_type(-FIRST_WORD - len(cells.words)))
 
 
 def from_coarse_codes(

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from evenveil._base import Floats, Ints
+from evenveil.tables.bins import intervals_of
 
 _POSITIVE = [float(f"{digit}e{power}") for power in range(-12, 19) for digit in (1, 2, 5)]
 TINY = 1e-30
@@ -18,7 +19,7 @@ MAGNITUDES = np.array([*(-m for m in reversed(_POSITIVE)), 0.0, TINY, *_POSITIVE
 
 def magnitude(values: Floats) -> Ints:
     """Return the interval of MAGNITUDES that holds each value, or else the nearest one."""
-    return np.searchsorted(MAGNITUDES[1:-1], values, side="right")
+    return intervals_of(MAGNITUDES[1:-1], values)
 
 
 def points_between(low: float, high: float, parts: float, whole: bool) -> list[float]:

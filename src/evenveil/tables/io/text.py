@@ -14,7 +14,7 @@ from evenveil.tables.io.records import filled, records, without_foot
 from evenveil.tables.io.source import MARKING, Asked, FileSource, Opened
 from evenveil.tables.table import UNDECODED, Header
 
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 8 << 20
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", "")
 _TOP_LETTERS = 1 << 20
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

@@ -80,7 +80,7 @@ def _faults(
     return {w: fault(w, *seen) for w, seen in answers.items() if not isinstance(seen, Exception)}
 
 
-def fit_workers(client: Any, paths: Sequence[Path], lost: Collection[str]) -> list[str]:
+def fit_workers(client: Any, paths: Sequence[Source], lost: Collection[str]) -> list[str]:
     """Return the workers that can take over from the `lost` ones, and wait a while if none can."""
     for _ in range(_PATIENCE):
         listed = sorted(client.nthreads())

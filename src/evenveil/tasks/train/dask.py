@@ -4,6 +4,7 @@ import functools
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> Model:
     files = job.files.on(map)
     with connected(address, files.paths) as client:
         workers = sorted(client.nthreads())
-        owners = owners_of([path.stat().st_size for path in files.paths], len(workers))
+        owners = owners_of([Path(path).stat().st_size for path in files.paths], len(workers))
         coordinator = Coordinator(job.privacy, "train", job.schema)
         job = replace(job, files=files, privacy=coordinator.privacy, parties=len(workers))
         job = replace(job, owners=owners, keys=coordinator.coin_keys(len(workers)))

@@ -1,16 +1,18 @@
 """The files of a training run: the one to learn from, and the one held out to audit."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evenveil._base import PathLike
+from evenveil._base import InputError, PathLike
 from evenveil.scorecard.roles import ColumnRoles, ColumnSpec, roles_in
 from evenveil.scorecard.state import Model
 from evenveil.scorecard.trained import TrainedModel
+from evenveil.tables.compact import compacted
 from evenveil.tables.io.batches import Files, Paths, table_paths
 from evenveil.tables.io.files import TableFile, open_table
 from evenveil.tables.schema import Schema
-from evenveil.tables.table import Table
+from evenveil.tables.table import Receipt, Table
 from evenveil.tasks.audit import AuditConfig, audit_table
 from evenveil.tasks.audit.config import asked_of
 from evenveil.tasks.audit.run import AuditResult, unless_synthetic
@@ -49,6 +51,20 @@ def open_training(
     else:
         source = open_table(paths[0], needed, schema, private=private)
     return source, roles_in(source.header, columns, person, schema)
+
+
+def read_compact(
+    files: TableFile | Files, roles: ColumnRoles, schema: Schema, receipt: Receipt | None
+) -> Table:
+    """Read the rows for a scorecard, in little memory.
+
+    Streaming stops at a very long line, and no one row may stop a private run. So a file that it
+    refuses is read whole, and so is one whose cells may run over the end of a batch.
+    """
+    if isinstance(files, TableFile) and not schema.reading.multiline:
+        with contextlib.suppress(InputError):
+            return compacted(files.batches(files.header.names, receipt), roles.features)
+    return compacted([files.read(receipt)], roles.features)
 
 
 def read_held_out(

@@ -20,7 +20,7 @@ from evenveil.tables.io.batches import Files, table_paths
 from evenveil.tasks.model_files.describe import describe
 from evenveil.tasks.train.config import TrainConfig, check_privacy_asked, check_settings
 from evenveil.tasks.train.dask import WorkerJob, train_on_cluster
-from evenveil.tasks.train.data import HeldOut, open_training, read_held_out
+from evenveil.tasks.train.data import HeldOut, open_training, read_compact, read_held_out
 from evenveil.tasks.train.synthetic import NEARLY_EXACT, inherited, restated
 from evenveil.thresholds.goal import FairnessConstraint, goal_named
 from evenveil.thresholds.lottery import public_seed
@@ -92,8 +92,15 @@ def _scorecard(
         check_before_paying(roles.shaping.monotone_as_read, schema, files.read)
         budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
+        # With no name here, the table's columns are freed as soon as they have been binned.
         model = fit_table(
-            files.read(budget.receipt), roles, goal, schema, budget, lottery, progress
+            read_compact(files, roles, schema, budget.receipt),
+            roles,
+            goal,
+            schema,
+            budget,
+            lottery,
+            progress,
         )
     paid = (privacy.epsilon, privacy.delta, privacy.rows_per_person)
     return ScorecardState.trained(model, *paid), held_out
