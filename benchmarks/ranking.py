@@ -2,7 +2,7 @@
 
 Needs `pip install lightgbm interpret-core`, and the tables of `ranking_tables.py`. Name tables as
 arguments to measure only those. LightGBM has its defaults and no privacy. DP-EBM (Nori and others
-2021) is given each column's type and range for nothing.
+2021) is given each column's type, range and median for nothing, since it takes no blanks.
 """
 
 import sys
@@ -44,7 +44,9 @@ def lightgbm(train, test):
 
 def private_ebm(train, test, epsilon):
     model = DPExplainableBoostingClassifier(epsilon=epsilon, delta=DELTA, n_jobs=1)
-    return roc_auc_score(test.y, model.fit(train.X, train.y).predict_proba(test.X)[:, 1])
+    fill = dict.fromkeys(train.X, "blank") | train.X.median(numeric_only=True).to_dict()
+    model.fit(train.X.fillna(fill), train.y)
+    return roc_auc_score(test.y, model.predict_proba(test.X.fillna(fill))[:, 1])
 
 
 def measure(table):

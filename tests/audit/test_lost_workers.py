@@ -15,8 +15,8 @@ from evenveil.store.records import flatten
 from evenveil.tables.io import workers
 from evenveil.tables.io.batches import Files
 from evenveil.tables.schema import as_schema
-from evenveil.tables.table import Receipt
-from evenveil.tasks.train.dask import WorkerJob, owners_of, train_on_cluster
+from evenveil.tables.table import Receipt, Table
+from evenveil.tasks.train.dask import WorkerJob, _slice_of, owners_of, train_on_cluster
 from evenveil.thresholds.goal import FairnessConstraint
 from tests import seeding
 from tests.people import FEATURES, applicants
@@ -114,16 +114,24 @@ def test_each_party_and_each_run_has_coins_of_its_own():
 @pytest.mark.parametrize("parties", [1, 2, 3, 5])
 def test_every_row_lies_with_one_party_and_the_loads_are_even(tmp_path, parties):
     paths = job_of(tmp_path, None).files.paths
-    owners = owners_of([path.stat().st_size for path in paths], parties)
+    owners = owners_of(len(paths), parties)
     job = job_of(tmp_path, PrivacyConfig(1.0), parties=parties, owners=owners)
     held = [job._rows(party, Receipt()).frame.rows() for party in range(parties)]
     assert sorted(row for rows in held for row in rows) == sorted(
         job.files.read(Receipt()).frame.rows()
     )
-    assert max(map(len, held)) < 1.25 * 4_000 / parties
+    assert max(map(len, held)) < 1.6 * 4_000 / parties
 
 
-def test_files_are_shared_only_where_whole_ones_would_be_uneven():
-    assert owners_of([5, 5, 5, 5], 2) == (0, 1, 0, 1)
-    assert owners_of([1, 90, 1], 2) == (0, None, 1)
-    assert owners_of([7], 3) == (None,)
+def test_files_are_shared_only_where_they_would_not_go_round():
+    assert owners_of(4, 2) == (0, 1, 0, 1)
+    assert owners_of(3, 2) == (0, 1, None)
+    assert owners_of(1, 3) == (None,)
+
+
+def test_one_more_row_moves_no_other_row_to_another_party():
+    frame = applicants(500)
+    for party in range(3):
+        fewer, more = (_slice_of(party, 3, Table.of([*own])).frame for own in (frame[1:], frame))
+        assert more.tail(len(fewer)).equals(fewer)
+        assert len(more) - len(fewer) in (0, 1)

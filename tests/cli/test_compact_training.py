@@ -49,3 +49,12 @@ def test_a_line_too_long_to_stream_does_not_stop_the_run(cli, monkeypatch, tmp_p
     (tmp_path / "a.csv").write_text(applicants(3_000).write_csv() + long)
     flags = "--target repaid --positive yes --sensitive sex --epsilon 8 --out model"
     assert cli("train", "a.csv", *flags.split()).status == 0
+
+
+def test_a_lottery_among_few_rows_reads_a_column_of_measurements(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    x, sex = rng.normal(size=1_500), rng.integers(2, size=1_500)
+    y = (rng.logistic(size=1_500) < 2 * x + sex).astype(int)
+    pl.DataFrame({"x": x.round(4), "sex": sex, "y": y}).write_csv(tmp_path / "a.csv")
+    flags = "--target y --positive 1 --sensitive sex --epsilon 3 --lottery --out model"
+    assert [cli("train", "a.csv", *flags.split()).status for _ in range(3)] == [0] * 3

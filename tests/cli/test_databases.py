@@ -217,6 +217,7 @@ def test_a_private_run_warns_of_a_query_in_which_rows_meet(cli, sqlite):
     assert "'a subquery', 'LIMIT'" in told(
         f"{PLAIN} WHERE age > (SELECT AVG(age) FROM loans) limit 3000"
     )
+    assert "'JOIN'" in told("SELECT a.* FROM loans a, loans b WHERE a.id = b.id")
     assert "guarantee protects" not in told(f"{PLAIN} WHERE job <> 'join' ORDER BY id")
 
 
@@ -259,3 +260,19 @@ def test_each_type_of_postgresql_is_read_as_its_value(server):
         *cells.values()
     ]
     assert [each[0] for each in columns[-4:]] == [ids[6:42], str(10**20 + 1), None, None]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "sqlite+pysqlcipher://:SECRET@/b.db",
+        "sqlite:///b.db?key=SECRET",
+        "u:SECRET@h/x",
+        "host=h password='SECRET SECRET'",
+        "postgresql://u:SECRET@SECRET@h/x",
+    ],
+)
+def test_a_password_in_a_mistyped_address_is_not_shown(cli, given):
+    done = cli("schema", given, "--query", PLAIN, "--out", "schema.toml")
+    assert done.status == 2
+    assert "SECRET" not in done.err

@@ -81,7 +81,6 @@ def test_an_audit_uses_the_bands_of_the_model(run):
         "--monotone incme=up",
         "--monotone sex=up",
         "--monotone job=up --category job",
-        "--monotone job=up",
         "--since age=age",
         "--bands income=10",
         "--weight weight",

@@ -148,3 +148,24 @@ def test_another_dialect_gets_one_select_that_keeps_the_users_text(tmp_path):
         (query,) = sqlglot.parse((tmp_path / "q.sql").read_text("utf-8"), dialect)
         assert isinstance(query, sqlglot.exp.Select)
         assert {"o'n\\eill", "köln", models.ODD} <= {node.name for node in query.walk()}, dialect
+
+
+def test_no_output_replaces_a_database_or_a_model(cli, tmp_path):
+    rows = applicants(3_000)
+    model = ev.PrivateFairClassifier(3.0, fairness=None).fit(rows.select("age"), rows["repaid"])
+    for name in ("model", "other", "other"):
+        ev.save(model, name)
+    with closing(sqlite3.connect("bank.db")) as connection:
+        connection.execute("CREATE TABLE loans (age)")
+    for name in ("bank.db", "other"):
+        before = (tmp_path / name).read_bytes()
+        assert cli("export", "model", "--to", "sql", "--out", name).status == 2
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_target_that_would_hide_the_decision_is_refused():
+    rows = applicants(3_000)
+    model = ev.PrivateFairClassifier(3.0, fairness=None)
+    model.fit(rows.select("age"), rows["repaid"].alias("Decision"))
+    with pytest.raises(ev.InputError, match="--prefix"):
+        ev.export_model(model, "never.sql", to="sql")

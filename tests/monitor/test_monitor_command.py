@@ -219,3 +219,33 @@ def test_weights_and_persons_are_used_as_in_training():
     assert by_row.to_dict()["drifted"] == ["age"]
     assert "Give --person" in repr(by_row)
     assert "no groups to compare" in by_row.to_html()
+
+
+def test_a_label_that_training_never_saw_is_no_negative_one(trained, months):
+    model, waiting = trained("binary")[0], months["id"] % 5 < 2
+    pending, blank = (
+        ev.monitor(model, months, months["repaid"].set(waiting, word)).to_dict()["periods"]
+        for word in ("pending", None)
+    )
+    assert pending == blank
+
+
+def test_a_group_with_no_period_earns_no_pass(trained, months):
+    rows = months.filter(pl.col("month") != "2026-04")
+    lost = rows.head(40).with_columns(month=None, sex=pl.lit("other"))
+    found = ev.monitor(trained("binary")[0], pl.concat([rows, lost]), by="month").to_dict()
+    assert found["could_miss"] == 40
+    assert all("40 rows have no period" in str(period["reasons"]) for period in found["periods"])
+
+
+@pytest.mark.parametrize("private", [[], ["--epsilon", 5]])
+@pytest.mark.parametrize(("odd", "said"), [(None, "in no figure"), (5.0, "more than the bound")])
+def test_weights_that_cannot_be_used_earn_no_pass(cli, private, odd, said):
+    rows = applicants(20_000).with_columns(w=1.0)
+    rows.write_csv("a.csv")
+    flags = "--target repaid --positive yes --sensitive sex --epsilon 3 --weight w --max-weight 1"
+    assert cli("train", "a.csv", *flags.split(), "--out", "model").status == 0
+    rows.with_columns(w=pl.Series([odd] * 600 + [1.0] * 19_400)).write_csv("b.csv")
+    (period,) = cli("monitor", "model", "b.csv", "--json", *private).json["periods"]
+    assert (period["verdict"], period["weight_cap"]) == ("inconclusive", 1)
+    assert said in str(period["reasons"])

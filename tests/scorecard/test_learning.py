@@ -153,3 +153,13 @@ def test_a_wide_and_small_table_of_amounts_is_learned(data):
             r2_score(test[target], model.fit(train.drop(target), train[target]).predict(test))
         )
     assert np.mean(fits) > 0.5
+
+
+def test_noise_never_trims_away_the_values_that_were_named():
+    """Among so many noisy counts, two empty intervals often look full."""
+    values = np.where(np.arange(1_400) % 2, 0.0, np.linspace(0.011, 0.019, 1_400))
+    cells, declared = [clean(pl.Series(values), Notation())] * 100, [Column("x")] * 100
+    found = [own for _ in range(8) for own in discover_columns(budget(1.0), cells, declared, 1_400)]
+    named = [own for own in found if own and own.type == "number"]
+    assert len(named) > 400
+    assert min(own.bounds[-1] for own in named) > 0.01

@@ -94,15 +94,14 @@ def test_a_date_counts_by_its_distance_from_another(tmp_path):
     assert found["flags"].null_count() == 3
 
 
-@pytest.mark.parametrize("words", [TRAIN["job"], [f"note {n}" for n in range(len(TRAIN))]])
 @pytest.mark.parametrize("numbers", [0, 1])
-def test_a_monotone_column_of_words_is_refused_whatever_one_row_holds(words, numbers, tmp_path):
-    X = TRAIN[FEATURES].with_columns(job=pl.Series(["7"] * numbers + list(words[numbers:])))
-    ledger = ev.Ledger(tmp_path / "ledger", 100.0, 1e-3)
+def test_a_monotone_column_of_words_is_refused_at_one_cost_whatever_a_row_holds(numbers, tmp_path):
+    X = TRAIN[FEATURES].with_columns(job=pl.Series(["7"] * numbers + list(TRAIN["job"][numbers:])))
+    ledger = ev.Ledger(tmp_path / "ledger", 1.0, 1e-6)
     model = ev.PrivateFairClassifier(fairness=None, monotone={"job": "up"}, ledger=ledger)
-    with pytest.raises(ev.InputError, match=r"'job'.* cannot be monotone"):
+    with pytest.raises(ev.InputError, match="'job' holds words"):
         model.fit(X, TRAIN["repaid"])
-    assert bool(ledger.spent[0]) == bool(numbers)
+    assert ledger.spent[0] == 1
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evenveil.tables.cells import BLANK, clean, identities, keys, spellings
+from evenveil.tables.context import in_context
 from evenveil.tables.frames import as_column
 from evenveil.tables.io.files import open_table
 from evenveil.tables.notation import DATE_ORDERS, DECIMAL_MARKS, Notation
@@ -111,3 +112,12 @@ def test_one_odd_line_changes_no_other_row(tmp_path_factory, separator, line, pl
     after = rows_of(path, header + b"".join([*rows[:place], line + b"\n", *rows[place:]]))
     assert len(before) == 3
     assert before in (after, after[:place] + after[place + 1 :])
+
+
+def test_a_date_does_not_change_how_a_percentage_is_read():
+    extent = (1e7, 2e7, 3e7)
+    alone, beside = (
+        in_context(clean(pl.Series(cells), Notation()), False, extent).values[0]
+        for cells in (["45%"], ["45%", "2024-01-31"])
+    )
+    assert alone == beside == 45

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all, and never over a ledger or a key."""
+"""Write a file whole or not at all, and never over a ledger, a database or a key."""
 
 import os
 import re
@@ -13,10 +13,12 @@ from evenveil._base.errors import InputError
 PathLike = str | os.PathLike[str]
 _IRREPLACEABLE = {
     "a ledger": re.compile(rb"SQLite format 3\0.{52}EVNL", re.S),
+    "a database": re.compile(rb"SQLite format 3\0|.{8}DUCK", re.S),
     "a secret key": re.compile(
         rb'-----BEGIN [A-Z ]*PRIVATE KEY|evenveil\0.*"kind": "secret key"', re.S
     ),
 }
+_MODEL = re.compile(rb"PK\x03\x04.{26}manifest\.json", re.S)
 _TOP_BYTES = 1 << 12
 
 
@@ -72,6 +74,8 @@ def write_atomically(path: PathLike, content: bytes, *, secret: bool = False) ->
     A `secret` file is readable by its owner alone, from the moment that it is made.
     """
     with scratch_for(path) as (scratch, target):
+        if _MODEL.match(_top(target)) and not _MODEL.match(content):
+            raise InputError(f"Cannot write {path}: it is a model, which only a model replaces.")
         _write(scratch, content, secret)
         if target.exists() and not secret:
             shutil.copymode(target, scratch)
@@ -130,9 +134,13 @@ def _obstacle(target: Path) -> str | None:
         return "its folder does not exist"
     if not os.access(target.parent, os.W_OK):
         return "its folder is read-only"
-    with suppress(OSError), target.open("rb") as file:
-        top = file.read(_TOP_BYTES)
-        for kind, start in _IRREPLACEABLE.items():
-            if start.match(top):
-                return f"it is {kind}, which is never replaced. Choose another name"
+    for kind, start in _IRREPLACEABLE.items():
+        if start.match(_top(target)):
+            return f"it is {kind}, which is never replaced. Choose another name"
     return None
+
+
+def _top(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(_TOP_BYTES)
+    return b""

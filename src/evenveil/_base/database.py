@@ -22,13 +22,17 @@ _SERVER = re.compile(
     r"(?:\?(?P<options>\w+=(?:[^%@&=\s]|%[0-9a-fA-F]{2})*(?:&\w+=(?:[^%@&=\s]|%[0-9a-fA-F]{2})*)*))?"
 )
 # A path has one slash where its URL had two.
-_SECRETS = re.compile(r"(?<=\w:/)(/?[^\s:/]*:).*(?=@)|(password=|pwd=)[^\s'\"]*", re.I | re.S)
+_SECRETS = re.compile(
+    r"(?:(?<=\w:/)(/?[^\s:/]*:).*?|((?<!\S)[\w.-]+:(?!/))\S+?)(?=@[\w\[/][^@\s]*(?!\S))"
+    r"|(password=|pwd=)(?:'[^']*'|\"[^\"]*\"|[^\s'\"]*)",
+    re.I | re.S,
+)
 HIDDEN = "***"
 
 
 def without_passwords(text: str) -> str:
     """Hide the password of any URL, such as one that was typed where a file belongs."""
-    return _SECRETS.sub(lambda found: (found[1] or found[2]) + HIDDEN, text)
+    return _SECRETS.sub(lambda found: (found[1] or found[2] or found[3]) + HIDDEN, text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +81,8 @@ def source_of(
         return Path(given) if query is None else Database(os.fspath(given), None, query, warn)
     scheme, rest = found[1].lower(), found[2].strip()
     if scheme in ("sqlite", "sqlite3"):
+        if "?" in rest or re.match(r"[^/]*@", rest):  # either could hold a password
+            raise InputError("A SQLite URL takes no user and no options. Write sqlite:///FILE.")
         # Some tools put three slashes before a relative path, and others before a full one.
         near = rest.removeprefix("/")
         path = rest if Path(rest).is_file() and not Path(near).exists() else near
@@ -88,7 +94,7 @@ def source_of(
         )
     if not (parts := _SERVER.fullmatch(rest)):  # a driver would quote pieces of the password
         raise InputError(
-            "The URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. In a password, "
+            "The URL is not like postgresql://USER@HOST:PORT/NAME. In a password after USER and a colon, "
             "write @ as %40, / as %2F, % as %25 and a space as %20, or put it in PGPASSWORD."
         )
     user = f"{parts['user']}@" if parts["user"] else ""

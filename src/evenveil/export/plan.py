@@ -1,5 +1,6 @@
 """A model as lookups, tables over them and a rule, which is all that an export must write."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,15 +78,20 @@ class Plan:
     labels: tuple[object, ...]
 
     def outputs(self, prefix: str) -> tuple[str, str]:
-        """Name the score and the decision. Databases ignore the letter case of names."""
-        score, decision = (prefix + name for name in OUTPUTS)
-        for name in (name for lookup in self.lookups for name in lookup.columns):
-            if name.lower() in (score.lower(), decision.lower()):
-                raise InputError(
-                    f"The model reads a column called {name!r}, as a result would be. Name the "
-                    "results apart with --prefix model_ (in Python, prefix=)."
-                )
-        return score, decision
+        """Name the score and the decision."""
+        return check_apart([name for lookup in self.lookups for name in lookup.columns], prefix)
+
+
+def check_apart(columns: Sequence[str], prefix: str) -> tuple[str, str]:
+    """Return the results' names, unless one of `columns` would hide one. Databases ignore case."""
+    score, decision = (prefix + name for name in OUTPUTS)
+    for name in columns:
+        if name.lower() in (score.lower(), decision.lower()):
+            raise InputError(
+                f"The model knows a column called {name!r}, as a result would be. Name the "
+                "results apart with --prefix model_ (in Python, prefix=)."
+            )
+    return score, decision
 
 
 def plan_of(state: ScorecardState) -> Plan:

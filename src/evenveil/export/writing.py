@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from evenveil._base import InputError, Json, PathLike, require, write_atomically
-from evenveil.export.plan import plan_of
+from evenveil.export.plan import check_apart, plan_of
 from evenveil.export.points import Scale, table_of
 from evenveil.export.request import Request
 from evenveil.privacy.guarantee import NoGuarantee, guarantee_json
@@ -29,6 +29,7 @@ def write_export(
 
         table = DEFAULT_TABLE if asked.table is None else asked.table
         dialect = asked.dialect or DEFAULT_DIALECT
+        check_apart([state.model.target, *state.model.sensitive], asked.prefix or "")
         query = query_of(plan_of(state), table, dialect, asked.prefix or "", warn)
         write_atomically(path, query.encode())
     elif asked.to == "onnx":

@@ -25,7 +25,6 @@ from evenveil.privacy.discovery.domains import (
     domains_of,
     in_full,
 )
-from evenveil.privacy.discovery.ordered import check_discovered
 from evenveil.privacy.mechanisms.weighting import kept_by_weight
 from evenveil.scorecard.learning.binning import Binned, bin_rows
 from evenveil.scorecard.roles import AMOUNTS, ColumnRoles
@@ -191,7 +190,13 @@ class Admitted:
         if not keep:
             self.table = replace(self.table, frame=self.table.frame.drop(self.roles.features))
         directions = shaping.directions()
-        check_discovered(list(directions), data.histograms)
-        named = enumerate(histogram.name for histogram in data.histograms)
-        rising = {place: directions[name] for place, name in named if name in directions}
+        rising = {}
+        for place, histogram in enumerate(data.histograms):
+            if histogram.name in directions:
+                if histogram.type == "category":
+                    raise InputError(
+                        f"{histogram.name!r} holds words, which have no order, so it cannot be "
+                        "monotone. Recode it as numbers."
+                    )
+                rising[place] = directions[histogram.name]
         return replace(data, rising=rising)

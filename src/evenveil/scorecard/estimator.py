@@ -11,7 +11,6 @@ from evenveil._base import Json, settings, warn
 from evenveil.estimator.base import Estimator, PrivacySettings
 from evenveil.estimator.inputs import column_of, groups_for, read_fit_inputs, sized
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
-from evenveil.privacy.discovery.ordered import check_before_paying
 from evenveil.scorecard.deciding import decided, with_blank_rows
 from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import ColumnRoles, check_roles
@@ -73,7 +72,6 @@ class ScorecardEstimator(PrivacySettings, Estimator):
         target, positive = str(inputs.target), spell_label(pos_label)
         roles = ColumnRoles(inputs.features, target, positive, inputs.sensitive, outcome, shaping)
         check_roles(roles, goal, schema)
-        check_before_paying(shaping.monotone_as_read, schema, lambda _: data.table)
         budget = GaussianAccountant(self._privacy(data.person), "fit", schema)
         model = fit_table(data.table, roles, goal, schema, budget, lottery)
         for note in model.notes:

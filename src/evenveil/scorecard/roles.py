@@ -14,6 +14,8 @@ from evenveil.thresholds.goal import EQUAL_MEANS, FairnessConstraint
 
 LABELS, CLASSES, AMOUNTS = "labels", "classes", "amounts"
 """What a target holds. Labels are yes or no, unless none is named positive and there are more."""
+OTHERS_NEGATIVE = "Every label but"
+"""Starts the stored note of a model whose negative label stands for all the others."""
 
 
 @dataclass(frozen=True)
@@ -149,5 +151,5 @@ def label_names(
     if positive not in values:
         note(f"Too few rows have the label {positive!r} to see them through the noise.")
     if negative not in values:
-        note(f"Every label but {positive!r} counts as negative.")
+        note(f"{OTHERS_NEGATIVE} {positive!r} counts as negative.")
     return negative, positive

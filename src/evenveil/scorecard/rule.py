@@ -27,6 +27,7 @@ from evenveil.thresholds.steps import as_steps, cutoffs_within
 STEP, RECOUNT = "Count by group, label and score", "Count around each cut-off"
 _MATTERS = 0.02  # a group with less of the rows has no say in the plan
 _WANTED_SIGNAL = 1_100  # the smallest group's rows over the noise on a count; empirical
+_MOST_LEFT = 0.6  # of what discovery has left, so that learning always gets some
 _TINY_GROUP = (300, 800)  # rows; chance alone leaves a smaller group far from any pass
 # Finer bins place a cut-off better, but each adds noise. Where the same table carries the verdict,
 # it has the fewer. All of these are empirical.
@@ -95,6 +96,7 @@ def plan_rule(
     else:
         most = float(np.interp(smallest, _TINY_GROUP, (allocation.TINY_RULE, most)))
     share = min(max((_WANTED_SIGNAL * budget.sigma(1.0) / smallest) ** 2, least), most)
+    share = min(share, _MOST_LEFT * budget.left)
     drawn = goal.lottery and goal.fairness is not None
     recount = share * allocation.RECOUNT * (goal.needs_counts and not drawn)
     fineness = _BINS_PER_ROOT_SIGNAL if recount else _JUDGED_BINS_PER_ROOT_SIGNAL

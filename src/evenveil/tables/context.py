@@ -41,10 +41,11 @@ def in_context(cells: Cells, dated: bool, extent: Sequence[float]) -> Cells:
         codes[rows], values[rows] = DATE, days
         if extent and cells.edition > 1 and np.any(short := dates & abridged):
             values[short] = _nearest_century(values[short], extent[0], extent[-1])
-    elif extent and _PACKED[0] <= extent[1] <= _PACKED[1] and dates.any():
+        return replace(cells, codes=codes, values=values)
+    if extent and _PACKED[0] <= extent[1] <= _PACKED[1] and dates.any():
         codes[dates] = NUMBER
         values[dates] = _dates(values[dates]).dt.to_string("%Y%m%d").cast(pl.Float64).to_numpy()
-    elif extent and abs(extent[1]) >= _NO_FRACTION and cells.edition > 1:
+    if extent and abs(extent[1]) >= _NO_FRACTION and cells.edition > 1:
         # In a column of 300% to 900%, the points would lie far beyond all that is usual.
         short = numbers & abridged & (np.abs(values) <= np.abs(extent).max() / (100 / _FAR))
         values[short] = np.round(100 * values[short], 10)

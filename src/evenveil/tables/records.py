@@ -55,7 +55,7 @@ def columns_of_records(records: Sequence[Record]) -> dict[str, list[Any]]:
                     f"A record has one value under each key, but {str(key)!r} holds several. Give "
                     "a dict of single values, a list of such dicts, or a dict of whole columns."
                 )
-            name = names.get(key) or str(key)
+            name = (names.get(key) or str(key)).encode(errors="replace").decode()
             if name not in columns:
                 columns[name] = [None] * len(records)
             columns[name][row] = value

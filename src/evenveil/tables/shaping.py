@@ -136,12 +136,6 @@ class Shaping:
         spans = {span.column: span.name for span in self.spans}
         return {spans.get(t.column, t.column): t.rising != (t.column in spans) for t in self.trends}
 
-    @property
-    def monotone_as_read(self) -> list[str]:
-        """The monotone columns that are not worked out from others."""
-        spans = {span.column for span in self.spans}
-        return [trend.column for trend in self.trends if trend.column not in spans]
-
     def with_spans(self, table: Table, notation: Notation) -> Table:
         if not self.spans:
             return table

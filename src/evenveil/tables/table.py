@@ -15,7 +15,7 @@ UNDECODED = f"[{chr(FIRST_MARK)}-{chr(FIRST_MARK + 255)}]"
 
 
 class Receipt:
-    """Shows that a budget has been paid. Only `privacy` makes one."""
+    """Shows that a budget has been paid. Only `PrivacyConfig.charge` makes one."""
 
 
 def fold_name(name: str) -> str:

@@ -18,6 +18,7 @@ import polars as pl
 from evenveil._base import Floats, InputError, Ints
 from evenveil.tables.bins import Bins
 from evenveil.tables.cells import BLANK, keys, plain_number
+from evenveil.tables.compact import is_split
 from evenveil.tables.groups import Attribute
 from evenveil.tables.memo import FEW, Memo, once_each, texts_at
 from evenveil.tables.notation import Notation
@@ -80,7 +81,7 @@ class Expected:
     def read(self, table: Table, notation: Notation) -> tuple[Ints, Ints]:
         """Return each row's bin, and the code of what is unusual about its value."""
         column = self.span.days(table, notation) if self.span else table[self.name]
-        if len(column) > FEW or not len(column) or column.dtype.is_temporal():
+        if len(column) > FEW or not len(column) or column.dtype.is_temporal() or is_split(column):
             return self._by_rules(column, notation)
         shortcuts, cells = _shortcuts(self), column.to_list()
         known = [found for cell in cells if (found := shortcuts.find(cell, notation))]

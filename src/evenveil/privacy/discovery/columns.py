@@ -40,6 +40,7 @@ _CLEAR_MAGNITUDE, _CLEAR_BUCKET = 7.5, 5.5
 _LAPLACE_TAILS = 1.4  # how much further Laplace noise strays than Gaussian noise of its variance
 _STRAYS = 10_000  # one row in so many is no evidence, however little the noise
 _CLEAR, _WEAK, _CLEAR_RUN, _RUN, _MARGIN = 3, 2.5, 3.2, 5, 2  # see `_trim`
+_WEIGHTY = 0.1  # of the rows
 _SMALLER, _LARGER = 100, 500  # how far unseen tails may reach beyond the magnitudes that were named
 _DECLARED_RESOLUTION = 1_000  # parts of a declared range, below which no magnitude gets a cut
 _KINDS = ("whole", "number", "date")
@@ -321,25 +322,31 @@ def _count(
         histogram = replace(histogram, rows=grid.plausible(counts, rows), noise=sigma)
         if histogram.type != "category":
             evidence = counts[: histogram.bins.intervals] / max(doubt, rows / _STRAYS)
-            histogram = histogram.with_intervals(
-                *_trim(histogram.bounds, histogram.interval_rows, evidence)
-            )
+            histogram = _trim(histogram, evidence, rows)
         counted[place] = histogram
     return counted
 
 
-def _trim(bounds: Floats, rows: Floats, evidence: Floats) -> tuple[Floats, Floats]:
+def _trim(histogram: ColumnHistogram, evidence: Floats, total: float) -> ColumnHistogram:
     """Keep from the first to the last interval that clearly holds rows, and two more each side.
 
-    `evidence` is each interval's noisy count in standard deviations. Weak neighbours add up.
+    `evidence` is each interval's noisy count in standard deviations. Weak neighbours add up. An
+    order of magnitude that was named for many rows stays, even if this count misses it.
     """
+    bounds, rows, named = histogram.bounds, histogram.interval_rows, histogram.named
     weak = np.convolve(np.minimum(evidence, _WEAK), np.ones(_RUN))[_RUN // 2 : -(_RUN // 2)]
     clear = np.flatnonzero((evidence > _CLEAR) | (weak > _CLEAR_RUN * math.sqrt(_RUN)))
-    if len(clear) > 1:  # a lone spike says nothing of where the other rows lie
-        first, last = max(clear[0] - _MARGIN, 0), min(clear[-1] + _MARGIN, len(rows) - 1)
-        starts = np.append(0, np.arange(first + 1, last + 1))
-        bounds, rows = bounds[first : last + 2], np.add.reduceat(rows, starts)
-    return bounds, rows
+    if len(clear) < 2:  # a lone spike says nothing of where the other rows lie
+        return histogram
+    first, last = max(clear[0] - _MARGIN, 0), min(clear[-1] + _MARGIN, len(rows) - 1)
+    if named is not None:
+        for place in np.flatnonzero(named.interval_rows > _WEIGHTY * total):
+            low, high = named.bounds[place : place + 2]
+            own = np.flatnonzero((bounds[1:] > low) & (bounds[:-1] < high))
+            if len(own) and not np.isin(own, clear).any():
+                first, last = min(first, own[0]), max(last, own[-1])
+    starts = np.append(0, np.arange(first + 1, last + 1))
+    return histogram.with_intervals(bounds[first : last + 2], np.add.reduceat(rows, starts))
 
 
 def _crowded(histogram: ColumnHistogram) -> bool:

@@ -19,7 +19,7 @@ _EMPTY = 1.5e-3  # an outer band with less of the rows joins its neighbour
 _THIN = 0.03  # and so does one with less than this, if it sags
 _MOST_TIED, _FLAT = 0.005, 0.05  # of the rows on one score; a term that spreads less breaks no tie
 _NEGLIGIBLE = 1e-5  # in squared log-odds, averaged over the rows
-_OF_TERM, _OF_CARD = 1.5e-4, 1e-5  # and with it, these parts of their variances
+_OF_TERM, _OF_CARD = 1e-4, 4e-6  # and with it, these parts of their variances
 _CLEAR_TURN, _CLEAR_STEP = 4.0, 0.6  # in standard errors; a curve has a hundred places to turn at
 _EXCESS, _LIKELY_TURN = 1.3, 2.0
 """A curve is jagged if smoothing takes out more than its errors explain, by this over the root of

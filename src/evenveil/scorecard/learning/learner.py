@@ -41,7 +41,7 @@ from evenveil.scorecard.learning.pairs import choose_pairs
 # "Signal" is the number of rows over the noise that a share of the budget puts on a count.
 # All of these are empirical, and benchmarks/ranking.py shows their effect.
 _SIGNAL_FOR_PAIRS = 2_500
-_STEPS, _STEERED_STEPS = (10, 10, 16), (16, 24, 40)  # of each round; more if the loss adapts itself
+_STEPS, _STEERED_STEPS = (10, 12, 20), (16, 24, 40)  # of each round; more if the loss adapts itself
 _RATE, _FIRST, _GROWTH = 0.15, 1.0, 2.5  # of a Newton step: the most; at first, for each term
 _MEMORY, _STEERED_MEMORY = 0.7, 0.6  # the precision that an estimate keeps, as other terms move
 _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors

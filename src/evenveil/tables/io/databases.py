@@ -16,12 +16,13 @@ from evenveil.tables.io.source import MARKING, Opened
 from evenveil.tables.table import Header
 
 _BLOCK_ROWS = 1 << 15
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.S)
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.S)
 _ACROSS_ROWS = re.compile(
     r"\b(?:join|group\s+by|over|distinct|union|except|intersect|limit|offset|fetch)\b|"
     r"(?<=\()\s*select\b",
     re.I,
 )
+_SEVERAL_TABLES = re.compile(r"\bfrom\b(?:(?!\b(?:where|group|order)\b)[^,])*,", re.I)
 _CALENDAR = "CASE WHEN {0} BETWEEN '0001-01-01' AND '9999-12-31 23:59:59' THEN {0} END"
 _TEXT, _DECIMALS = "CAST({0} AS text)", ("numeric", "money")
 _FETCHED_AS = {
@@ -61,15 +62,24 @@ def digest_of(table: PathLike) -> "hashlib._Hash":
 
 
 def is_ordered(database: Database) -> bool:
-    return bool(re.search(r"\border\s+by\b", _keywords(database), re.I))
+    return bool(re.search(r"\border\s+by\b", _outermost(database), re.I))
 
 
 def _keywords(database: Database) -> str:
     return _QUOTED.sub(" ", database.query or "")
 
 
+def _outermost(database: Database) -> str:
+    """Leave out all that stands in brackets."""
+    text, found = _keywords(database), 1
+    while found:
+        text, found = re.subn(r"\([^()]*\)", " ", text)
+    return text
+
+
 def _warn_of_other_rows(database: Database) -> None:
-    found = (" ".join(word.upper().split()) for word in _ACROSS_ROWS.findall(_keywords(database)))
+    found = [" ".join(word.upper().split()) for word in _ACROSS_ROWS.findall(_keywords(database))]
+    found += ["JOIN"] * bool(_SEVERAL_TABLES.search(_outermost(database)))
     if words := list(dict.fromkeys("a subquery" if word == "SELECT" else word for word in found)):
         database.warn(
             f"The query has {listing(words)}. The guarantee protects each row of its result, so it "

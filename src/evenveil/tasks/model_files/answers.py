@@ -126,14 +126,15 @@ class Answerer:
 
 def _cells(record: Record, fields: Sequence[str], row: int) -> list[Any]:
     """Find each field in this record alone, whatever its letter case and spacing."""
-    if all(name in record for name in fields):
+    if len(record) == len(fields) and all(name in record for name in fields):
         return [record[name] for name in fields]
     spelled: dict[str, list[str]] = {}
     for key in record:
         spelled.setdefault(fold_name(key), []).append(key)
     cells = []
     for name in fields:
-        keys = [name] if name in record else spelled.get(fold_name(name), [])
+        alike = spelled.get(fold_name(name), [])
+        keys = [key for key in alike if key == name or key not in fields]
         if len(keys) != 1:
             said = "It is given twice." if keys else "It is missing. For a blank, send null."
             raise FieldError(said, row, name)

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenveil._base import InputError, Ints
+from evenveil._base import InputError, Ints, Mask
 from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.accounting.gdp import check_range
 from evenveil.privacy.config import MAX_ROWS_PER_PERSON
 from evenveil.privacy.discovery.domains import count_rows, discover_notation, frequent_values
+from evenveil.privacy.mechanisms.weighting import exact_doubt, kept_by_weight
 from evenveil.scorecard.outcomes.models import AmountScorecard
 from evenveil.scorecard.state import Model
 from evenveil.tables.cells import BLANK, identities
@@ -71,7 +72,8 @@ class MonitoredRows:
     """The `table` of rows that count, and a `counter` of them by the `periods`.
 
     `attributes` are the groups to compare, and `groups` their columns. Both are empty if the table
-    lacks a sensitive column. `left_out` counts the rows that are in no period.
+    lacks a sensitive column. `left_out` counts the rows that are in no period, and `doubt` is any
+    that their weights cast on a pass.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class MonitoredRows:
     ) -> None:
         self._model, self._config, self._schema, self._budget = model, config, schema, budget
         self.notes: list[str] = []
+        self.doubt: str | None = None
         self.table = self._read_exactly(table) if budget is None else self._read_privately(table)
         self.periods, places = self._find_periods()
         self.left_out = self._count_left_out(places)
@@ -175,13 +178,16 @@ class MonitoredRows:
             rank = visits.select(pl.col("at").rank("ordinal").over("person", "period")).to_series()
             kept &= (people != BLANK) & (rank.to_numpy() <= config.rows_per_person)
         if weighting := self._model.shaping.weighting:
-            coins = random.random(count) if self._budget is None else self._budget.coins(count)
-            kept &= coins < weighting.chances(
-                numbers_in(self.table[weighting.column], self.notation)
+            weights, note = (
+                numbers_in(self.table[weighting.column], self.notation),
+                self.notes.append,
             )
-            self.notes.append(
-                f"As in training, a row was kept with a chance that follows {weighting.column!r}."
-            )
+            if self._budget is None:
+                chosen: Mask = random.random(count) < weighting.chances(weights)
+                self.doubt = exact_doubt(weighting, weights, note)
+            else:
+                chosen, self.doubt = kept_by_weight(self._budget, weighting, weights, note)
+            kept &= chosen
         return np.flatnonzero(kept)
 
     def _find_groups(self) -> tuple[Attribute, ...]:

@@ -91,7 +91,7 @@ def monitor_batches(
     table = source.paid(budget.receipt if budget else None).whole()
     rows = MonitoredRows(table, model, config, schema, budget)
     outcomes = _outcomes(model, config, rows)
-    sizes, populations = _census(config, rows)
+    sizes, populations = _census(model, config, rows)
     scored = (outcomes.read, outcomes.score_bins)
     shifts = find_shifts(state, config, rows, *scored, sizes, FALSE_ALARMS / 2)
     outcomes.count(populations, statistics.median(size.rows for size in sizes))
@@ -124,6 +124,7 @@ def monitor_batches(
         "false_alarms": FALSE_ALARMS,
         "verdict": worst([*verdicts, *[INCONCLUSIVE] * bool(reasons)]),
         "reasons": reasons,
+        "could_miss": max(period["could_miss"] for period in periods),
         "drifted": list(dict.fromkeys(name for own in shifts for name in own["drifted"])),
         "periods": periods,
         "notes": [*rows.notes, *_notes(model, config, rows, shifts)],
@@ -147,7 +148,9 @@ def _left_out(config: MonitorConfig, rows: MonitoredRows) -> LeftOut:
     return LeftOut(" or no ".join(lacking + ["id"] * bool(config.person)), rows.left_out)
 
 
-def _census(config: MonitorConfig, rows: MonitoredRows) -> tuple[list[Headcount], list[Population]]:
+def _census(
+    model: Model, config: MonitorConfig, rows: MonitoredRows
+) -> tuple[list[Headcount], list[Population]]:
     """Count each period's rows, and under privacy those outside the named groups."""
     private = rows.counter.budget is not None
     columns = census_codes(rows.attributes, rows.groups) if private else []
@@ -155,8 +158,10 @@ def _census(config: MonitorConfig, rows: MonitoredRows) -> tuple[list[Headcount]
     name = "Count each period's rows, and those outside the named groups"
     noisy = rows.counter.histograms(name, allocation.MONITOR_CENSUS, columns)
     *outside, sizes = noisy.arrays
-    # A row with no id may be of any period, and a row with no period is of none.
-    scope = Scope(config.rows_per_person, _left_out(config, rows) if config.person else None)
+    # A row with no id or no period may be of any period.
+    left_out = _left_out(config, rows) if config.person or config.by else None
+    cap = weighting.most if (weighting := model.shaping.weighting) else None
+    scope = Scope(config.rows_per_person, left_out, weight_cap=cap).doubting(rows.doubt)
 
     def population(period: int) -> Population:
         counts = ([Headcount(float(n), noisy.sigma) for n in own[period]] for own in outside)
@@ -193,7 +198,11 @@ def _notes(
     unused = [name for name in model.shaping.learned(model.features) if name not in read]
     few = [name for name, own in zip(rows.periods, shifts, strict=True) if not own["score"]]
     by_person = model.guarantee and model.guarantee.unit.startswith("person")
+    left_out = _left_out(config, rows)
     notes = {
+        f"{left_out.count} have no {left_out.lack}. A group among them would have been missed.": (
+            left_out.count.shown
+        ),
         f"With so few rows, here or in training, even a large shift could go unseen in "
         f"{listing(faint, 10)}.": faint,
         f"These periods have too few rows to be compared: {listing(few, 10)}.": few,

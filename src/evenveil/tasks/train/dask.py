@@ -1,12 +1,17 @@
-"""Train the scorecard on a Dask cluster. Rows stay on the workers, and noise is added once."""
+"""Train the scorecard on a Dask cluster. Rows stay on the workers, and noise is added once.
+
+Privacy argument. That of `Coordinator`. Some counts, such as that of distinct values, depend on
+which party holds a row. So that follows from the row itself and the list of files, and never from
+another row or from the size of a file.
+"""
 
 import functools
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from evenveil._base import Progress
 from evenveil.privacy.config import PrivacyConfig
@@ -21,8 +26,6 @@ from evenveil.tables.io.workers import connected, fit_workers
 from evenveil.tables.schema import Schema
 from evenveil.tables.table import Receipt, Table
 from evenveil.thresholds.goal import FairnessConstraint
-
-_UNEVEN = 1.2  # the most bytes that one party reads by itself, over an even share
 
 
 @dataclass(frozen=True)
@@ -72,25 +75,16 @@ def _persons_of(party: int, parties: int, person: str, table: Table) -> Table:
 
 
 def _slice_of(party: int, parties: int, table: Table) -> Table:
-    """Go by a row's place in its file, which is the same however a worker cuts it into batches."""
-    return table.rows(np.arange((party - table.start) % parties, len(table), parties))
+    """Go by a hash of the row's own cells, which is the same on every machine."""
+    texts = pl.concat_str(pl.all().cast(pl.String), ignore_nulls=True).cast(pl.Binary)
+    hashes = np.fromiter(map(zlib.crc32, table.frame.select(texts).to_series()), np.uint32)
+    return table.rows(hashes % parties == party)
 
 
-def owners_of(sizes: Sequence[int], parties: int) -> tuple[int | None, ...]:
-    """Give each file, the largest first, to the party that has least so far (Graham 1969).
-
-    While that leaves a party with too much or with nothing, all share the largest file left.
-    """
-    order = sorted(range(len(sizes)), key=lambda place: -sizes[place])
-    for shared in range(len(order)):
-        owners: list[int | None] = [None] * len(sizes)
-        loads = np.full(parties, sum(sizes[place] for place in order[:shared]) / parties)
-        for place in order[shared:]:
-            owners[place] = party = int(loads.argmin())
-            loads[party] += sizes[place]
-        if loads.min() > 0 and loads.max() <= _UNEVEN * loads.mean():
-            return tuple(owners)
-    return (None,) * len(sizes)
+def owners_of(files: int, parties: int) -> tuple[int | None, ...]:
+    """Deal out the files in turn. All share those that would not go round."""
+    dealt = files - files % parties
+    return tuple(place % parties if place < dealt else None for place in range(files))
 
 
 def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> Model:
@@ -98,7 +92,7 @@ def train_on_cluster(address: str, job: WorkerJob, progress: Progress) -> Model:
     files = job.files.on(map)
     with connected(address, files.paths) as client:
         workers = sorted(client.nthreads())
-        owners = owners_of([Path(path).stat().st_size for path in files.paths], len(workers))
+        owners = owners_of(len(files.paths), len(workers))
         coordinator = Coordinator(job.privacy, "train", job.schema)
         job = replace(job, files=files, privacy=coordinator.privacy, parties=len(workers))
         job = replace(job, owners=owners, keys=coordinator.coin_keys(len(workers)))

@@ -11,7 +11,6 @@ from evenveil._base import InputError, Progress, Result, check_number, silent
 from evenveil.catalogue import DEFAULT_METHOD, check_trainable
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.config import PrivacyConfig, optional_privacy
-from evenveil.privacy.discovery.ordered import check_before_paying
 from evenveil.privacy.sidecar import any_synthetic
 from evenveil.scorecard.fitting import fit_table
 from evenveil.scorecard.roles import check_roles
@@ -89,7 +88,6 @@ def _scorecard(
         job = WorkerJob(files, roles, goal, schema, privacy, lottery)
         model = train_on_cluster(config.scheduler, job, progress)
     else:
-        check_before_paying(roles.shaping.monotone_as_read, schema, files.read)
         budget = GaussianAccountant(privacy, "train", schema)
         progress("Read the table", 0.0)
         # With no name here, the table's columns are freed as soon as they have been binned.

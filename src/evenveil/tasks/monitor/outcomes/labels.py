@@ -26,6 +26,7 @@ from evenveil.scorecard.learning.descent import logistic
 from evenveil.scorecard.model import FairScorecard
 from evenveil.scorecard.outcomes.models import ClassScorecard
 from evenveil.scorecard.outcomes.verdicts import PARITY
+from evenveil.scorecard.roles import OTHERS_NEGATIVE
 from evenveil.tables.cells import BLANK, keys, keys_of
 from evenveil.tables.groups import exact_values
 from evenveil.tables.labels import distinct_labels, positive_among, positives, with_unticked
@@ -93,6 +94,11 @@ class Decisions(Scored):
                 values = exact_values(with_unticked(self._target, positive))
                 positive_among(distinct_labels(values, positive), positive, self._target.name)
             self._hits = positives(self._target, positive, UNLABELLED)
+            if not any(note.startswith(OTHERS_NEGATIVE) for note in model.notes):
+                # A label that training never saw, such as "pending", is no negative one.
+                strange = positives(self._target, model.labels[0], POSITIVE) != POSITIVE
+                strange &= keys(self._target).codes != BLANK
+                self._hits[strange & (self._hits == NEGATIVE)] = UNLABELLED
 
     def count(self, populations: Sequence[Population], typical: float) -> None:
         edges = logistic(self._model.score_edges)
