@@ -94,7 +94,8 @@ def source_of(
         )
     if not (parts := _SERVER.fullmatch(rest)):  # a driver would quote pieces of the password
         raise InputError(
-            "The URL is not like postgresql://USER@HOST:PORT/NAME. In a password after USER and a colon, "
+            "The URL is not like postgresql://USER@HOST:PORT/NAME. A password follows USER and a "
+            "colon. In it, "
             "write @ as %40, / as %2F, % as %25 and a space as %20, or put it in PGPASSWORD."
         )
     user = f"{parts['user']}@" if parts["user"] else ""
