@@ -1,6 +1,9 @@
-"""Time `fit` beside Opacus with Fairlearn, and `evenveil train` on 100,000 and 1,000,000 rows.
+"""Time `fit` beside Opacus with Fairlearn and beside LightGBM, and the whole of `evenveil train`.
 
-Needs `pip install opacus`. Times are processor seconds, the best of three.
+    python benchmarks/training_speed.py [ROWS...]
+
+Needs `pip install opacus lightgbm`. The command trains on 100,000 and 1,000,000 rows, or on ROWS.
+Times are processor seconds, the best of three, or of one run beyond a million rows.
 """
 
 import os
@@ -16,8 +19,9 @@ import pandas as pd
 import polars as pl
 import torch
 from fairlearn.postprocessing import ThresholdOptimizer
+from lightgbm import LGBMClassifier
 from opacus import PrivacyEngine
-from real_tables import adult
+from real_tables import Part, adult
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 
@@ -66,6 +70,16 @@ def ours(part):
     ev.PrivateFairClassifier(1.0, delta=1e-5).fit(part.X, part.y, sensitive_features=part.groups)
 
 
+def lightgbm(part):
+    words = dict.fromkeys(part.X.select_dtypes(exclude="number"), "category")
+    LGBMClassifier(n_jobs=1, verbose=-1).fit(part.X.astype(words), part.y)
+
+
+def resampled(part, rows):
+    drawn = np.random.default_rng(0).integers(len(part.y), size=rows)
+    return Part(*(own.iloc[drawn].reset_index(drop=True) for own in vars(part).values()))
+
+
 def seconds(work, part):
     start = time.process_time()
     work(part)
@@ -100,7 +114,10 @@ def train_command(folder, rows):
     flags = "--target label --positive 1 --sensitive group --epsilon 1 --out model.evenveil"
     command = [sys.executable, "-m", "evenveil", "train", "table.csv", *flags.split()]
     measure = [sys.executable, "-c", _MEASURE, *command]
-    runs = [subprocess.check_output(measure, cwd=folder).split() for _ in range(3)]
+    runs = [
+        subprocess.check_output(measure, cwd=folder).split()
+        for _ in range(3 if rows <= 10**6 else 1)
+    ]
     return min((float(took), float(peak)) for took, peak in runs)
 
 
@@ -110,8 +127,11 @@ def main():
     train, _ = adult()
     fast, slow = (min(seconds(work, train) for _ in range(3)) for work in (ours, peer))
     print(f"Adult: evenveil {fast:.2f} s, Opacus + Fairlearn {slow:.2f} s: {slow / fast:.1f}×")
+    many = resampled(train, 300_000)
+    fast, slow = (min(seconds(work, many) for _ in range(3)) for work in (ours, lightgbm))
+    print(f"300,000 rows: evenveil {fast:.2f} s, LightGBM {slow:.2f} s: {fast / slow:.2f}×")
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (100_000, 1_000_000):
+        for rows in map(int, sys.argv[1:] or (100_000, 1_000_000)):
             took, peak = train_command(Path(folder), rows)
             print(f"evenveil train, {rows:,} rows × 20 columns: {took:.1f} s, {peak:.0f} MB")
 

@@ -15,7 +15,7 @@ def test_the_bank_goes_from_a_database_to_production(data, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [SCRIPT.name, str(data)])
     runpy.run_path(str(SCRIPT), run_name="__main__")
-    *_, agreed, first, second, third = capsys.readouterr().out.splitlines()
+    *_, agreed, _, first, second, third = capsys.readouterr().out.splitlines()
     assert "agree on 200 of 200" in agreed
     # The bank recorded no kind of contact at first.
     assert "contact" not in first

@@ -42,8 +42,8 @@ def halves(request, adult):
     rows = rows.with_columns(pl.col(NUMBERS).cast(int))
     old, noises, binned = rows[:24_000], [], Admitted.binned
 
-    def watched(*arguments):
-        data = binned(*arguments)
+    def watched(*arguments, **more):
+        data = binned(*arguments, **more)
         noises.extend(histogram.noise for histogram in data.histograms)
         return data
 

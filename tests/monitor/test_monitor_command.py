@@ -101,7 +101,7 @@ def test_a_group_that_the_model_never_saw_is_compared_or_blocks_a_pass(trained):
 def test_rows_in_no_period_block_a_pass(trained):
     rows = applicants(20_000, 3).with_columns(month=pl.Series(["may"] * 19_000 + [None] * 1_000))
     result = ev.monitor(trained("binary")[0], rows, by="month").to_dict()
-    assert (result["periods"][0]["verdict"], result["verdict"]) == ("pass", "inconclusive")
+    assert (result["periods"][0]["verdict"], result["verdict"]) == ("inconclusive",) * 2
     assert result["reasons"] == ["1,000 rows have no period, and are in no figure."]
 
 

@@ -14,6 +14,8 @@ from scipy.optimize import isotonic_regression
 from evenveil._base import Floats, Ints, Mask
 from evenveil.scorecard.card import Axis, Scorecard, Term
 
+SLIGHT = 0.02
+"""A term with less of the card's spread is hardly worth reading."""
 _UNSEEN = 1e-3  # the share of rows taken to lie in intervals that look empty
 _EMPTY = 1.5e-3  # an outer band with less of the rows joins its neighbour
 _THIN = 0.03  # and so does one with less than this, if it sags
@@ -64,7 +66,7 @@ def _banded(
     least = _NEGLIGIBLE + _OF_TERM * term.spread**2 + _OF_CARD * card.spread**2
     removed = curve[:, 0] - means(_bands(curve, own, _CLEAR_TURN, 1.0, 0.0, _NEGLIGIBLE))
     excess = np.mean(_standard_scores(np.column_stack([removed, curve[:, 1:]])) ** 2) - 1
-    jagged = excess > _EXCESS / math.sqrt(len(curve))
+    jagged = excess > _EXCESS / math.sqrt(len(curve)) and term.spread > SLIGHT * card.spread
     bands = _bands(
         curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged), least
     )

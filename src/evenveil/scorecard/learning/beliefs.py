@@ -34,7 +34,10 @@ _BISECTIONS, _WATER = 30, (-20.0, 30.0)  # the range of the logarithm of the wat
 @dataclass
 class Belief:
     """For each direction of a term: its `weights`, a noisy `estimate` with no shrinkage, the
-    `precision` of that, the variance of the `prior`, and the variance that is `hoped` for."""
+    `precision` of that, the variance of the `prior`, and the variance that is `hoped` for.
+
+    A larger estimate also widens its own prior, and so is kept more of. That is its `sway`.
+    """
 
     spectrum: Spectrum
     weights: Floats
@@ -42,10 +45,11 @@ class Belief:
     precision: Floats
     prior: Floats
     hoped: Floats
+    sway: Floats
 
     @classmethod
     def blank(cls, spectrum: Spectrum) -> "Belief":
-        return cls(spectrum, *np.zeros((5, len(spectrum.variances))))
+        return cls(spectrum, *np.zeros((6, len(spectrum.variances))))
 
     @property
     def term(self) -> Term:
@@ -69,15 +73,17 @@ def learn_priors(beliefs: Sequence[Belief], chance: float) -> None:
             continue
         usual = min(_COLUMN / len(alike) ** _SHARING, _LARGEST_USUAL) if axes == 1 else _PAIR
         fits = [_fits(belief, _OVERLAP * belief.error(chance)) for belief in alike]
-        chances = _posteriors(np.array([fit for fit, _ in fits]), usual)
-        for belief, own, (_, kept) in zip(alike, chances, fits, strict=True):
+        chances = _posteriors(np.array([fit for fit, *_ in fits]), usual)
+        for belief, own, (_, kept, squares) in zip(alike, chances, fits, strict=True):
             error, mean = _OVERLAP * belief.error(chance), own @ kept
             belief.prior = _CAUTION * error * mean / (1 - mean) + 1e-12
             belief.hoped = error * (own @ (kept / (1 - kept))) + 1e-12
+            belief.sway = (own @ squares - mean**2) * belief.estimate**2 / error  # Efron (2011)
 
 
-def _fits(belief: Belief, error: Floats) -> tuple[Floats, Floats]:
-    """Return for each size and decay its log-likelihood, and the part of each estimate it keeps."""
+def _fits(belief: Belief, error: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return for each size and decay its log-likelihood, the part of each estimate that it keeps,
+    and the mean square of that part."""
     variances = belief.spectrum.variances
     largest = variances.max(initial=1e-9)
     shapes = largest * (variances / largest) ** _DECAYS[:, None]
@@ -86,7 +92,9 @@ def _fits(belief: Belief, error: Floats) -> tuple[Floats, Floats]:
     usual, far = ((np.log1p(-own) + own * belief.estimate**2 / error) / 2 for own in kept)
     far += math.log(_OUTLIERS)
     either = np.logaddexp(usual + math.log1p(-_OUTLIERS), far)
-    return either.sum(axis=1), kept[0] + np.exp(far - either) * (kept[1] - kept[0])
+    outlier = np.exp(far - either)
+    mean, square = (kept[0] ** n + outlier * (kept[1] ** n - kept[0] ** n) for n in (1, 2))
+    return either.sum(axis=1), mean, square
 
 
 def _posteriors(fits: Floats, usual: float) -> Floats:

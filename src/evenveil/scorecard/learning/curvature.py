@@ -36,4 +36,7 @@ def logistic_curvature(positive_share: float, spread: float) -> Curvature:
     plain = float(_DENSITY @ (rarer * (1 - rarer)))
     start = np.where(true < 0.5, 1, -1) * np.log(fitted / (1 - fitted))
     bend = max(float(_DENSITY @ (fitted * (1 - fitted) * felt)), _LEAST * plain)
-    return Curvature(bend, 1 / plain, float(_DENSITY @ start))
+    squares = (1 - rarer) * np.minimum(fitted, CLIP) ** 2 + rarer * np.minimum(
+        1 - fitted, CLIP
+    ) ** 2
+    return Curvature(bend, float(_DENSITY @ squares) / bend**2, float(_DENSITY @ start))

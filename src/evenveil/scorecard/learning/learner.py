@@ -21,7 +21,7 @@ from evenveil.privacy import allocation
 from evenveil.privacy.accountant.gaussian import GaussianAccountant
 from evenveil.privacy.discovery.features import with_extent
 from evenveil.scorecard.card import Scorecard, Term
-from evenveil.scorecard.learning.bands import monotone
+from evenveil.scorecard.learning.bands import SLIGHT, monotone
 from evenveil.scorecard.learning.basis import column_spectrum
 from evenveil.scorecard.learning.beliefs import Belief, learn_priors, water_filling
 from evenveil.scorecard.learning.binning import Binned
@@ -48,9 +48,8 @@ _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
 _APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other
 _IDLE = 1e-5  # a direction with less of a row's squared length sits a round out
-_SLIGHT = 0.02  # a pair with less of the card's spread is not worth reading
+_CHOICES = 1.45  # on a row's pull, for its say in the bands and pairs; from made-up tables
 _SHIFT = 9.0  # the variance of the prior on the intercept, around the base rate
-_CHANCE = 1.15  # on the variance that chance in the labels gives an estimate
 
 
 def learn_scorecard(
@@ -116,7 +115,7 @@ class _Fit:
     @property
     def chance(self) -> float:
         """The variance that chance in the labels gives any direction's estimate."""
-        return _CHANCE * self.curvature.variance / self.data.rows
+        return self.curvature.variance / self.data.rows
 
     def _all(self, name: str) -> Floats:
         return np.concatenate([np.zeros(0), *(getattr(belief, name) for belief in self.beliefs)])
@@ -201,12 +200,13 @@ class _Fit:
         learn_priors(self.beliefs, self.chance)
 
     def drop_slight_pairs(self) -> None:
-        least, columns = _SLIGHT * self.card.spread, len(self.columns)
+        least, columns = SLIGHT * self.card.spread, len(self.columns)
         self.beliefs[columns:] = [own for own in self.beliefs[columns:] if own.term.spread > least]
 
     def response(self, belief: Belief) -> Response:
-        reached = np.abs(belief.weights) / (
-            np.abs(belief.estimate) + np.sqrt(belief.error(self.chance))
-        )
-        error, kept = belief.error(self.chance), np.maximum(belief.kept(self.chance), reached)
-        return Response(belief.spectrum.block, kept / self.curvature.bend, kept * np.sqrt(error))
+        """A weight that has not yet shrunk as far as its prior asks follows its estimate more."""
+        error = np.sqrt(belief.error(self.chance))
+        reached = np.abs(belief.weights) / (np.abs(belief.estimate) + error)
+        follows = np.maximum(belief.kept(self.chance), reached) + belief.sway
+        gains = _CHOICES * follows / self.curvature.bend
+        return Response(belief.spectrum.block, gains, follows * error)
