@@ -48,7 +48,6 @@ _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
 _APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other
 _IDLE = 1e-5  # a direction with less of a row's squared length sits a round out
-_CHOICES = 1.45  # on a row's pull, for its say in the bands and pairs; from made-up tables
 _SHIFT = 9.0  # the variance of the prior on the intercept, around the base rate
 
 
@@ -208,5 +207,5 @@ class _Fit:
         error = np.sqrt(belief.error(self.chance))
         reached = np.abs(belief.weights) / (np.abs(belief.estimate) + error)
         follows = np.maximum(belief.kept(self.chance), reached) + belief.sway
-        gains = _CHOICES * follows / self.curvature.bend
+        gains = follows / self.curvature.bend
         return Response(belief.spectrum.block, gains, follows * error)

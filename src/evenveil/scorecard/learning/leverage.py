@@ -20,8 +20,9 @@ from evenveil.scorecard.learning.bands import in_bands
 from evenveil.scorecard.learning.basis import Block
 from evenveil.scorecard.learning.descent import CLIP, Loss, logistic
 
-_SURVIVING = 0.95
-"""Blocks overlap. This part of the pull is left, on made-up tables."""
+_CHOICES = 1.38
+"""A row also has a say in the bands and the pairs, which adds this to its pull on made-up
+tables."""
 _STEP = 0.2  # in log-odds; small enough that rounding a pull to it hardly blurs the scores
 
 
@@ -53,7 +54,7 @@ def leverage(card: Scorecard, responses: Sequence[Response], rows: float) -> tup
             bands = term.axes[0].levels
             members = (bands == np.arange(bands.max() + 1)[:, None]) * (block.shares + 1e-12)
             merged = (members @ block.basis / members.sum(axis=1, keepdims=True))[bands]
-        pulls = _SURVIVING * (merged * block.basis) @ response.gains / rows
+        pulls = _CHOICES * (merged * block.basis) @ response.gains / rows
         terms.append(Term(block.axes, pulls, block.shares))
     return tuple(terms)
 
