@@ -43,7 +43,10 @@ def _guess(histogram: ColumnHistogram, named: ColumnHistogram, total: float) -> 
     rest[-2:] = unnamed * _UNMEASURED / 2
     found, places = named.interval_rows, np.arange(named.bins.intervals)
     beyond = places[:, None] - places
-    near = np.where(beyond > 0, _ABOVE, _BELOW) ** np.abs(beyond) @ found * (found == 0)
+    sized = found * (named.bounds[:-1] != 0)  # zeros say nothing of how large the others are
+    if not sized.any():
+        return histogram.rows
+    near = np.where(beyond > 0, _ABOVE, _BELOW) ** np.abs(beyond) @ sized * (found == 0)
     rows = found + unnamed * (1 - _UNMEASURED) * near / max(near.sum(), 1e-300)
     below = np.interp(histogram.bounds[1:-1], named.bounds, np.append(0.0, np.cumsum(rows)))
     return np.append(np.diff([0.0, *below, rows.sum()]), rest)

@@ -46,7 +46,7 @@ _RATE, _FIRST, _GROWTH = 0.15, 1.0, 2.5  # of a Newton step: the most; at first,
 _MEMORY, _STEERED_MEMORY = 0.7, 0.6  # the precision that an estimate keeps, as other terms move
 _LAST_STEP = 0.7  # of a Newton step from a round's mean, under the new priors
 _SHORTEST = 0.75  # a row's vector is scaled to length 1, unless it is shorter than this
-_APART = 0.8  # of the spread that a card guesses for itself, since its terms offset each other
+_APART = 0.7  # of the spread that a card guesses for itself, since its terms offset each other
 _IDLE = 1e-5  # a direction with less of a row's squared length sits a round out
 _SHIFT = 9.0  # the variance of the prior on the intercept, around the base rate
 
