@@ -24,7 +24,7 @@ RATES = (1 - np.cos(np.linspace(0, np.pi, 321))) / 2
 _CLOSE_ENOUGH, _CLOSE_SHARE = 0.002, 0.02  # to the share that is asked for: the less of the two
 _OFF_TARGET = 1e3  # the penalty on missing that share by more, which outweighs any gap
 _SECOND_RATES = np.linspace(0, 1, 5)  # where a second shared rate may lie, between the groups' own
-_BLIND, _SOFT, _FIRM = 0.6, 0.8, 3.0
+_BLIND, _SOFT, _FIRM = 0.6, 1.5, 3.0
 """The most accuracy that a unit of gap is worth where cut-offs alone may be unable to close it,
 other than by approving nobody: with one cut-off for all; and for two rates, with no tolerance
 given and with one."""
