@@ -23,6 +23,7 @@ _MOST_TIED, _FLAT = 0.005, 0.05  # of the rows on one score; a term that spreads
 _NEGLIGIBLE = 1e-5  # in squared log-odds, averaged over the rows
 _OF_TERM, _OF_CARD = 1e-4, 4e-6  # and with it, these parts of their variances
 _CLEAR_TURN, _CLEAR_STEP = 4.0, 0.6  # in standard errors; a curve has a hundred places to turn at
+_VISIBLE = 2.0  # a term that spreads less than so many times its error may be all noise
 _EXCESS, _LIKELY_TURN = 1.3, 2.0
 """A curve is jagged if smoothing takes out more than its errors explain, by this over the root of
 its intervals. It then keeps its likely turns too."""
@@ -66,7 +67,9 @@ def _banded(
     least = _NEGLIGIBLE + _OF_TERM * term.spread**2 + _OF_CARD * card.spread**2
     removed = curve[:, 0] - means(_bands(curve, own, _CLEAR_TURN, 1.0, 0.0, _NEGLIGIBLE))
     excess = np.mean(_standard_scores(np.column_stack([removed, curve[:, 1:]])) ** 2) - 1
-    jagged = excess > _EXCESS / math.sqrt(len(curve)) and term.spread > SLIGHT * card.spread
+    error = math.sqrt(term.shares @ np.square(errors).sum(axis=1))
+    visible = term.spread > max(_VISIBLE * error, SLIGHT * card.spread)
+    jagged = visible and excess > _EXCESS / math.sqrt(len(curve))
     bands = _bands(
         curve, own, _LIKELY_TURN if jagged else _CLEAR_TURN, widest, _THIN * (not jagged), least
     )
