@@ -134,8 +134,9 @@ def _obstacle(target: Path) -> str | None:
         return "its folder does not exist"
     if not os.access(target.parent, os.W_OK):
         return "its folder is read-only"
+    top = _top(target)
     for kind, start in _IRREPLACEABLE.items():
-        if start.match(_top(target)):
+        if start.match(top):
             return f"it is {kind}, which is never replaced. Choose another name"
     return None
 

@@ -105,10 +105,8 @@ class Admitted:
         self.table, self.values = self.table.rows(labelled), values[0] if values else []
         self.attributes, self.alone = census.attributes, in_full(named, found)
         self.group_ids = group_ids_of(self.attributes, self.groups(), len(self.table))
-        scope, weighting = (
-            scope_of(budget.rows_per_unit, budget.by_person, census),
-            roles.shaping.weighting,
-        )
+        scope = scope_of(budget.rows_per_unit, budget.by_person, census)
+        weighting = roles.shaping.weighting
         scope = replace(scope, weight_cap=weighting.most if weighting else None)
         self.scope = scope.doubting(*self._doubts)
 

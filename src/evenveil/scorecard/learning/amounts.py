@@ -24,7 +24,7 @@ from evenveil.scorecard.learning.binning import Binned
 from evenveil.scorecard.learning.curvature import Curvature
 from evenveil.scorecard.learning.descent import CLIP, Loss
 from evenveil.scorecard.learning.learner import learn_scorecard
-from evenveil.scorecard.learning.leverage import left_out, levers_of
+from evenveil.scorecard.learning.leverage import left_out_under
 
 _SIGNAL_FOR_TWO = 1_000  # rows over the noise on a count
 SPREAD = 1.3  # the deviation of a target for which the descent's clip is set
@@ -87,9 +87,8 @@ def learn_amounts(
         loss = (loss_of or SquaredLoss)(errors * SPREAD / spread)
         learning = (budget.left - reserved) * part * allocation.AMOUNT_LEARNING
         card, levers = learn_scorecard(budget, learning, data, loss, progress, squared_curvature)
-        points, coins = card.points(data.bins, data.count), budget.coins(data.count)
-        own = left_out(points, levers_of(levers, data.bins), loss.gradients(points), people, coins)
-        pulls += (points - own) * span * spread / SPREAD
+        own = left_out_under(loss, card, levers, data.bins, people, budget.coins(data.count))
+        pulls += (card.points(data.bins, data.count) - own) * span * spread / SPREAD
         card = card.rescaled(spread / SPREAD, 0.0)
         errors = errors - card.points(data.bins, data.count)
         scaled = np.clip(errors / (_REACH * spread), -1, 1)[:, None]
