@@ -213,7 +213,7 @@ def test_training_pays_before_reading_and_a_failure_refunds_nothing(ledger, cli,
     assert ledger.spent[0] == 0
     assert "disk failed" in cli(*TRAIN, "--target", "repaid", *paying).err
     assert "too little budget" in cli(*TRAIN, "--target", "repaid", *paying).err
-    assert set(spent) == {ledger.spent[0]} == {0.9}
+    assert spent == [ledger.spent[0]] * 2 == [0.9] * 2  # it is streamed, and then read whole
 
 
 CHARGER = """

@@ -280,10 +280,9 @@ def test_private_clusters_do_not_pass_over_a_hidden_group_or_on_synthetic_rows(c
         flags = f"--sensitive race --clusters 2 --epsilon {epsilon} --json --out {epsilon}.{path}"
         return cli("cluster", path, *flags.split())
 
+    assert cluster("even.csv", 5).json["verdict"] == "pass"
     for _ in range(5):
         assert cluster("hidden.csv", 0.1).json["verdict"] != "pass"
-    # Noise alone shows unnamed rows once in 400 runs.
-    assert [cluster("even.csv", 5).json["verdict"] for _ in range(3)].count("pass") >= 2
     assert (
         cli("synthesize", "even.csv", "--header", "--epsilon", 5, "--out", "made.csv").status == 0
     )
